@@ -1,0 +1,3 @@
+"""Turn image datasets into exact model inputs."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,5 @@
+import sys
+
+from tensorbake.cli import main
+
+sys.exit(main())

@@ -1,0 +1,59 @@
+"""The `tensorbake` command.
+
+Each public module here is one subcommand (a trailing `_` is dropped from its name). Its docstring
+is its help, `configure(parser)` adds its arguments, and `run(arguments)` returns the exit status.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from tensorbake import __version__
+from tensorbake.errors import UserError, describe_os_error
+from tensorbake.plugins import plugin_names
+
+
+def build_parser(wanted: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tensorbake", description="Turn image datasets into exact model inputs."
+    )
+    parser.add_argument("--version", action="version", version=f"tensorbake {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    modules = {name.rstrip("_"): name for name in plugin_names(__name__)}
+    # Importing the one command that is asked for keeps start-up short.
+    for name in [wanted] if wanted in modules else modules:
+        module = importlib.import_module(f"{__name__}.{modules[name]}")
+        text = module.__doc__ or ""
+        command = commands.add_parser(
+            name,
+            help=text.partition("\n")[0],
+            description=text,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        command.set_defaults(run=module.run, passed_on=None)
+        module.configure(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = build_parser(words[0] if words else None)
+    arguments, unknown = parser.parse_known_args(words)
+    if arguments.passed_on is not None:
+        arguments.passed_on = unknown
+    elif unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    try:
+        status: int = arguments.run(arguments)
+        return status
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        print(f"error: {describe_os_error(error)}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 1

@@ -1,0 +1,27 @@
+"""Digests of content, of settings, and of a file's state on disk."""
+
+import os
+
+import msgspec
+import xxhash
+
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+def digest(data: bytes | bytearray | memoryview) -> str:
+    """XXH3-128 in hex, as `xxhsum -H2` prints it. It finds accidents, not forgeries."""
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def fingerprint(*parts: object) -> str:
+    """A digest of plain values and Structs, whatever the order of their mappings' keys."""
+    return digest(_encode(parts))
+
+
+def stamp(status: os.stat_result) -> int:
+    """A number that changes whenever the file may have, even with its size and mtime kept.
+
+    The device is left out: it differs between the nodes that mount one shared file system.
+    """
+    fields = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    return xxhash.xxh3_64_intdigest(b"%d %d %d %d" % fields)

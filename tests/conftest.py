@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data and expected outputs; tests that need it skip without it."""
+    folder = os.environ.get("TENSORBAKE_TEST_DATA")
+    if not folder:
+        pytest.skip("TENSORBAKE_TEST_DATA is not set")
+    return Path(folder).resolve()
