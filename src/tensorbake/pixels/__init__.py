@@ -1,0 +1,1 @@
+"""The work behind the steps: a lazy canvas, resampling and table lookup."""

@@ -1,0 +1,96 @@
+"""Resize an image and keep a window of the result."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorbake import native
+from tensorbake.errors import BadSample
+from tensorbake.native import calls
+from tensorbake.steps import Size
+
+STRIP_PIXELS = 1 << 22
+LARGE_BYTES = 1 << 27
+LONGEST_SIDE = (1 << 31) - 1
+OPENCV_VECTOR = 64
+OPENCV_FILTERS = {"nearest": 0, "linear": 1, "cubic": 2, "area": 3, "lanczos": 4}
+
+
+class Resampling(NamedTuple):
+    """Resize to `size`, then keep `window` pixels from (`top`, `left`)."""
+
+    filter: str
+    size: Size
+    top: int
+    left: int
+    window: Size
+
+
+def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = None) -> NDArray[Any]:
+    library, _, kernel = job.filter.partition("-")
+    height, width = job.size if library == "opencv" else job.window
+    if max(job.size) > LONGEST_SIDE:
+        raise BadSample(f"too thin to resize: a side would have {max(job.size):,} pixels")
+    if max_pixels and height * width > max_pixels:
+        raise BadSample(
+            f"too large once resized: {height:,} by {width:,} pixels is over {max_pixels:,}. "
+            "Raise `limits.max_pixels` to allow it."
+        )
+    if library == "opencv":
+        return _with_opencv(pixels, kernel, job)
+    if native.available():
+        return calls.resample(pixels, kernel, job.size, job.top, job.left, job.window)
+    return _with_pillow(pixels, kernel, job)
+
+
+def _with_pillow(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[Any]:
+    """One call for each axis, as Pillow 13 would otherwise take tall images' height first.
+
+    The passes go in strips, so a thin image is never held at its full enlarged size.
+    """
+    from PIL import Image
+
+    def resized(strip: NDArray[Any], height: int, width: int, box: tuple[int, ...]) -> NDArray[Any]:
+        image = Image.fromarray(strip[..., 0] if strip.shape[2] == 1 else strip)
+        image = image.resize((width, height), Image.Resampling[kernel.upper()])
+        return np.atleast_3d(np.asarray(image.crop((box[0], box[1], box[2], box[3]))))
+
+    (height, width), bottom, right = job.size, job.top + job.window[0], job.left + job.window[1]
+    step = max(1, STRIP_PIXELS // max(width, pixels.shape[1]))
+    strips = [pixels[start : start + step] for start in range(0, len(pixels), step)]
+    narrow = np.concatenate(
+        [resized(strip, len(strip), width, (job.left, 0, right, len(strip))) for strip in strips]
+    )
+    step = max(1, STRIP_PIXELS // max(height, len(pixels)))
+    strips = [narrow[:, start : start + step] for start in range(0, job.window[1], step)]
+    return np.hstack(
+        [resized(s, height, s.shape[1], (0, job.top, s.shape[1], bottom)) for s in strips]
+    )
+
+
+def _with_opencv(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[Any]:
+    import cv2
+
+    (height, width), bottom, right = job.size, job.top + job.window[0], job.left + job.window[1]
+
+    def resized(source: NDArray[Any]) -> NDArray[Any]:
+        try:
+            whole = cv2.resize(
+                np.ascontiguousarray(source), (width, height), interpolation=OPENCV_FILTERS[kernel]
+            )
+        except cv2.error as error:
+            raise BadSample(
+                f"OpenCV cannot resize it to {height} by {width}: {error.err}"
+            ) from None
+        kept = np.atleast_3d(whole)[job.top : bottom, job.left : right]
+        return kept if job.window == job.size else kept.copy()
+
+    # OpenCV cannot compute just a window, but a channel at a time takes a third of the memory.
+    # That gives the same bytes except at the end of a row, where vector code hands over to scalar.
+    avoids_row_end = width % OPENCV_VECTOR == 0 or right <= width - OPENCV_VECTOR
+    enlarges = height > pixels.shape[0] and width > pixels.shape[1]
+    large = height * width * pixels.shape[2] > LARGE_BYTES
+    if large and enlarges and avoids_row_end and pixels.dtype == np.uint8:
+        return np.dstack([resized(pixels[..., channel]) for channel in range(pixels.shape[2])])
+    return resized(pixels)

@@ -1,0 +1,70 @@
+"""Recipe steps. Each public module is one step, and names its `Step` subclass as `STEP`.
+
+Planning imports these modules, so they import numpy and the like only inside `apply`.
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import TYPE_CHECKING, ClassVar
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from tensorbake.pixels.canvas import Canvas
+
+Size = tuple[int, int]  # height, width
+PerChannel = float | tuple[float, ...]
+
+
+class Half(enum.Enum):
+    """Where a step runs. Everything after the first FINISH step runs in that half too."""
+
+    PREPARE = enum.auto()  # Costly, and gives bytes: its result is cached.
+    FINISH = enum.auto()  # Cheap, or gives floats: redone whenever an output is written.
+    EITHER = enum.auto()  # Cheap: left to FINISH unless a PREPARE step follows.
+
+
+class Outline(Struct):
+    """What planning knows about the image after some of the steps."""
+
+    channels: int = 3
+    floats: bool = False
+    normalization: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    layout: str = "hwc"
+    dtype: str | None = None  # Set by the step that makes the output.
+
+    def per_channel(self, key: str, value: PerChannel) -> tuple[float, ...]:
+        values = value if isinstance(value, tuple) else (value,) * self.channels
+        if len(values) != self.channels:
+            raise ValueError(
+                f"`{key}` needs one value for each channel: {self.channels}, not {len(values)}"
+            )
+        if not all(abs(number) < 1e38 for number in values):
+            raise ValueError(f"`{key}` must be a finite number")
+        return values
+
+
+class Step(Struct, frozen=True, forbid_unknown_fields=True):
+    """A step's keys are its fields. `__post_init__` may raise ValueError to refuse them."""
+
+    # Raise it whenever the same keys come to give other bytes or facts: it is in the cache key.
+    version: ClassVar[int] = 1
+
+    @property
+    def half(self) -> Half:
+        return Half.PREPARE
+
+    def libraries(self) -> dict[str, str]:
+        """The versions of the libraries that decide this step's bytes, for the cache key."""
+        return {}
+
+    def plan(self, outline: Outline) -> None:
+        """Update `outline`, or raise ValueError with the reason why the step cannot come here."""
+
+    def size_after(self, size: Size) -> Size:
+        """The size that an image of `size` gets. Raises BadSample."""
+        return size
+
+    def apply(self, canvas: Canvas) -> None:
+        raise NotImplementedError

@@ -1,0 +1,37 @@
+"""`decode`: a file's bytes to 8-bit pixels."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from tensorbake import versions
+from tensorbake.steps import Outline, Step
+
+if TYPE_CHECKING:
+    from tensorbake.limits import Limits
+    from tensorbake.pixels.canvas import Canvas
+
+
+class Decode(Step, frozen=True):
+    """`library` says whose handling of CMYK, alpha, palettes, 16 bits and grey to match."""
+
+    library: Literal["pillow", "opencv"]
+    exif: Literal["ignore", "apply"]
+    color: Literal["rgb", "bgr", "gray"] = "rgb"
+
+    def libraries(self) -> dict[str, str]:
+        return versions.if_untested(self.library) | versions.if_untested("simplejpeg")
+
+    def plan(self, outline: Outline) -> None:
+        outline.channels = 1 if self.color == "gray" else 3
+
+    def open(self, data: bytes, limits: Limits) -> Canvas:
+        from tensorbake.decoding import Request, decode
+        from tensorbake.pixels.canvas import Canvas
+
+        request = Request(self.library, self.color, self.exif == "apply", limits, [])
+        pixels = decode(data, request)
+        return Canvas(pixels, self.color, limits.max_pixels, request.warnings)
+
+
+STEP = Decode

@@ -1,0 +1,68 @@
+"""`normalize`: subtract a mean and divide by a deviation, rounding just as some library does."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from tensorbake.steps import Half, Outline, PerChannel, Step
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tensorbake.pixels.canvas import Canvas
+
+
+class Normalize(Step, frozen=True, kw_only=True):
+    """`mean` and `std` are in the image's channel order: 0-1 for torchvision, else 0-255."""
+
+    like: Literal["torchvision", "mmcv", "numpy"]
+    precision: Literal["float32", "float64"] | None = None
+    mean: PerChannel
+    std: PerChannel
+
+    def __post_init__(self) -> None:
+        if self.like == "numpy" and self.precision is None:
+            raise ValueError("`like: numpy` needs `precision`. Choose from: float32, float64.")
+        if self.like != "numpy" and self.precision is not None:
+            raise ValueError(f"`precision` goes with `like: numpy`; {self.like} has its own")
+
+    @property
+    def half(self) -> Half:
+        return Half.FINISH
+
+    def plan(self, outline: Outline) -> None:
+        if outline.normalization:
+            raise ValueError("the image is already normalised. Merge the two steps into one.")
+        mean, std = outline.per_channel("mean", self.mean), outline.per_channel("std", self.std)
+        if min(map(abs, std)) < 1e-30:
+            raise ValueError("`std` must not be 0")
+        unit = 255 if self.like == "torchvision" else 1
+        if unit == 255 and max(mean) > 2:
+            raise ValueError(
+                "`like: torchvision` takes `mean` and `std` on the 0-1 scale. "
+                "Divide them by 255, or use `like: mmcv` or `like: numpy`."
+            )
+        outline.normalization = tuple(m * unit for m in mean), tuple(s * unit for s in std)
+        outline.floats = True
+
+    def apply(self, canvas: Canvas) -> None:
+        canvas.map_values(self.compute)
+
+    def compute(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Normalise an array whose last axis is the channel."""
+        import numpy as np
+
+        precision = self.precision or "float32"
+        mean, std = np.array(self.mean, precision), np.array(self.std, precision)
+        result = values.astype(precision)
+        if self.like == "torchvision":
+            result /= np.float32(255)
+        result -= mean
+        if self.like == "mmcv":
+            # As OpenCV 4 multiplies. OpenCV 5 rounds otherwise, so it is not asked.
+            return (result.astype(np.float64) * (1 / std.astype(np.float64))).astype(np.float32)
+        result /= std
+        return result
+
+
+STEP = Normalize
