@@ -6,6 +6,7 @@ table of 256 entries, which is applied in one pass together with the padding and
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,8 +19,17 @@ from tensorbake.pixels.render import Border, render
 from tensorbake.pixels.resample import Resampling, resample
 from tensorbake.steps import PerChannel, Size
 
-IDENTITY = np.arange(256, dtype=np.uint8)[:, None].repeat(3, axis=1)
-IDENTITY.flags.writeable = False
+Compute = Callable[[NDArray[Any]], NDArray[Any]]
+
+
+@functools.lru_cache(maxsize=64)
+def _table_of(computations: tuple[Compute, ...], channels: int) -> NDArray[Any]:
+    table = np.arange(256, dtype=np.uint8)[:, None].repeat(channels, axis=1)
+    for compute in computations:
+        table = compute(table)
+    table = np.asfortranarray(table)  # A channel's entries lie together, as the C library wants.
+    table.flags.writeable = False
+    return table
 
 
 class Canvas:
@@ -42,6 +52,7 @@ class Canvas:
         self._pixels = pixels
         self._max_pixels = max_pixels
         self._resampling: Resampling | None = None
+        self._computations: tuple[Compute, ...] = ()
         self._table: NDArray[Any] | None = None
         self._border: Border | None = None
 
@@ -80,12 +91,11 @@ class Canvas:
         self.placement.reframe(self.size, size, top, left)
         self.size = size
 
-    def map_values(self, compute: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+    def map_values(self, compute: Compute) -> None:
         """Change each value by itself. `compute` gets arrays whose last axis is the channel."""
-        if self._table is not None:
-            self._table = compute(self._table)
-        elif self._pixels.dtype == np.uint8:
-            self._table = compute(IDENTITY[:, : self.channels])
+        if self._pixels.dtype == np.uint8:
+            self._computations += (compute,)
+            self._table = _table_of(self._computations, self.channels)
         else:
             self._pixels = compute(self._resampled())
         if self._border:
@@ -99,11 +109,11 @@ class Canvas:
         self._resampled()
         if self._table is not None or self._border:
             self._pixels = render(self._pixels, self._table, self._border, "hwc")
-            self._table = self._border = None
+            self._computations, self._table, self._border = (), None, None
         return self._pixels
 
     def replace(self, pixels: NDArray[Any]) -> None:
-        """Take a changed copy of what `flatten` returned, of the same shape and type."""
+        """Take a changed copy, of the same shape and type, of what `flatten` returned."""
         self._pixels = pixels
 
     def picture(self) -> Picture:

@@ -1,0 +1,72 @@
+/* Resampling and table lookup for 8-bit images whose channels are interleaved. */
+#ifndef TENSORBAKE_KERNELS_H
+#define TENSORBAKE_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Raise it, and INTERFACE in __init__.py, when a signature or a result changes. */
+#define TB_INTERFACE 1
+#define TB_PRIVATE __attribute__((visibility("hidden")))
+
+enum { TB_NEAREST, TB_BOX, TB_BILINEAR, TB_HAMMING, TB_BICUBIC, TB_LANCZOS };
+
+int tb_interface(void);
+
+/* "avx2", "neon" or "scalar": what this processor runs. */
+const char *tb_instructions(void);
+
+/* Write a window of the source as Pillow would resize it, width first. Nonzero: out of memory. */
+int tb_resample(uint8_t *result, const uint8_t *source, ptrdiff_t source_stride,
+                ptrdiff_t source_height, ptrdiff_t source_width, ptrdiff_t channels,
+                ptrdiff_t height, ptrdiff_t width, ptrdiff_t top, ptrdiff_t left,
+                ptrdiff_t window_height, ptrdiff_t window_width, ptrdiff_t filter);
+
+/* result[y, x, c] = tables[c][source[y, x, c]], for items of 1, 2 or 4 bytes. Strides are bytes. */
+void tb_look_up(void *result, const uint8_t *source, const void *tables, ptrdiff_t source_stride,
+                ptrdiff_t height, ptrdiff_t width, ptrdiff_t channels, ptrdiff_t row_stride,
+                ptrdiff_t column_stride, ptrdiff_t channel_stride, ptrdiff_t item_size);
+
+/* The rest is shared between the library's files. */
+
+enum { WEIGHT_BITS = 22, LOW_BITS = 11, TILE_ROWS = 16 };
+
+/* The source pixels that make one resized pixel, along one axis. */
+typedef struct {
+    ptrdiff_t first, count;
+    const int32_t *weights;
+    /* For 16-bit multipliers: for every two weights, their low LOW_BITS bits, then the rest. */
+    const int16_t *halves;
+} Taps;
+
+/* Taps for resized pixels [start, start + count), in one block for free(). NULL: out of memory. */
+TB_PRIVATE Taps *plan_taps(int filter, ptrdiff_t source_size, ptrdiff_t size, ptrdiff_t start,
+                           ptrdiff_t count);
+
+/* result[i] = the weighted sum over k of rows[k * stride + i], for i below length. */
+typedef void Blend(uint8_t *result, const uint8_t *rows, ptrdiff_t stride, ptrdiff_t length,
+                   const Taps *taps);
+
+/* Transpose TILE_ROWS rows of `tile_columns` bytes. */
+typedef void TransposeTile(uint8_t *result, ptrdiff_t result_stride, const uint8_t *source,
+                           ptrdiff_t source_stride);
+
+/* All that differs between processors. */
+typedef struct {
+    const char *name;
+    Blend *blend;
+    ptrdiff_t shortest_blend;
+    TransposeTile *transpose_tile;
+    ptrdiff_t tile_columns;
+} Instructions;
+
+/* NULL where this processor has neither AVX2 nor NEON. */
+TB_PRIVATE const Instructions *vector_instructions(void);
+
+#if !defined(TB_SCALAR) && defined(__x86_64__)
+#define TB_AVX2
+#elif !defined(TB_SCALAR) && defined(__aarch64__)
+#define TB_NEON
+#endif
+
+#endif
