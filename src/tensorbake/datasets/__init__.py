@@ -47,3 +47,10 @@ def load_dataset(settings: Mapping[str, Any], where: str) -> BaseDataset:
     module = load_plugin(__name__, settings["kind"], f"{where}: unknown kind")
     dataset: BaseDataset = validate(settings, module.Dataset, where)
     return dataset
+
+
+def detect(path: str | Path) -> dict[str, Any]:
+    """The config keys, `kind` and `path` among them, of the dataset that lies at `path`."""
+    from tensorbake.datasets._detect import detect_settings
+
+    return detect_settings(path)

@@ -1,0 +1,22 @@
+# MMOCR 1.x, for configs whose test pipeline has no native equivalent.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - mmcv=2.0.1
+  - pytorch=2.0=cpu*
+  - torchvision
+  - numpy<2
+  - setuptools<80
+  - msgspec
+  - pillow
+  - python-lmdb
+  - python-xxhash
+  - pyyaml
+  - scipy
+  - pip
+  - pip:
+      - mmocr==1.0.1
+      - mmdet==3.1.0
+      # Without this pin, pip upgrades numpy past what torch and mmcv were built for.
+      - numpy<2

@@ -1,0 +1,77 @@
+"""Rows of numbers with labels, in `train` and `test` files of JSON or `.npz`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from tensorbake.datasets import BaseDataset, Context
+from tensorbake.datasets._common import choose_split, refuse_devkit_order, reporting_os_errors
+from tensorbake.errors import UserError
+from tensorbake.pipeline import Pipeline
+from tensorbake.rows import RowPipeline
+from tensorbake.sample import Listing
+from tensorbake.sources.json_rows import list_json_rows
+from tensorbake.sources.names import existing_path
+from tensorbake.sources.npz import list_npz_rows
+from tensorbake.sources.table import Table
+
+SPLITS = ("train", "test")
+_LISTERS = {".json": list_json_rows, ".npz": list_npz_rows}
+
+
+class Dataset(BaseDataset, frozen=True, kw_only=True):
+    """Values are never rescaled: `scale` only tells the statistics what white is."""
+
+    scale: Literal[1, 255] | None = None  # None: decide from the data
+    num_classes: Annotated[int, Meta(ge=1)] | None = None  # None: the largest label + 1
+    demo: Literal["floats", "integers"] = "floats"  # which generator stands in for a path
+
+    @reporting_os_errors()
+    def splits(self, context: Context) -> list[str]:
+        return list(self._files())
+
+    @reporting_os_errors()
+    def list_samples(self, split: str | None, context: Context) -> Listing:
+        refuse_devkit_order(self.kind, context)
+        files = self._files()
+        file = files[choose_split(split, list(files), existing_path(self.path))]
+        return self._checked(Listing(_read(file, context).samples), file)
+
+    @reporting_os_errors()
+    def own_pipeline(self, context: Context) -> Pipeline:
+        shapes = {file: _read(file, context).shape for file in self._files().values()}
+        if len(set(shapes.values())) > 1:
+            told = ", but ".join(f"{list(shape)} in {file}" for file, shape in shapes.items())
+            raise UserError(f"`shape` is {told}")
+        return RowPipeline(next(iter(shapes.values())))
+
+    def _checked(self, listing: Listing, file: Path) -> Listing:
+        labels = [sample.label or 0 for sample in listing.samples]
+        if self.num_classes is not None and max(labels) >= self.num_classes:
+            raise UserError(
+                f"{file}: row {labels.index(max(labels))} has the label {max(labels)}, "
+                f"but `num_classes` is {self.num_classes}"
+            )
+        if min(labels) < 0:
+            listing.notes.append(f"{file.name} has negative labels, which are kept as they are")
+        return listing
+
+    def _files(self) -> dict[str, Path]:
+        root = existing_path(self.path)
+        files = {}
+        for split in SPLITS:
+            found = [file for suffix in _LISTERS if (file := root / (split + suffix)).exists()]
+            if len(found) > 1:
+                raise UserError(f"{root} has both {split}.json and {split}.npz. Keep one.")
+            if found:
+                files[split] = found[0]
+        if not files:
+            raise UserError(
+                f"{root} is not a folder with train.json and test.json, or train.npz and test.npz"
+            )
+        return files
+
+
+def _read(file: Path, context: Context) -> Table:
+    return _LISTERS[file.suffix](file, context.index_dir)

@@ -1,0 +1,68 @@
+"""Open LMDB databases without writing to them, not even a lock."""
+
+import contextlib
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tensorbake.errors import UserError
+
+Lookup = Callable[[str], bytes | None]
+
+# The binding refuses to open one database twice in a process, so its users share it.
+_lock = threading.Lock()
+_environments: dict[Path, Any] = {}
+_users: Counter[Path] = Counter()
+
+
+def data_file(path: Path) -> Path | None:
+    """The file that holds the database at `path`, if there is one."""
+    file = path / "data.mdb" if path.is_dir() else path
+    return file if file.suffix in (".mdb", ".lmdb") and file.is_file() else None
+
+
+@contextlib.contextmanager
+def open_lmdb(file: Path) -> Iterator[Lookup]:
+    """A thread-safe function from a key to its value."""
+    import lmdb
+
+    def lookup(key: str) -> bytes | None:
+        try:
+            with environment.begin() as transaction:
+                value: bytes | None = transaction.get(key.encode())
+        except lmdb.Error as error:
+            raise UserError(f"{file} is a damaged LMDB database: {error}") from None
+        return value
+
+    real = file.resolve()
+    with _lock:
+        if real not in _environments:
+            _environments[real] = _open(file)
+        environment = _environments[real]
+        _users[real] += 1
+    try:
+        yield lookup
+    finally:
+        with _lock:
+            _users[real] -= 1
+            if not _users[real]:
+                _environments.pop(real).close()
+
+
+def _open(file: Path) -> Any:
+    import lmdb
+
+    try:
+        environment = lmdb.open(os.fspath(file), subdir=False, readonly=True, lock=False)
+    except lmdb.Error as error:
+        cause = str(error).removeprefix(f"{file}: ")
+        raise UserError(f"{file} cannot be opened as an LMDB database: {cause}") from None
+    # Reading a page past the end of the mapped file would kill the process.
+    needed = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+    if (size := file.stat().st_size) < needed:
+        environment.close()
+        raise UserError(f"{file} is truncated: it has {size:,} of {needed:,} bytes")
+    return environment

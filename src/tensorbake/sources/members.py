@@ -1,0 +1,94 @@
+"""An archive's table of contents, and the rules for names that tars and zips share."""
+
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from tensorbake.errors import UserError
+from tensorbake.sources.names import confine, is_hidden, some, spell
+
+
+class Members(Struct):
+    """Visible files, in columns: they load several times faster than a million rows."""
+
+    names: list[str] = field(default_factory=list)
+    offsets: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)  # each one's `Sample.member`
+    unreadable: dict[str, str] = field(default_factory=dict)  # name: cause
+    folders: list[str] = field(default_factory=list)
+    inner_tars: int = 0
+    hidden: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+class MemberCollector:
+    """Builds `Members` from an archive's entries, in the order in which it holds them."""
+
+    def __init__(self, archive: Path) -> None:
+        self.members = Members()
+        self._archive = archive
+        self._places: dict[str, tuple[int, int, str] | str] = {}
+        self._folders: set[str] = set()
+        self._respelled: dict[str, bytes] = {}
+        self._repeated: set[str] = set()
+        self._escaping: set[str] = set()
+
+    def add_folder(self, raw_name: bytes) -> None:
+        self._folders.add(confine(spell(raw_name)))
+
+    def add_file(self, raw_name: bytes, place: tuple[int, int, str] | str) -> None:
+        """`place` is the offset, size and detail, or else the reason why it cannot be read."""
+        while raw_name.startswith(b"./"):
+            raw_name = raw_name[2:]
+        name = spell(raw_name)
+        if name[:1] == "/" or "./" in name or "//" in name or ":/" in name or name[-2:] == "..":
+            if name[0] == "/" or ".." in name.split("/"):
+                self._escaping.add(name)
+            name = confine(name)
+        if not name or is_hidden(name):
+            self.members.hidden += 1
+            return
+        if name in self._places:
+            earlier = self._respelled.get(name, name.encode())
+            if earlier != raw_name:
+                raise UserError(
+                    f"{self._archive}: the members {earlier!r} and {raw_name!r} would both be "
+                    f"called {name}. Rename one."
+                )
+            self._repeated.add(name)
+        elif name.encode() != raw_name:
+            self._respelled[name] = raw_name
+        self._places[name] = place
+
+    def place_of(self, raw_name: bytes) -> tuple[int, int, str] | str | None:
+        return self._places.get(confine(spell(raw_name)))
+
+    def finish(self) -> Members:
+        members = self.members
+        for name, place in self._places.items():
+            if isinstance(place, str):
+                members.unreadable[name] = place
+            else:
+                members.names.append(name)
+                members.offsets.append(place[0])
+                members.sizes.append(place[1])
+                members.details.append(place[2])
+        # An archive need not have entries for its folders.
+        folders = set()
+        for folder in self._folders | {name.rpartition("/")[0] for name in self._places}:
+            while folder:
+                folders.add(folder)
+                folder = folder.rpartition("/")[0]
+        members.folders = sorted(folder for folder in folders if not is_hidden(folder))
+        if self._repeated:
+            members.notes.append(
+                f"{self._archive.name} holds several members of one name, and the last of each is "
+                f"used, as unpacking would: {some(self._repeated)}"
+            )
+        if self._escaping:
+            members.notes.append(
+                f"{self._archive.name} has names that lead outside it, which lose their leading "
+                f"`/` and any `..`: {some(self._escaping)}"
+            )
+        return members

@@ -1,0 +1,55 @@
+"""Which files are samples, and how their names are spelled in outputs."""
+
+import os
+import re
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+from tensorbake.errors import UserError
+
+# The suffixes of torchvision's ImageFolder.
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+ARCHIVE_SUFFIXES = (".tar", ".zip", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_hidden(path: str) -> bool:
+    """Whether any part of a relative path is hidden, or is the folder that macOS adds to zips."""
+    return path[0] == "." or "/." in path or ("__MACOSX" in path and "__MACOSX" in path.split("/"))
+
+
+def spell(name: bytes) -> str:
+    """Valid Unicode for any file name: a byte that is not UTF-8 becomes `%E9`, say."""
+    try:
+        return name.decode()
+    except UnicodeDecodeError:
+        text = name.decode(errors="surrogateescape")
+        return re.sub("[\udc80-\udcff]", lambda found: f"%{ord(found[0]) - 0xDC00:X}", text)
+
+
+def confine(name: str) -> str:
+    """The path without the parts that could lead outside a folder: a root, a drive, `..`."""
+    parts = re.sub(r"^[A-Za-z]:/", "", name).split("/")
+    return "/".join(part for part in parts if part not in ("", ".", ".."))
+
+
+def existing_path(path: str | os.PathLike[str] | None, key: str = "path") -> Path:
+    """A path from the config, made absolute. `key` is the config key that it came from."""
+    if not path:
+        raise UserError(f"the dataset's `{key}` is empty")
+    absolute = Path(os.path.expanduser(path)).absolute()
+    try:
+        absolute.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(f"{absolute} does not exist (the dataset's `{key}`)") from None
+    return absolute
+
+
+def some(names: Collection[str], shown: int = 5) -> str:
+    """A few names for a message: "a, b and 3 more"."""
+    listed = ", ".join(islice(sorted(names), shown))
+    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"

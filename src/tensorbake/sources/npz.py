@@ -1,0 +1,129 @@
+"""List and read the rows of an `.npz` file's `data` without loading the array."""
+
+import contextlib
+import math
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from msgspec import Struct
+
+from tensorbake.errors import UserError
+from tensorbake.sample import Sample
+from tensorbake.sources import table
+from tensorbake.sources.index import indexed
+from tensorbake.sources.reader import read_span
+from tensorbake.sources.zips import STORED, data_offset
+
+_DATA = "data.npy"
+_CHUNK = 1 << 20
+
+
+class NpzRows(Struct):
+    labels: list[int]
+    shape: tuple[int, int, int]
+    row_bytes: int
+
+
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: Any
+
+    @property
+    def row_bytes(self) -> int:
+        return int(math.prod(self.shape[1:]) * self.dtype.itemsize)
+
+
+def list_npz_rows(path: Path, index_dir: Path | None) -> table.Table:
+    """A sample's `offset` is the number of its row."""
+    rows, file_stamp = indexed(path, NpzRows, lambda: _scan(path), index_dir)
+    location, split, size = os.fsencode(path), path.stem, rows.row_bytes
+    samples = [
+        Sample(table.row_name(split, row), "npz", location, file_stamp, row, size, label=label)
+        for row, label in enumerate(rows.labels)
+    ]
+    return table.Table(samples, rows.shape)
+
+
+@contextlib.contextmanager
+def open_rows(path: Path) -> Iterator[Callable[[int], bytes]]:
+    """A thread-safe function from a row's number to its numpy type, a newline and its values."""
+    import shutil
+    import tempfile
+    import zipfile
+
+    import numpy as np
+
+    with contextlib.ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(open(path, "rb"))
+        with _reporting_damage(path), zipfile.ZipFile(file) as archive:
+            entry = archive.getinfo(_DATA)
+            with archive.open(entry) as stream:
+                header = _read_header(stream)
+                if entry.compress_type == STORED:
+                    start = data_offset(file.fileno(), entry.header_offset) + stream.tell()
+                else:
+                    # A compressed stream has no random access, and may not fit in memory.
+                    file, start = stack.enter_context(tempfile.TemporaryFile()), 0
+                    shutil.copyfileobj(stream, file, _CHUNK)
+                    file.flush()
+        tag, size = f"{header.dtype.str}\n".encode(), header.row_bytes
+        if header.fortran_order:
+            array = np.memmap(file, header.dtype, "r", start, header.shape, order="F")
+            yield lambda row: tag + bytes(array[row].tobytes())
+        else:
+            yield lambda row: tag + read_span(file.fileno(), start + row * size, size)
+
+
+def _scan(path: Path) -> NpzRows:
+    import zipfile
+
+    import numpy as np
+
+    with _reporting_damage(path), zipfile.ZipFile(path) as archive:
+        keys = [name.removesuffix(".npy") for name in archive.namelist()]
+        table.require_keys(keys, ("data", "label"), path)
+        with archive.open(_DATA) as stream:
+            header = _read_header(stream)
+            # Reading to the end checks the CRC, which reading single rows cannot.
+            size = sum(len(chunk) for chunk in iter(lambda: stream.read(_CHUNK), b""))
+        values = {}
+        for key in {"label", "shape"}.intersection(keys):
+            with archive.open(f"{key}.npy") as stream:
+                values[key] = np.lib.format.read_array(stream, allow_pickle=False).tolist()
+    if header.dtype.kind not in "buif" or len(header.shape) < 2:
+        raise UserError(
+            f"{path}: `data` must be rows of numbers, all of one length, "
+            f"not an array of {header.dtype} with the shape {list(header.shape)}"
+        )
+    if size != header.shape[0] * header.row_bytes:
+        raise UserError(f"{path} is damaged: `data` is not as long as its header says")
+    table.require_keys(keys, table.KEYS, path)
+    shape = table.checked_shape(values["shape"], path)
+    if problem := table.shape_mismatch(header.shape[1:], shape):
+        raise UserError(f"{path}: each row {problem}")
+    labels = table.checked_labels(values["label"], header.shape[0], path)
+    return NpzRows(labels, shape, header.row_bytes)
+
+
+def _read_header(stream: IO[bytes]) -> _Header:
+    from numpy.lib import format as npy
+
+    is_first_version = npy.read_magic(stream) == (1, 0)
+    read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    return _Header(*read(stream))
+
+
+@contextlib.contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
+    import zipfile
+    import zlib
+
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise UserError(f"{path} is truncated, damaged or not an .npz file: {error}") from None
+    except (ValueError, KeyError, RuntimeError) as error:
+        raise UserError(f"{path} cannot be read as plain numpy arrays: {error}") from None

@@ -1,0 +1,169 @@
+"""List the files of a folder, tar or zip in one form."""
+
+import os
+import stat
+from itertools import repeat
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from tensorbake.digests import stamp
+from tensorbake.errors import UserError
+from tensorbake.limits import Limits
+from tensorbake.sample import Listing, Sample
+from tensorbake.sources.index import indexed
+from tensorbake.sources.members import Members
+from tensorbake.sources.names import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES, is_image, some, spell
+from tensorbake.sources.tars import BLOCK, is_tar_header, scan_tar
+from tensorbake.sources.zips import scan_zip
+
+_DECOMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "zstd"}
+_OTHER_IMAGE_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jfif", ".jpe", ".jp2", ".jxl")
+
+
+class Tree(Struct):
+    """Everything visible under `root`. Names are relative to it and unique."""
+
+    root: Path
+    images: list[Sample] = field(default_factory=list)
+    others: list[Sample] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    inner_tars: int = 0
+    hidden: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def listing(self) -> Listing:
+        """Its images as a dataset, which must not be empty."""
+        notes = list(self.notes)
+        for suffixes, what in (
+            (ARCHIVE_SUFFIXES, "archives inside the dataset were not opened"),
+            (_OTHER_IMAGE_SUFFIXES, "pictures whose suffix is not ImageFolder's were passed over"),
+        ):
+            if names := [s.source for s in self.others if s.source.lower().endswith(suffixes)]:
+                notes.append(f"{what}: {some(names)}")
+        if not self.images:
+            suffixes_named = " ".join(suffix[1:] for suffix in IMAGE_SUFFIXES)
+            raise UserError("; ".join([f"{self.root} holds no images ({suffixes_named})", *notes]))
+        return Listing(self.images, passed_over=self.hidden + len(self.others), notes=notes)
+
+
+def list_tree(path: Path, index_dir: Path | None, limits: Limits, prefix: str = "") -> Tree:
+    """List the folder or archive at an absolute path. `prefix` goes before every name."""
+    tree = Tree(path)
+    if path.is_dir():
+        status = path.stat()
+        _walk(os.fsencode(path), prefix, {(status.st_dev, status.st_ino)}, tree)
+        tree.notes.sort()
+    else:
+        _list_archive(path, prefix, index_dir, limits, tree)
+    return tree
+
+
+def unreadable(source: str, path: bytes, cause: str, file_stamp: int = 0) -> Sample:
+    """A sample that fails when it is read, so that it is reported or skipped like any other."""
+    return Sample(source, "unreadable", path, file_stamp, member=cause)
+
+
+def file_sample(source: str, path: bytes) -> Sample:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        if os.path.islink(path):
+            return unreadable(source, path, "a symbolic link that leads nowhere")
+        return unreadable(source, path, (error.strerror or "cannot be read").lower())
+    if not stat.S_ISREG(status.st_mode):
+        return unreadable(source, path, "not a regular file")
+    return Sample(source, "file", path, stamp(status), 0, status.st_size)
+
+
+def _walk(folder: bytes, prefix: str, ancestors: set[tuple[int, int]], tree: Tree) -> None:
+    try:
+        with os.scandir(folder) as scan:
+            entries = list(scan)
+    except OSError as error:
+        raise UserError(f"{spell(folder)} cannot be listed: {error.strerror}") from None
+    seen = set()
+    for entry in entries:
+        name = spell(entry.name)
+        source = prefix + name
+        if "%" in name:
+            if name in seen:
+                raise UserError(
+                    f"two names in {spell(folder)} are both spelled {name}. Rename one."
+                )
+            seen.add(name)
+        if name[0] == "." or name == "__MACOSX":
+            tree.hidden += 1
+        elif _is_folder(entry):
+            status = entry.stat()
+            identity = (status.st_dev, status.st_ino)
+            if identity in ancestors:
+                tree.notes.append(f"{source} links back to a folder above it, and is not followed")
+                continue
+            tree.folders.append(source)
+            _walk(entry.path, source + "/", ancestors | {identity}, tree)
+        elif is_image(name):
+            tree.images.append(file_sample(source, entry.path))
+        else:
+            other = file_sample(source, entry.path)
+            tree.others.append(other)
+            if other.reader == "unreadable" and entry.is_symlink():
+                tree.notes.append(f"{source} was passed over: {other.member}")
+
+
+def _is_folder(entry: os.DirEntry[bytes]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself
+        return False
+
+
+def _list_archive(
+    path: Path, prefix: str, index_dir: Path | None, limits: Limits, tree: Tree
+) -> None:
+    if _archive_kind(path) == "zip":
+        reader = "zip"
+        members, file_stamp = indexed(path, Members, lambda: scan_zip(path), index_dir)
+    else:
+        reader, depth = "span", limits.max_archive_depth
+        members, file_stamp = indexed(
+            path, Members, lambda: scan_tar(path, depth), index_dir, depth
+        )
+    location = os.fsencode(path)
+    names = [prefix + name for name in members.names] if prefix else members.names
+    shared = repeat(reader), repeat(location), repeat(file_stamp)
+    samples = list(map(Sample, names, *shared, members.offsets, members.sizes, members.details))
+    for name, cause in members.unreadable.items():
+        samples.append(unreadable(prefix + name, location, cause, file_stamp))
+    for sample in samples:
+        (tree.images if is_image(sample.source) else tree.others).append(sample)
+    tree.folders = [prefix + folder for folder in members.folders]
+    tree.inner_tars, tree.hidden, tree.notes = members.inner_tars, members.hidden, members.notes
+
+
+def _archive_kind(path: Path) -> str:
+    if not path.is_file():
+        raise UserError(f"{path} is neither a folder nor a regular file")
+    with open(path, "rb") as file:
+        start = file.read(BLOCK)
+    if is_tar_header(start) or start == bytes(BLOCK):
+        return "tar"
+    if start.startswith(b"PK"):
+        return "zip"
+    for magic, program in _DECOMPRESSORS.items():
+        if start.startswith(magic):
+            raise UserError(
+                f"{path} is compressed with {program}, so its images cannot be read in place. "
+                f"Decompress it to a plain tar (`{program} -dk`), or unpack it."
+            )
+    if not start:
+        cause = "is empty"
+    elif start[257:262] == b"ustar":
+        cause = "is a tar whose first header is truncated or damaged"
+    elif start.lstrip()[:1] == b"<":
+        cause = "is not an archive: it looks like an HTML page"
+    elif start.startswith(b"version https://git-lfs"):
+        cause = "is not an archive: it is a Git LFS pointer"
+    else:
+        cause = "is not a folder, a tar or a zip"
+    raise UserError(f"{path} {cause}")
