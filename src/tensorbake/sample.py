@@ -31,3 +31,7 @@ class Listing(Struct):
     class_names: list[str] = field(default_factory=list)  # by label; empty when unknown
     passed_over: int = 0  # hidden files and others that are not samples
     notes: list[str] = field(default_factory=list)  # warnings to show on every build
+
+
+def file_name(sample: Sample) -> str:
+    return sample.source.rpartition("/")[2]

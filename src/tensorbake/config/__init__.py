@@ -1,0 +1,1 @@
+"""The configuration: `model` says what is valid, and `loading` merges and checks it."""

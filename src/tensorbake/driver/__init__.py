@@ -1,0 +1,1 @@
+"""What the Snakefile calls: planning on demand, progress, and the closing summary."""

@@ -1,0 +1,61 @@
+"""Everything that reaches into Snakemake's objects, whose interface is partly internal."""
+
+import logging
+import sys
+from typing import Any
+
+from tensorbake.driver.machine import usable_cores, usable_memory_mb
+
+
+class Engine:
+    """Wraps the Snakefile's `workflow`."""
+
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        # A module's hooks never run. This can be told only while its Snakefile is being read.
+        self._is_module = not workflow.modifier.is_main_snakefile()
+
+    @property
+    def is_driver(self) -> bool:
+        """False where a cluster job reads the Snakefile again."""
+        return bool(self._workflow.is_main_process)
+
+    @property
+    def builds(self) -> bool:
+        """False for a dry run, `--dag`, `--summary`, `--report` and the like."""
+        workflow = self._workflow
+        return workflow.executor_plugin is not None and not (workflow.dryrun or workflow.touch)
+
+    @property
+    def writes_report(self) -> bool:
+        asked = any(word.partition("=")[0] in ("--report", "--reporter") for word in sys.argv)
+        return asked and self._workflow.executor_plugin is None
+
+    @property
+    def runs_hooks(self) -> bool:
+        return not self._is_module and not self._workflow.execution_settings.no_hooks
+
+    @property
+    def uses_conda(self) -> bool:
+        methods = self._workflow.deployment_settings.deployment_method
+        return any(method.name == "CONDA" for method in methods)
+
+    def fit_to_machine(self) -> int | None:
+        """Cap local jobs at the real cores and memory. Returns the cores, or None on a cluster."""
+        workflow = self._workflow
+        if not workflow.local_exec:
+            return None
+        cores = min(workflow._cores or usable_cores(), usable_cores())
+        if self.builds and not self._is_module:
+            workflow.register_resource("_cores", cores)
+            if workflow.global_resources.get("mem_mb").value is None:
+                workflow.register_resource("mem_mb", usable_memory_mb())
+        return cores
+
+    def filter_console(self, keep: logging.Filter) -> None:
+        """The log file still gets everything, and so does a user who asks for detail."""
+        settings = self._workflow.output_settings
+        if not (settings.verbose or settings.printshellcmds):
+            for handler in self._workflow.logger_manager.logger.handlers:
+                if handler.name == "DefaultStreamHandler":
+                    handler.addFilter(keep)

@@ -1,0 +1,74 @@
+"""One progress bar over the images of all targets, fed by the counters that jobs write."""
+
+import sys
+import threading
+import time
+
+from tqdm import tqdm
+
+from tensorbake.cache.records import Counters
+from tensorbake.cache.state import flat
+from tensorbake.files import read_record
+from tensorbake.plan.staleness import Plan
+
+DECODE_WEIGHT = 2  # decoding an image takes about twice as long as writing it
+SECONDS_BETWEEN_FRAMES = 0.25
+SECONDS_BETWEEN_LINES = 5
+
+
+class Progress(threading.Thread):
+    def __init__(self, plans: list[Plan]) -> None:
+        super().__init__(daemon=True)
+        self._done = threading.Event()
+        # For each job that will run: its counters' file, its samples, and the weight of each.
+        self._open = {}
+        self._images = 0
+        for plan in plans:
+            shards = {shard.job: shard.count for shard in plan.build.shards}
+            bundles = {bundle.job: plan.size_of(bundle) for bundle in plan.build.bundles}
+            sizes = []
+            for jobs, weight in ((shards, DECODE_WEIGHT), (bundles, 1)):
+                stale = {job: count for job, count in jobs.items() if job in plan.stale}
+                sizes.append(sum(stale.values()))
+                for job, count in stale.items():
+                    self._open[plan.state.progress / flat(job)] = (count, weight)
+            self._images += max(sizes)
+        self._work = sum(count * weight for count, weight in self._open.values())
+        self._finished_work = 0
+
+    def run(self) -> None:
+        if not self._images:
+            return
+        is_terminal = sys.stderr.isatty()
+        start = time.monotonic()
+        pause = SECONDS_BETWEEN_FRAMES if is_terminal else SECONDS_BETWEEN_LINES
+        with tqdm(total=self._images, unit=" images", smoothing=0, disable=not is_terminal) as bar:
+            is_last = False
+            while not is_last:
+                is_last = self._done.wait(pause)
+                done = self._images_done()
+                if is_terminal:
+                    bar.update(done - bar.n)
+                else:
+                    print(_line(done, self._images, time.monotonic() - start), file=sys.stderr)
+
+    def stop(self) -> None:
+        self._done.set()
+        self.join()
+
+    def _images_done(self) -> int:
+        partial = 0
+        for path, (count, weight) in list(self._open.items()):
+            samples = (read_record(path, Counters) or Counters()).samples
+            if samples < count:
+                partial += samples * weight
+            else:
+                self._finished_work += count * weight
+                del self._open[path]
+        return self._images * (self._finished_work + partial) // self._work
+
+
+def _line(done: int, total: int, seconds: float) -> str:
+    rate = done / seconds
+    left = tqdm.format_interval((total - done) / rate) if done else "?"
+    return f"{done:,}/{total:,} images ({100 * done // total}%), {rate:,.0f} images/s, {left} left"

@@ -1,0 +1,65 @@
+"""The mean image and the colour PCA that cuda-convnet2 trains with.
+
+They describe the JPEGs as the trainer decodes them. All sums are of integers, so they are exact.
+"""
+
+from typing import Any
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from tensorbake.errors import UserError
+
+Floats = NDArray[np.floating[Any]]
+
+# This many products of two bytes still sum exactly in float32, which multiplies fastest.
+EXACT_RUN = 256
+
+
+class ColorSums:
+    """Sums over the centre squares of images."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.pixels: NDArray[np.uint32] | None = None
+        self.products = np.zeros((3, 3))
+
+    def add(self, jpeg: bytes, source: str) -> None:
+        image = simplejpeg.decode_jpeg(jpeg, colorspace="RGB")
+        side = min(image.shape[:2])
+        top, left = (image.shape[0] - side) // 2, (image.shape[1] - side) // 2
+        square = image[top : top + side, left : left + side]
+        if self.pixels is None:
+            self.pixels = np.zeros(square.shape, np.uint32)
+        if square.shape != self.pixels.shape:
+            raise UserError(
+                f"{source}: `convnet` needs one short side for all images, and this has {side}, "
+                f"not {len(self.pixels)}. Resize to a `short_side`."
+            )
+        self.count += 1
+        self.pixels += square
+        planes = np.zeros((3, -(-side * side // EXACT_RUN) * EXACT_RUN), np.float32)
+        planes[:, : side * side] = square.reshape(-1, 3).T
+        runs = planes.reshape(3, -1, EXACT_RUN)
+        for i in range(3):
+            sums = np.einsum("rk,crk->cr", runs[i], runs[i:])
+            self.products[i:, i] += sums.sum(axis=1, dtype=np.float64)
+
+    def vector(self) -> Floats:
+        assert self.pixels is not None
+        planar = self.pixels.transpose(2, 0, 1)
+        return np.concatenate([[self.count], self.products.ravel(), planar.ravel()])
+
+
+def mean_and_pca(vector: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
+    """The planar RGB mean as a column; standard deviations, ascending, and their axes."""
+    count, products, pixels = vector[0], vector[1:10].reshape(3, 3), vector[10:].reshape(3, -1)
+    total = count * pixels.shape[1]
+    mean = pixels.sum(axis=1) / total
+    variances, axes = np.linalg.eigh(products / total - np.outer(mean, mean), UPLO="L")
+    # An axis's sign and last digits are the linear algebra library's choice; the bytes must not be.
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), range(3)])
+    deviations = np.sqrt(variances.round(8).clip(min=0))
+    data_mean = (pixels / count).astype("<f4").reshape(-1, 1)
+    return data_mean, (deviations.round(8) + 0.0, axes.round(8) + 0.0)

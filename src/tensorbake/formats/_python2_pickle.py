@@ -1,0 +1,56 @@
+"""Pickles that Python 2 with an old numpy reads as its own.
+
+Python 3's pickler cannot write Python 2's `str`, and numpy 2 names modules that old ones lack.
+"""
+
+import pickle
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+START = pickle.PROTO + b"\x02"
+
+
+def dumps(value: object) -> bytes:
+    """`bytes` load as `str`, and `str` as `unicode`."""
+    return b"".join([START, *encode(value), pickle.STOP])
+
+
+def encode(value: Any) -> Iterator[bytes]:
+    if value is None:
+        yield pickle.NONE
+    elif isinstance(value, int):
+        yield pickle.BININT + struct.pack("<i", value)
+    elif isinstance(value, bytes):
+        yield pickle.BINSTRING + struct.pack("<i", len(value))
+        yield value
+    elif isinstance(value, str):
+        text = value.encode()
+        yield pickle.BINUNICODE + struct.pack("<I", len(text)) + text
+    elif isinstance(value, dict):
+        yield from _marked([part for pair in value.items() for part in pair], pickle.DICT)
+    elif isinstance(value, list | tuple):
+        yield from _marked(value, pickle.LIST if isinstance(value, list) else pickle.TUPLE)
+    else:
+        yield from _array(value)
+
+
+def _marked(items: Any, closing: bytes) -> Iterator[bytes]:
+    yield pickle.MARK
+    for item in items:
+        yield from encode(item)
+    yield closing
+
+
+def _array(array: Any) -> Iterator[bytes]:
+    """The opcodes for `numpy.ndarray((0,)).__setstate__((1, shape, dtype, False, data))`."""
+    yield pickle.GLOBAL + b"numpy\nndarray\n"
+    yield from encode(((0,),))
+    yield pickle.REDUCE + pickle.MARK
+    yield from encode(1)
+    yield from encode(array.shape)
+    yield pickle.GLOBAL + b"numpy\ndtype\n"
+    yield from encode((array.dtype.str.encode(),))
+    yield pickle.REDUCE + pickle.NEWFALSE
+    yield from encode(array.tobytes())
+    yield pickle.TUPLE + pickle.BUILD

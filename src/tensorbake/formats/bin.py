@@ -1,0 +1,7 @@
+"""Raw little-endian tensors with no header."""
+
+from tensorbake.formats._tensors import TensorFormat
+
+
+class Format(TensorFormat):
+    suffix = "bin"

@@ -1,0 +1,1 @@
+"""A target's folder: where its files lie, how they are written, and which of them are ours."""

@@ -1,0 +1,43 @@
+"""`provenance.json`: what a target was made from, and with what."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from tensorbake import __version__, versions
+from tensorbake.cache.records import Build, Screening
+from tensorbake.outputs.folder import FORMAT_VERSION
+from tensorbake.pipeline import Pipeline
+
+LIBRARIES = ("pillow", "opencv", "simplejpeg")
+
+# Where things lie is no part of what they are, and no output holds a path.
+PLACES = {"dataset", "recipe", "mmocr_config", "routes"}
+
+
+def library_versions() -> dict[str, str]:
+    return {"tensorbake": __version__} | {name: versions.installed(name) for name in LIBRARIES}
+
+
+def provenance(
+    build: Build, pipeline: Pipeline, screening: Screening, input_digest: str, dropped: list[str]
+) -> dict[str, Any]:
+    settings = {k: v for k, v in msgspec.to_builtins(build.target).items() if k not in PLACES}
+    if listed := settings.get("subset", {}).get("list"):
+        settings["subset"]["list"] = os.path.basename(listed)
+    spec = dict(pipeline.spec)
+    return {
+        "format_version": FORMAT_VERSION,
+        "dataset": {"kind": build.dataset["kind"], "demo": build.demo_job is not None},
+        "target": settings,
+        "recipe": spec.pop("steps") if spec["engine"] == "recipe" else None,
+        "pipeline": spec,
+        "layout": pipeline.layout,
+        "dtype": pipeline.dtype,
+        "samples": screening.counts,
+        "skipped": len(screening.skipped),
+        "dropped": dropped,
+        "input_digest": f"xxh128:{input_digest}",
+        "versions": library_versions(),
+    }

@@ -1,0 +1,66 @@
+"""Each job's inputs, threads, memory and time."""
+
+import math
+
+from tensorbake.cache.records import Card
+from tensorbake.plan.staleness import Plan
+
+# Measured on ImageNet photographs (see docs/clusters.md), with room for slower nodes and disks.
+BASE_MB = 250
+MB_PER_THREAD = 100
+MMOCR_MB = 2000
+SECONDS_PER_SAMPLE = 0.05
+SECONDS_PER_MMOCR_SAMPLE = 0.5
+MB_PER_SECOND = 20
+START_MINUTES = 5
+
+# Beyond this, threads mostly wait for Python's lock.
+MOST_THREADS = 8
+CLUSTER_THREADS = 4
+
+
+def deal_cards(plan: Plan, local_cores: int | None) -> dict[str, Card]:
+    """`local_cores` is None on a cluster."""
+    build, pipeline = plan.build, plan.resolved.pipeline
+    is_mmocr = pipeline.environment != "core"
+    sample_mb = sum(pipeline.estimate_bytes()) / 1e6
+
+    def threads_for(jobs: list[str]) -> int:
+        if is_mmocr:
+            return 1
+        if local_cores is None:
+            return CLUSTER_THREADS
+        # Few jobs share the cores among their threads; many keep them busy by themselves.
+        running = max(1, sum(job in plan.stale for job in jobs))
+        return min(math.ceil(2 * local_cores / running), local_cores, MOST_THREADS)
+
+    def card(inputs: list[str], count: int, threads: int, group: str | None) -> Card:
+        per_sample = SECONDS_PER_MMOCR_SAMPLE if is_mmocr else SECONDS_PER_SAMPLE
+        seconds = count * (per_sample + sample_mb / MB_PER_SECOND) / threads
+        memory = (MMOCR_MB if is_mmocr else BASE_MB) + threads * (MB_PER_THREAD + 4 * sample_mb)
+        minutes = START_MINUTES + math.ceil(seconds / 60)
+        return Card(inputs, pipeline.environment, threads, math.ceil(memory), minutes, group)
+
+    # Waiting for the screen keeps earlier outputs whole when an image is bad. A first build has
+    # none to keep, so there a shard goes straight on, and its two stages are one cluster job.
+    waits = build.skip or plan.has_earlier_outputs
+    decode_jobs = [shard.job for shard in build.shards]
+    emit_jobs = [bundle.job for bundle in build.bundles]
+    decode_threads = threads_for(decode_jobs)
+    emit_threads = threads_for(emit_jobs)
+    demo = [build.demo_job] if build.demo_job else []
+    cards = {job: Card([], mem_mb=BASE_MB, minutes=START_MINUTES) for job in demo}
+    for bundle in build.bundles:
+        shards = [build.shards[index] for index in bundle.shards]
+        group = "shard" if not waits and len(shards) == 1 else None
+        for shard in shards:
+            cards[shard.job] = card(demo, shard.count, decode_threads, group)
+        inputs = [shard.job for shard in shards] + [build.screen_job] * waits
+        threads = min(emit_threads, bundle.stop_piece - bundle.first_piece)
+        cards[bundle.job] = card(inputs, plan.size_of(bundle), threads, group)
+
+    total = sum(build.counts.values())
+    memory, minutes = BASE_MB + total // 1000, START_MINUTES + total // 100_000
+    cards[build.screen_job] = Card(decode_jobs, mem_mb=memory, minutes=minutes)
+    cards[build.seal_job] = Card([build.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes)
+    return cards

@@ -1,0 +1,73 @@
+"""Say what a plan will do, and why."""
+
+import os
+
+from tensorbake.cache.records import Basis, Seal
+from tensorbake.files import read_record
+from tensorbake.outputs.ownership import all_files, has_unsealed_files
+from tensorbake.plan.disk import needed
+from tensorbake.plan.staleness import Plan
+from tensorbake.wording import counted, size_text, some_of
+
+CHANGES = {
+    "sources": "sources were added, removed, reordered, touched or changed",
+    "geometry": "decoding or resizing changed, or a library or limit behind them",
+    "values": "normalisation, padding, layout or type changed",
+    "format": "the format, names or batches changed",
+    "labels": "labels changed",
+    "description": "settings or library versions in the provenance changed",
+}
+
+
+def explain(plan: Plan) -> list[str]:
+    build = plan.build
+    total = sum(build.counts.values())
+    if not plan.stale:
+        return [f"up to date: {counted(total, 'sample')} in {build.folder.shown}"]
+    shards = [shard for shard in build.shards if shard.job in plan.stale]
+    bundles = [bundle for bundle in build.bundles if bundle.job in plan.stale]
+    need = needed(plan)
+    return [
+        f"stale: {'; '.join(_reasons(plan))}",
+        f"read {sum(shard.count for shard in shards):,} of {counted(total, 'sample')} "
+        f"in {counted(len(shards), 'job')}, and decode those that the cache lacks",
+        f"check the files of {counted(sum(map(plan.size_of, bundles)), 'sample')} "
+        f"in {counted(len(bundles), 'job')}, and write those that differ",
+        f"disk: about {size_text(need.outputs)} more in {build.folder.shown}, "
+        f"and {size_text(need.cache)} in {build.cache_dir}",
+    ]
+
+
+def closing_remarks(plan: Plan) -> list[str]:
+    """What to know about a finished target. Said after every run, also one with nothing to do."""
+    seal = read_record(plan.state.file(plan.build.seal_job), Seal)
+    remarks = list(seal.remarks) if seal else []
+    folder, tensors = plan.build.folder, plan.build.target.format
+    if os.path.isdir(folder.path(tensors)):
+        ours = all_files(plan.state, folder) if plan.stale else plan.intact
+        present = os.listdir(folder.path(tensors))
+        if foreign := sorted(name for name in present if f"{tensors}/{name}" not in ours):
+            remarks.append(
+                f"warning: {folder.path(tensors)} also holds {counted(len(foreign), 'file')} that "
+                f"tensorbake did not write, and a runner may take for input: {some_of(foreign)}"
+            )
+    return remarks
+
+
+def _reasons(plan: Plan) -> list[str]:
+    reasons = []
+    if has_unsealed_files(plan.state):
+        reasons.append("an earlier run did not finish")
+    before = read_record(plan.state.basis, Basis)
+    if before is None:
+        return reasons or ["not built yet"]
+    changed = [key for key in CHANGES if getattr(before, key) != getattr(plan.build.basis, key)]
+    if "sources" in changed and "labels" in changed:
+        changed.remove("labels")
+    reasons += [CHANGES[key] for key in changed if key != "description" or len(changed) == 1]
+    if plan.altered:
+        outputs = counted(len(plan.altered), "output")
+        reasons.append(f"{outputs} missing or touched ({some_of(plan.altered)})")
+    if plan.pixels_lost:
+        reasons.append("pixels are gone from the cache")
+    return reasons or ["its bookkeeping is missing"]

@@ -1,0 +1,26 @@
+"""Write down a plan for its jobs."""
+
+import shutil
+
+from tensorbake.cache.records import Basis
+from tensorbake.files import read_record, write_record
+from tensorbake.installation import PACKAGE
+from tensorbake.outputs.ownership import sealed_files
+from tensorbake.plan.staleness import Plan
+
+
+def stage(plan: Plan) -> None:
+    """The caller holds the target's lock."""
+    state, build = plan.state, plan.build
+    shutil.rmtree(state.run, ignore_errors=True)
+    for folder in (state.scratch, state.library, state.progress, state.journals, state.held):
+        folder.mkdir(parents=True, exist_ok=True)
+    # A job's PYTHONPATH holds this package alone, so all else comes from its own environment.
+    (state.library / PACKAGE.name).symlink_to(PACKAGE)
+
+    # While only damaged outputs are being mended, what was published stays true.
+    if read_record(state.basis, Basis) != build.basis:
+        build.to_withdraw = sealed_files(state, build.folder).published
+    for shard in build.shards:
+        write_record(state.samples_of(shard.job), plan.samples_of(shard))
+    write_record(state.build, build)

@@ -1,0 +1,43 @@
+# What all rules share. The logic lives in the typed library, behind `session`.
+#
+# Every job makes one small file, `<output_dir>/.tensorbake/<target>/<stage>/<fingerprint>-<n>`.
+# Its name says whether it is stale, so inputs are `ancient()`: times decide nothing.
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+try:
+    from tensorbake.driver.session import Session
+except ModuleNotFoundError as error:
+    project = Path(str(workflow.current_basedir)).parents[1]
+    install = shlex.join([sys.executable, "-m", "pip", "install", "-e", str(project)])
+    sys.exit(
+        f"error: planning needs `{error.name}` beside Snakemake. Run:\n  {install}"
+    )
+
+session = Session(workflow, config)
+
+JOB = os.path.join(session.state, "{target}", "{job}")
+LOG = os.path.join(session.state, "{target}", "run", "logs", "{job}.log")
+
+
+wildcard_constraints:
+    target=r"[\w.-]+",
+
+
+onstart:
+    session.start()
+
+
+onsuccess:
+    session.finish()
+
+
+onerror:
+    session.finish()
