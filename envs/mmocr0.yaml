@@ -6,6 +6,7 @@ dependencies:
   - mmcv-full=1.7.1
   - pytorch=1.13.1=cpu*
   - torchvision
+  - py-opencv=4.7
   - numpy<2
   - setuptools<80
   - msgspec
@@ -19,5 +20,6 @@ dependencies:
       - mmocr==0.6.3
       - mmdet==2.28.2
       - yapf==0.40.1
+      - simplejpeg>=1.9.0
       # Without this pin, pip upgrades numpy past what torch and mmcv were built for.
       - numpy<2

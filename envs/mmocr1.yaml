@@ -6,6 +6,9 @@ dependencies:
   - mmcv=2.0.1
   - pytorch=2.0=cpu*
   - torchvision
+  # For the opencv-python wheel that MMOCR requires; servers often lack them.
+  - libgl
+  - libglib
   - numpy<2
   - setuptools<80
   - msgspec
@@ -18,5 +21,7 @@ dependencies:
   - pip:
       - mmocr==1.0.1
       - mmdet==3.1.0
+      - opencv-python==4.11.0.86
+      - simplejpeg>=1.9.0
       # Without this pin, pip upgrades numpy past what torch and mmcv were built for.
       - numpy<2

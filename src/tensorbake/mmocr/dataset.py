@@ -1,0 +1,110 @@
+"""The images of a config's test sets."""
+
+import os
+from pathlib import Path
+
+from tensorbake.datasets import BaseDataset, Context
+from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
+from tensorbake.datasets._ocr_annotations import (
+    Annotations,
+    Entry,
+    embedded_samples,
+    read_annotations,
+)
+from tensorbake.errors import UserError
+from tensorbake.mmocr.evaluation import Columns, ImageSet
+from tensorbake.sample import Listing, Sample
+from tensorbake.sources.names import confine, some, spell
+from tensorbake.sources.text import numbered_lines, read_text
+from tensorbake.sources.tree import file_sample
+
+
+class ConfigDataset(BaseDataset, frozen=True, kw_only=True):
+    """`path` is the config. A source is relative to the folder that all the sets' images share."""
+
+    sets: tuple[ImageSet, ...]
+    notes: tuple[str, ...] = ()
+
+    @reporting_os_errors()
+    def list_samples(self, split: str | None, context: Context) -> Listing:
+        refuse_devkit_order(self.kind, context)
+        listing = Listing([], notes=list(self.notes))
+        found = [self._list_set(image_set, context, listing.notes) for image_set in self.sets]
+        # Until here, a source is a whole path.
+        everything = [sample for _, samples in found for sample in samples]
+        folders = {folder for folder, _ in found} | {os.path.dirname(s.source) for s in everything}
+        start = len(os.path.commonpath(list(folders)))
+        unique: dict[str, Sample] = {}
+        repeated = set()
+        for sample in everything:
+            sample.source = confine(spell(os.fsencode(sample.source[start:])))
+            if unique.setdefault(sample.source, sample) is not sample:
+                repeated.add(sample.source)
+        if repeated:
+            listing.notes.append(f"images that are listed again count once: {some(repeated)}")
+        listing.samples = list(unique.values())
+        return listing
+
+    def _list_set(
+        self, image_set: ImageSet, context: Context, notes: list[str]
+    ) -> tuple[str, list[Sample]]:
+        file = Path(image_set.annotations).absolute()
+        if not file.exists():
+            hint = " As in MMOCR, it is relative to the working directory."
+            raise UserError(
+                f"{self.path}: its test set's {file} does not exist."
+                + ("" if os.path.isabs(image_set.annotations) else hint)
+            )
+        if image_set.columns and file.is_file():
+            annotations, stamp = Annotations(_read_columns(file, image_set.columns, notes)), 0
+        else:
+            annotations, stamp = read_annotations(file, context)
+        annotations.entries = _select(annotations.entries, image_set, file)
+        if annotations.embedded:
+            folder = os.path.normpath(file)
+            return folder, embedded_samples(file, annotations, stamp, f"{folder}/")
+        samples = []
+        folder = os.path.join(os.getcwd(), image_set.folder)
+        for name, extra in annotations.entries:
+            path = os.path.join(folder, name)
+            samples.append(file_sample(os.path.normpath(path), os.fsencode(path)))
+            samples[-1].extra = extra
+        if all(sample.reader == "unreadable" for sample in samples):
+            names = [entry.name for entry in annotations.entries]
+            raise UserError(f"none of the images that {file} names is in {folder}: {some(names)}")
+        return os.path.normpath(folder), samples
+
+
+def _select(entries: list[Entry], image_set: ImageSet, file: Path) -> list[Entry]:
+    if isinstance(image_set.indices, slice):
+        entries = entries[image_set.indices]
+    elif image_set.indices:
+        try:
+            entries = [entries[index] for index in image_set.indices]
+        except IndexError:
+            raise UserError(f"`indices` go past the {len(entries):,} images of {file}") from None
+    if not (entries := entries[: int(len(entries) * image_set.share)]):
+        raise UserError(f"the config takes no image from {file}")
+    return entries
+
+
+def _read_columns(file: Path, columns: Columns, notes: list[str]) -> list[Entry]:
+    """Split as the config's parser does, so that the texts are those that MMOCR scores against."""
+    entries, cut = [], set()
+    for number, line in numbered_lines(read_text(file)):
+        fields = line.split(columns.separator)
+        last = max(columns.name, columns.text or 0)
+        if len(fields) <= last:
+            raise UserError(
+                f"{file}, line {number}: the config's parser expects {last + 1} fields separated "
+                f"by {columns.separator!r}, not `{line:.80}`"
+            )
+        name = fields[columns.name]
+        entries.append(
+            Entry(name, None if columns.text is None else {"text": fields[columns.text]})
+        )
+        if columns.separator == " " and columns.text == last < len(fields) - 1:
+            cut.add(name)
+    if cut:
+        notes.append(f"as in MMOCR, the texts in {file.name} end at their first space: {some(cut)}")
+    return entries

@@ -1,0 +1,110 @@
+"""The pipeline that runs real MMOCR. Only `prepare` needs its environment."""
+
+from __future__ import annotations
+
+import ast
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tensorbake.digests import digest, fingerprint
+from tensorbake.errors import UserError
+from tensorbake.limits import Limits
+from tensorbake.mmocr.evaluation import Evaluation, flatten, type_of
+from tensorbake.pipeline import Picture
+
+if TYPE_CHECKING:
+    from tensorbake.mmocr.runner import Runner
+
+# Raise it when the same config and libraries would give other bytes or facts.
+VERSION = 1
+# What envs/mmocr0.yaml and envs/mmocr1.yaml install.
+LIBRARIES = {
+    0: {"mmocr": "0.6.3", "mmdet": "2.28.2", "mmcv": "1.7.1", "torch": "1.13.1", "cv2": "4.7"},
+    1: {"mmocr": "1.0.1", "mmdet": "3.1.0", "mmcv": "2.0.1", "torch": "2.0", "cv2": "4.11"},
+}
+_TYPICAL_WORD_BYTES, _TYPICAL_SCENE_BYTES = 4 * 3 * 48 * 160, 4 * 3 * 1024 * 1824
+
+
+class MmocrPipeline:
+    """The spec holds transforms as Python literals, as MMOCR tells tuples from lists."""
+
+    layout = "chw"
+
+    def __init__(self, spec: Mapping[str, Any]) -> None:
+        self.spec = dict(spec)
+        self.environment = f"mmocr{spec['version']}"
+        self.dtype: str = spec["dtype"]
+        self._runner: Runner | None = None
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, config: Path) -> MmocrPipeline:
+        return cls(
+            {
+                "engine": "mmocr",
+                "version": evaluation.version,
+                "libraries": LIBRARIES[evaluation.version],
+                "imports": {name: _digest_of_module(name) for name in evaluation.imports},
+                "decoded_as": evaluation.decoded_as,
+                "pipeline": [_literal(transform, config) for transform in evaluation.pipeline],
+                "preprocessor": _literal(evaluation.preprocessor, config),
+                "dtype": "float32" if _gives_floats(evaluation) else "uint8",
+            }
+        )
+
+    def prepare_key(self) -> str:
+        return fingerprint(VERSION, self.spec)
+
+    def finish_key(self) -> str:
+        return fingerprint(self.prepare_key(), "finish")
+
+    def estimate_bytes(self) -> tuple[int, int]:
+        text = " ".join(self.spec["pipeline"])
+        is_word = "ResizeOCR" in text or "PackTextRecogInputs" in text
+        size = _TYPICAL_WORD_BYTES if is_word else _TYPICAL_SCENE_BYTES
+        return size, size
+
+    def prepare(self, data: bytes, limits: Limits) -> Picture:
+        from tensorbake.mmocr.runner import Runner
+
+        with self._lock:  # MMOCR's transforms keep state, and share the random generators
+            self._runner = self._runner or Runner(self.spec)
+            return self._runner.run(data, limits)
+
+    def finish(self, picture: Picture) -> Picture:
+        return picture
+
+
+def from_spec(spec: Mapping[str, Any]) -> MmocrPipeline:
+    return MmocrPipeline(spec)
+
+
+def _literal(settings: object, config: Path) -> str:
+    text = repr(settings)
+    try:
+        ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        raise UserError(f"{config}: only plain values can be passed on to MMOCR: {text}") from None
+    return text
+
+
+def _gives_floats(evaluation: Evaluation) -> bool:
+    """Planning needs the type. The job checks it against the tensors."""
+    return evaluation.preprocessor is not None or any(
+        transform.get("to_float32")
+        or "Normalize" in (name := type_of(transform))
+        or name == "ToTensorOCR"
+        or (name.endswith("FormatBundle") and transform.get("img_to_float", True))
+        for transform in flatten(evaluation.pipeline)
+    )
+
+
+def _digest_of_module(name: str) -> str | None:
+    """Of a module or package in the working directory, so that editing a transform rebuilds."""
+    path = Path(name.replace(".", os.sep))
+    files = sorted(path.rglob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
+    code = [file.read_bytes() for file in files if file.is_file()]
+    return digest(b"\0".join(code)) if code else None
