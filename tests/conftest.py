@@ -15,3 +15,10 @@ def shared():
     if not folder:
         pytest.skip("TENSORBAKE_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def project(tmp_path):
+    from project import Project
+
+    return Project(tmp_path / "project").add_pictures()

@@ -1,3 +1,21 @@
-"""Turn image datasets into exact model inputs."""
+"""Turn image datasets into exact model inputs.
+
+The names in `__all__` are the whole Python API. Every other module is internal.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tensorbake.api import BuiltTarget, UserError, apply_recipe, open_target
 
 __version__ = "0.1.0"
+__all__ = ["BuiltTarget", "UserError", "apply_recipe", "open_target"]
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, as every job imports this package and has no use for them.
+    if name not in __all__:
+        raise AttributeError(f"module 'tensorbake' has no attribute '{name}'")
+    from tensorbake import api
+
+    return getattr(api, name)

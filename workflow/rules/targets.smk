@@ -8,4 +8,5 @@ for target_name in session.config.targets:
             target_name
         input:
             lambda wildcards, name=target_name: session.goals(name),
+            lambda wildcards, name=target_name: session.previews(name),
         localrule: True

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from pathlib import Path
 from typing import Any
 
 from tensorbake.driver.machine import usable_cores, usable_memory_mb
@@ -19,6 +20,13 @@ class Engine:
     def is_driver(self) -> bool:
         """False where a cluster job reads the Snakefile again."""
         return bool(self._workflow.is_main_process)
+
+    @property
+    def config_files(self) -> list[Path]:
+        """Those that were named on the command line, unless they are another workflow's."""
+        if self._is_module or not self.is_driver:
+            return []
+        return [Path(path) for path in self._workflow.overwrite_configfiles or []]
 
     @property
     def builds(self) -> bool:

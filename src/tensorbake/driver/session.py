@@ -17,7 +17,7 @@ from tensorbake import native
 from tensorbake.cache.locks import lock_target
 from tensorbake.cache.records import Build, Card
 from tensorbake.cache.state import STATE_FOLDER, State
-from tensorbake.config.loading import load_config
+from tensorbake.config.loading import load_config, read_config_file
 from tensorbake.digests import digest
 from tensorbake.driver.engine import Engine
 from tensorbake.driver.summary import job_errors, summary
@@ -26,7 +26,7 @@ from tensorbake.files import read_record
 from tensorbake.installation import environment_file, workflow_root
 from tensorbake.plan.cards import deal_cards
 from tensorbake.plan.disk import check_fit
-from tensorbake.plan.explain import closing_remarks, explain
+from tensorbake.plan.explain import closing_remarks, explain, opening_remarks
 from tensorbake.plan.resolve import find_target
 from tensorbake.plan.staging import stage
 from tensorbake.plan.staleness import Plan, make_plan
@@ -53,6 +53,8 @@ class Session:
         self._staged: list[Plan] = []
         self._progress: Any = None
         with reporting_mistakes():
+            for path in self._engine.config_files:
+                read_config_file(path)  # for the mistakes that Snakemake lets pass
             self.config = load_config(config)
             self.state = _plain_path(os.path.join(self.config.output_dir, STATE_FOLDER))
 
@@ -67,11 +69,26 @@ class Session:
             with reporting_mistakes():
                 self._plans[target] = self._make_plan(target)
                 if self._engine.builds:
-                    check_fit(self._plans.values())
+                    if self.config.check_disk:
+                        check_fit(self._plans.values())
                     if not self._engine.runs_hooks:
                         self._stage(self._plans[target])
                         atexit.register(self.finish)
         return self._plans[target]
+
+    def previews(self, *targets: str) -> list[str]:
+        """Contact sheets for `--report`. It runs no job, so they are drawn here."""
+        if not self._engine.writes_report:
+            return []
+        from tensorbake.preview import draw_preview
+
+        paths = [f"{self.state}/{name}/preview.png" for name in targets]
+        with reporting_mistakes():
+            for name, path in zip(targets, paths, strict=True):
+                if (plan := self.plan(name)).stale:
+                    raise UserError(f"{name} is not up to date. Build it before the report.")
+                draw_preview(self.config, plan.resolved, Path(path))
+        return paths
 
     def inputs(self, wildcards: Any) -> list[str]:
         return [f"{self.state}/{wildcards.target}/{job}" for job in self._card(wildcards).inputs]
@@ -138,7 +155,7 @@ class Session:
         finally:
             gc.enable()
         plan.build.cards = deal_cards(plan, engine.fit_to_machine())
-        lines = list(plan.resolved.notes)
+        lines = opening_remarks(plan)
         if plan.stale:
             lines += self._check_software(plan)
         else:

@@ -30,4 +30,5 @@ def summary(plan: Plan) -> list[str]:
 def job_errors(plan: Plan) -> list[str]:
     """The mistakes that jobs found. Many jobs may have met the same one."""
     paths = sorted(path for path in plan.state.errors.glob("*") if not path.name.startswith("."))
-    return list(dict.fromkeys(path.read_text(encoding="utf-8") for path in paths))
+    full = f"{plan.state.root}: no space left on device"
+    return list(dict.fromkeys(path.read_text(encoding="utf-8") or full for path in paths))

@@ -113,6 +113,11 @@ class BaseFormat:
         """Write the files that describe the whole. Returns remarks for the run's summary."""
         return []
 
+    @classmethod
+    def read(cls, path: str, row: int, shape: Sequence[int], dtype: str) -> NDArray[Any]:
+        """One sample back from a written file, given its manifest line. A JPEG comes decoded."""
+        raise NotImplementedError
+
 
 def format_class(name: str, where: str) -> type[BaseFormat]:
     found: type[BaseFormat] = load_plugin(__name__, name, f"{where}: unknown format").Format
@@ -121,3 +126,11 @@ def format_class(name: str, where: str) -> type[BaseFormat]:
 
 def raw_bytes(array: NDArray[Any]) -> memoryview:
     return array.data.cast("B")
+
+
+def decode_jpeg(jpeg: bytes) -> NDArray[Any]:
+    """One of our own JPEGs as a trainer sees it: RGB, height by width by channel."""
+    import simplejpeg
+
+    image: NDArray[Any] = simplejpeg.decode_jpeg(jpeg, colorspace="RGB")
+    return image

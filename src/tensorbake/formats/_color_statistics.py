@@ -6,10 +6,10 @@ They describe the JPEGs as the trainer decodes them. All sums are of integers, s
 from typing import Any
 
 import numpy as np
-import simplejpeg
 from numpy.typing import NDArray
 
 from tensorbake.errors import UserError
+from tensorbake.formats import decode_jpeg
 
 Floats = NDArray[np.floating[Any]]
 
@@ -26,7 +26,7 @@ class ColorSums:
         self.products = np.zeros((3, 3))
 
     def add(self, jpeg: bytes, source: str) -> None:
-        image = simplejpeg.decode_jpeg(jpeg, colorspace="RGB")
+        image = decode_jpeg(jpeg)
         side = min(image.shape[:2])
         top, left = (image.shape[0] - side) // 2, (image.shape[1] - side) // 2
         square = image[top : top + side, left : left + side]

@@ -8,15 +8,27 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-START = pickle.PROTO + b"\x02"
-
 
 def dumps(value: object) -> bytes:
     """`bytes` load as `str`, and `str` as `unicode`."""
-    return b"".join([START, *encode(value), pickle.STOP])
+    return b"".join([pickle.PROTO, b"\x02", *_encode(value), pickle.STOP])
 
 
-def encode(value: Any) -> Iterator[bytes]:
+def load_plain(path: str) -> Any:
+    """Read a pickle of lists, numbers and strings. One that would run code is refused."""
+
+    class Plain(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            raise pickle.UnpicklingError(f"it calls {module}.{name}")
+
+    with open(path, "rb") as file:
+        try:
+            return Plain(file, encoding="bytes").load()
+        except (pickle.UnpicklingError, EOFError) as error:
+            raise ValueError(error) from None
+
+
+def _encode(value: Any) -> Iterator[bytes]:
     if value is None:
         yield pickle.NONE
     elif isinstance(value, int):
@@ -38,19 +50,19 @@ def encode(value: Any) -> Iterator[bytes]:
 def _marked(items: Any, closing: bytes) -> Iterator[bytes]:
     yield pickle.MARK
     for item in items:
-        yield from encode(item)
+        yield from _encode(item)
     yield closing
 
 
 def _array(array: Any) -> Iterator[bytes]:
     """The opcodes for `numpy.ndarray((0,)).__setstate__((1, shape, dtype, False, data))`."""
     yield pickle.GLOBAL + b"numpy\nndarray\n"
-    yield from encode(((0,),))
+    yield from _encode(((0,),))
     yield pickle.REDUCE + pickle.MARK
-    yield from encode(1)
-    yield from encode(array.shape)
+    yield from _encode(1)
+    yield from _encode(array.shape)
     yield pickle.GLOBAL + b"numpy\ndtype\n"
-    yield from encode((array.dtype.str.encode(),))
+    yield from _encode((array.dtype.str.encode(),))
     yield pickle.REDUCE + pickle.NEWFALSE
-    yield from encode(array.tobytes())
+    yield from _encode(array.tobytes())
     yield pickle.TUPLE + pickle.BUILD

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 
 from tensorbake.config.model import Target
 from tensorbake.errors import UserError
@@ -39,6 +40,10 @@ class TensorFormat(BaseFormat):
     def header(self, shape: tuple[int, ...], dtype: str) -> bytes:
         """What precedes the tensor's bytes in a file."""
         return b""
+
+    @staticmethod
+    def skip_header(file: BinaryIO) -> None:
+        pass
 
     @property
     def positional(self) -> bool:
@@ -118,6 +123,18 @@ class TensorFormat(BaseFormat):
             *self._tail_remarks(count % size, size),
             *write_runner_files(self.target, self.pipeline, outcome, create),
         ]
+
+    @classmethod
+    def read(cls, path: str, row: int, shape: Sequence[int], dtype: str) -> NDArray[Any]:
+        import numpy as np
+
+        array = np.empty(shape, dtype)
+        with open(path, "rb") as file:
+            cls.skip_header(file)
+            file.seek(row * array.nbytes, os.SEEK_CUR)
+            if file.readinto(raw_bytes(array)) != array.nbytes:
+                raise ValueError("cut short")
+        return array
 
     def _batch_size(self, count: int) -> int:
         size = self.target.batch_size

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.config.model import Target
+from tensorbake.digests import stamp
 from tensorbake.errors import UserError
-from tensorbake.formats import TRAINING, BaseFormat, Counts, Create, Item, Outcome, Piece
-from tensorbake.formats._python2_pickle import dumps
+from tensorbake.formats import (
+    TRAINING,
+    BaseFormat,
+    Counts,
+    Create,
+    Item,
+    Outcome,
+    Piece,
+    decode_jpeg,
+)
+from tensorbake.formats._python2_pickle import dumps, load_plain
 from tensorbake.ordering import by_name, shuffled
 from tensorbake.pipeline import Pipeline
 from tensorbake.sample import Sample
@@ -95,3 +107,13 @@ class Format(BaseFormat):
         with create("batches.meta") as file:
             file.write(dumps(meta))
         return []
+
+    @classmethod
+    def read(cls, path: str, row: int, shape: Sequence[int], dtype: str) -> NDArray[Any]:
+        return decode_jpeg(_jpegs_in(path, stamp(os.stat(path)))[row])
+
+
+@functools.lru_cache(maxsize=1)
+def _jpegs_in(path: str, file_stamp: int) -> list[bytes]:
+    jpegs: list[bytes] = load_plain(path)[b"data"]
+    return jpegs

@@ -1,6 +1,7 @@
 """Tensors in NumPy's `.npy` format."""
 
 import io
+from typing import BinaryIO
 
 from tensorbake.formats._tensors import TensorFormat
 
@@ -14,3 +15,10 @@ class Format(TensorFormat):
         buffer = io.BytesIO()
         write_array_header_1_0(buffer, {"descr": dtype, "fortran_order": False, "shape": shape})
         return buffer.getvalue()
+
+    @staticmethod
+    def skip_header(file: BinaryIO) -> None:
+        from numpy.lib.format import read_array_header_1_0, read_magic
+
+        read_magic(file)
+        read_array_header_1_0(file)

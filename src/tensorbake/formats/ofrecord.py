@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import json
-import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import UserError
-from tensorbake.formats import TRAINING, BaseFormat, Counts, Create, Item, Outcome, Piece
+from tensorbake.formats import (
+    TRAINING,
+    BaseFormat,
+    Counts,
+    Create,
+    Item,
+    Outcome,
+    Piece,
+    decode_jpeg,
+)
+from tensorbake.formats import _ofrecord_wire as wire
 from tensorbake.ordering import shuffled
 from tensorbake.sample import Sample
 from tensorbake.wording import counted
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-# Field numbers in the message `Feature`.
-BYTES_LIST, FLOAT_LIST, INT32_LIST = 1, 2, 4
 
 
 class Format(BaseFormat):
@@ -58,8 +64,7 @@ class Format(BaseFormat):
         sums = None
         with create(piece.name) as file:
             for item in items:
-                record = self._record(item)
-                file.write(struct.pack("<q", len(record)) + record)
+                file.write(wire.record(self._features(item)))
                 row = self._channel_sums(item)
                 sums = row if sums is None else sums + row
         return sums
@@ -94,6 +99,15 @@ class Format(BaseFormat):
             file.write(json.dumps(meta, indent=4).encode())
         return remarks
 
+    @classmethod
+    def read(cls, path: str, row: int, shape: Sequence[int], dtype: str) -> NDArray[Any]:
+        import numpy as np
+
+        features = wire.read_record(path, row)
+        if dtype == "jpeg":
+            return decode_jpeg(features[b"encoded"])
+        return np.frombuffer(features[b"images"], "<f4").reshape(shape).astype(dtype)
+
     def _class_count(self, outcome: Outcome, largest: int) -> int:
         given: int | None = outcome.dataset.get("num_classes")
         if given is not None and given <= largest:
@@ -101,21 +115,16 @@ class Format(BaseFormat):
         named = len(outcome.class_names) + self.target.label_offset if outcome.class_names else 0
         return given or max(named, largest + 1)
 
-    def _record(self, item: Item) -> bytes:
-        """Features stand in the order of their names, as protobuf's deterministic mode has them."""
-        label = item.sample.label
+    def _features(self, item: Item) -> dict[bytes, bytes]:
         if self.pipeline.dtype == "jpeg":
-            features = {b"encoded": (BYTES_LIST, item.array.tobytes())}
+            features = {b"encoded": wire.bytes_feature(item.array.tobytes())}
             label_name = b"class/label"
         else:
-            features = {b"images": (FLOAT_LIST, item.array.astype("<f4", copy=False).tobytes())}
-            label_name = b"labels"
-        if label is not None:
-            features[label_name] = (INT32_LIST, _varint(label % 2**64))
-        return b"".join(
-            _field(1, _field(1, name) + _field(2, _field(kind, _field(1, values))))
-            for name, (kind, values) in sorted(features.items())
-        )
+            floats = item.array.astype("<f4", copy=False)
+            features, label_name = {b"images": wire.float_feature(floats.tobytes())}, b"labels"
+        if item.sample.label is not None:
+            features[label_name] = wire.int32_feature(item.sample.label)
+        return features
 
     def _channel_sums(self, item: Item) -> NDArray[Any]:
         """For each channel: values, values beyond 1, their sum, and the sum of their squares."""
@@ -123,9 +132,7 @@ class Format(BaseFormat):
 
         array = item.array
         if self.pipeline.dtype == "jpeg":
-            import simplejpeg
-
-            array = simplejpeg.decode_jpeg(array.tobytes(), colorspace="RGB").transpose(2, 0, 1)
+            array = decode_jpeg(array.tobytes()).transpose(2, 0, 1)
         elif self.pipeline.layout == "hwc":
             array = array.transpose(2, 0, 1)
         planes = array.astype(np.float64, order="C").reshape(len(array), -1)
@@ -135,16 +142,3 @@ class Format(BaseFormat):
         sums[2] = planes.sum(axis=1)
         sums[3] = np.einsum("ck,ck->c", planes, planes)
         return sums.ravel()
-
-
-def _field(number: int, payload: bytes) -> bytes:
-    """A length-delimited protobuf field."""
-    return b"%c%b%b" % (number << 3 | 2, _varint(len(payload)), payload)
-
-
-def _varint(value: int) -> bytes:
-    encoded = bytearray()
-    while value > 0x7F:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    return bytes([*encoded, value])

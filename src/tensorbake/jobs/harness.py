@@ -114,6 +114,8 @@ def _tune_process() -> None:
 def _hand_over(state: State, name: str, message: str) -> None:
     text = message.encode(errors="backslashreplace")
     with contextlib.suppress(OSError):
+        # An empty file takes no space, so on a full disk it is the message.
+        (state.errors / flat(name)).touch()
         write_atomically(state.errors / flat(name), text)
     with contextlib.suppress(OSError):
         os.write(sys.stderr.fileno(), b"error: %b\n" % text)

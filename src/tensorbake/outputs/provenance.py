@@ -1,13 +1,16 @@
 """`provenance.json`: what a target was made from, and with what."""
 
+import json
 import os
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from tensorbake import __version__, versions
 from tensorbake.cache.records import Build, Screening
-from tensorbake.outputs.folder import FORMAT_VERSION
+from tensorbake.errors import UserError
+from tensorbake.outputs.folder import FORMAT_VERSION, PROVENANCE
 from tensorbake.pipeline import Pipeline
 
 LIBRARIES = ("pillow", "opencv", "simplejpeg")
@@ -41,3 +44,17 @@ def provenance(
         "input_digest": f"xxh128:{input_digest}",
         "versions": library_versions(),
     }
+
+
+def read_provenance(folder: Path) -> dict[str, Any]:
+    path = folder / PROVENANCE
+    try:
+        found: dict[str, Any] = json.loads(path.read_bytes())
+        is_later = found["format_version"] > FORMAT_VERSION
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(f"{folder}: not a finished target, as {PROVENANCE} is missing") from None
+    except (ValueError, LookupError, TypeError):
+        raise UserError(f"{path}: damaged") from None
+    if is_later:
+        raise UserError(f"{path}: written in a later format. Upgrade tensorbake to read it.")
+    return found

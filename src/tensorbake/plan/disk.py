@@ -65,7 +65,7 @@ def _shortfall(plans: list[Plan], needs: Iterable[Need]) -> str | None:
             totals[device := existing.stat().st_dev] += size
             if totals[device] > (free := shutil.disk_usage(existing).free):
                 wanted = size_text(totals[device])
-                return f"this run needs about {wanted} where {place} lies, and {size_text(free)} is free"
+                return f"about {wanted} is needed where {place} lies, and {size_text(free)} is free"
     return None
 
 

@@ -1,10 +1,14 @@
 """Say what a plan will do, and why."""
 
+import contextlib
 import os
+from pathlib import Path
 
 from tensorbake.cache.records import Basis, Seal
+from tensorbake.errors import UserError
 from tensorbake.files import read_record
 from tensorbake.outputs.ownership import all_files, has_unsealed_files
+from tensorbake.outputs.provenance import read_provenance
 from tensorbake.plan.disk import needed
 from tensorbake.plan.staleness import Plan
 from tensorbake.wording import counted, size_text, some_of
@@ -17,6 +21,7 @@ CHANGES = {
     "labels": "labels changed",
     "description": "settings or library versions in the provenance changed",
 }
+IMPLIES = {"sources": "labels", "geometry": "values"}
 
 
 def explain(plan: Plan) -> list[str]:
@@ -36,6 +41,15 @@ def explain(plan: Plan) -> list[str]:
         f"disk: about {size_text(need.outputs)} more in {build.folder.shown}, "
         f"and {size_text(need.cache)} in {build.cache_dir}",
     ]
+
+
+def opening_remarks(plan: Plan) -> list[str]:
+    remarks = list(plan.resolved.notes)
+    if plan.stale and plan.resolved.is_demo:
+        with contextlib.suppress(UserError):
+            if not read_provenance(Path(plan.build.folder.root))["dataset"]["demo"]:
+                remarks.append(f"warning: demo data replaces the real in {plan.build.folder.shown}")
+    return remarks
 
 
 def closing_remarks(plan: Plan) -> list[str]:
@@ -62,8 +76,8 @@ def _reasons(plan: Plan) -> list[str]:
     if before is None:
         return reasons or ["not built yet"]
     changed = [key for key in CHANGES if getattr(before, key) != getattr(plan.build.basis, key)]
-    if "sources" in changed and "labels" in changed:
-        changed.remove("labels")
+    implied = {IMPLIES.get(key) for key in changed}
+    changed = [key for key in changed if key not in implied]
     reasons += [CHANGES[key] for key in changed if key != "description" or len(changed) == 1]
     if plan.altered:
         outputs = counted(len(plan.altered), "output")

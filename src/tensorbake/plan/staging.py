@@ -13,8 +13,10 @@ def stage(plan: Plan) -> None:
     """The caller holds the target's lock."""
     state, build = plan.state, plan.build
     shutil.rmtree(state.run, ignore_errors=True)
-    for folder in (state.scratch, state.library, state.progress, state.journals, state.held):
+    for folder in (state.scratch, state.library, state.progress, state.errors):
         folder.mkdir(parents=True, exist_ok=True)
+    for folder in (state.journals, state.held):
+        folder.mkdir(exist_ok=True)
     # A job's PYTHONPATH holds this package alone, so all else comes from its own environment.
     (state.library / PACKAGE.name).symlink_to(PACKAGE)
 

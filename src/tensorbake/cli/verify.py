@@ -1,0 +1,78 @@
+"""Check outputs against their recorded digests.
+
+TARGET is a target's name or its folder, which is all that is needed on another machine. With
+none, this checks the current folder if it is a target's, and else every target that was built.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from tensorbake.cli._settings import add_config_options, read_config
+from tensorbake.config.model import Config
+from tensorbake.errors import UserError, describe_os_error, suggest
+from tensorbake.outputs.checksums import faults, read_checksums
+from tensorbake.outputs.folder import CHECKSUMS, DESCRIPTIONS, Folder
+from tensorbake.outputs.provenance import read_provenance
+from tensorbake.wording import counted, some_of, table
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("targets", nargs="*", metavar="TARGET")
+    add_config_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = read_config(arguments)
+    folders = [_folder(config, name) for name in arguments.targets] or _built_folders(config)
+    status = 0
+    for folder in folders:
+        try:
+            print(f"{folder}: {counted(_verify(folder), 'file')} as recorded")
+        except (UserError, OSError) as error:
+            text = describe_os_error(error) if isinstance(error, OSError) else error
+            print(f"error: {text}", file=sys.stderr)
+            status = 1
+    return status
+
+
+def _folder(config: Config, name: str) -> Path:
+    built = Path(config.output_dir, name)
+    if _is_target(Path(name)):
+        return Path(name)
+    if built.is_dir() or name in config.targets:
+        return built
+    if Path(name).is_dir():
+        return Path(name)
+    raise UserError(f"`{name}` is neither a target nor a folder. {suggest(name, config.targets)}")
+
+
+def _built_folders(config: Config) -> list[Path]:
+    if _is_target(Path()):
+        return [Path()]
+    children = sorted(Path(config.output_dir).glob("*/"))
+    if folders := [path for path in children if path.name in config.targets or _is_target(path)]:
+        return folders
+    raise UserError(f"{config.output_dir}: no target has been built here")
+
+
+def _is_target(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in DESCRIPTIONS)
+
+
+def _verify(folder: Path) -> int:
+    if not (folder / CHECKSUMS).is_file():
+        raise UserError(f"{folder}: not a finished target, as {CHECKSUMS} is missing")
+    digests = read_checksums(folder / CHECKSUMS)
+    if bad := list(faults(Folder(str(folder)), digests)):
+        raise UserError(
+            f"{folder}: {len(bad):,} of {counted(len(digests), 'file')} not as recorded\n"
+            f"{table(bad)}\nDelete them, and build the target again."
+        )
+    read_provenance(folder)
+    subfolders = {os.path.dirname(name) for name in digests} - {""}
+    present = [f"{sub}/{name}" for sub in subfolders for name in os.listdir(folder / sub)]
+    if foreign := sorted(set(present).difference(digests)):
+        print(f"warning: {folder}: not written by tensorbake: {some_of(foreign)}", file=sys.stderr)
+    return len(digests)

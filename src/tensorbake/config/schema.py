@@ -1,0 +1,60 @@
+"""The JSON schema of a user's config file, derived from the models that validate it."""
+
+from typing import Any
+
+import msgspec
+
+from tensorbake.config.model import Config
+from tensorbake.plugins import load_plugin, plugin_names
+
+
+def config_schema() -> dict[str, Any]:
+    steps = {name: _inline(module.STEP) for name, module in _plugins("steps").items()}
+    kinds = {name: _inline(module.Dataset) for name, module in _plugins("datasets").items()}
+    schema = _inline(Config)
+    sections = schema["properties"]
+    recipe = {
+        "type": "array",
+        "items": {
+            "type": "object",
+            "properties": steps,
+            "additionalProperties": False,
+            "minProperties": 1,
+            "maxProperties": 1,
+        },
+    }
+    target = sections["targets"]["additionalProperties"]
+    del target["properties"]["routes"]
+    target["properties"]["format"] = {"enum": plugin_names("tensorbake.formats")}
+    target["properties"]["recipe"] = {"anyOf": [{"type": ["string", "null"]}, recipe]}
+    for name, kind in kinds.items():
+        kind["properties"]["kind"] = {"const": name}
+    # A user's file is merged over the defaults, which supply what it leaves out.
+    for merged in (schema, target, *kinds.values()):
+        merged["required"] = []
+    sections["recipes"]["additionalProperties"] = recipe
+    sections["datasets"]["additionalProperties"] = {"anyOf": list(kinds.values())}
+    sections["targets"]["additionalProperties"] = {"anyOf": [target, {"type": "null"}]}
+    schema["additionalProperties"] = {"type": "string", "description": "A dataset's path."}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _plugins(package: str) -> dict[str, Any]:
+    package = f"tensorbake.{package}"
+    return {name: load_plugin(package, name, "") for name in plugin_names(package)}
+
+
+def _inline(model: type) -> dict[str, Any]:
+    """Models of different plugins share names, so each is spelled out without references."""
+    root = msgspec.json.schema(model)
+
+    def expand(node: Any) -> Any:
+        if isinstance(node, list):
+            return [expand(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        referred = root["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else {}
+        return {k: expand(v) for k, v in (referred | node).items() if k not in ("$ref", "$defs")}
+
+    expanded: dict[str, Any] = expand(root)
+    return expanded

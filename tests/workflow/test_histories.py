@@ -1,0 +1,172 @@
+"""After any history of edits and faults, a run leaves exactly what a clean build would.
+
+Each seed is one history. `TENSORBAKE_HISTORIES=200` runs that many.
+"""
+
+import contextlib
+import os
+import random
+import shutil
+import signal
+import time
+
+import pytest
+from project import contents, draw, identities, jpeg_recipe, small_recipe
+
+from tensorbake.errors import UserError
+
+HISTORIES = int(os.environ.get("TENSORBAKE_HISTORIES", 3))
+RUNS = 4
+
+PLAIN = {"recipe": "small", "format": "bin", "naming": "batch", "batch_size": 1, "meta": False}
+FORMS = [
+    {"naming": "stem", "meta": True},
+    {"batch_size": 3, "tail": "pad"},
+    {"batch_size": 2, "tail": "drop"},
+    {"format": "npy", "batch_size": 4, "tail": "short"},
+    {"format": "npy", "batch_size": "all"},
+    {"format": "ofrecord", "parts": 2},
+    {"format": "convnet", "recipe": jpeg_recipe(), "batch_size": 4, "sub_batch_size": 2},
+]
+
+
+class History:
+    """Each method whose name starts with `do_` is an event."""
+
+    def __init__(self, project, seed):
+        self.project = project.set(shard_size=6)
+        self.chance = random.Random(seed)
+        self.foreign = {}
+        self.configs = []
+        self.do_change_form()
+
+    def pick(self, folder):
+        paths = sorted(path for path in folder.rglob("*") if path.is_file())
+        paths = [path for path in paths if "mine" not in path.name]
+        return self.chance.choice(paths) if paths else None
+
+    def number(self):
+        return self.chance.randrange(10**6)
+
+    def damage(self, path):
+        if path:
+            data, status = path.read_bytes(), path.stat()
+            path.write_bytes(self.chance.choice([data[: len(data) // 2], data[:-1] + b"\xa5", b""]))
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def do_touch_sources(self):
+        for path in self.project.pictures:
+            os.utime(path)
+
+    def do_move_sources(self):
+        old, self.project.data = self.project.data, self.project.folder / f"data{self.number()}"
+        self.chance.choice([shutil.move, shutil.copytree])(old, self.project.data)
+        self.project.set(datasets={"pictures": {"path": str(self.project.data)}})
+
+    def do_replace_image(self):
+        path = self.pick(self.project.data)
+        status = path.stat()
+        draw(path, self.number())
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def do_add_image(self):
+        folder = self.project.data / self.chance.choice(["ant", "bee", "cow"])
+        draw(folder / f"{self.number()}.png", self.number())
+
+    def do_remove_image(self):
+        if len(self.project.pictures) > 8:
+            self.pick(self.project.data).unlink()
+
+    def do_break_image(self):
+        (self.project.data / "bee" / f"{self.number()}.png").write_bytes(b"")
+        self.project.set(on_error=self.chance.choice(["skip", "skip", "fail"]))
+
+    def do_change_labels(self):
+        self.project.target(label_offset=self.chance.randrange(3))
+
+    def do_change_values(self):
+        side = self.project.config["recipes"]["small"][1]["resize"]["short_side"]
+        layout = self.chance.choice(["chw", "hwc"])
+        self.project.set(recipes={"small": small_recipe(side, self.chance.random(), layout)})
+
+    def do_change_resize(self):
+        self.project.set(recipes={"small": small_recipe(self.chance.choice([14, 16, 20]))})
+
+    def do_change_form(self):
+        self.project.target(**PLAIN | self.chance.choice(FORMS))
+
+    def do_change_shards(self):
+        self.project.set(shard_size=self.chance.choice([4, 6, 100]))
+
+    def do_go_back(self):
+        if self.configs:
+            earlier = self.chance.choice(self.configs)
+            self.project.config |= {key: earlier[key] for key in ("recipes", "targets")}
+
+    def do_delete_output(self):
+        if path := self.pick(self.project.out):
+            path.unlink()
+
+    def do_damage_output(self):
+        self.damage(self.pick(self.project.out))
+
+    def do_add_foreign_file(self):
+        name = f"{self.chance.choice(['bin', 'meta', 'train'])}/mine{self.number()}.bin"
+        (self.project.out / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.project.out / name).write_bytes(self.foreign.setdefault(name, b"mine"))
+
+    def do_delete_cache(self):
+        name = self.chance.choice([".cache", ".snakemake"])
+        shutil.rmtree(self.project.folder / name, ignore_errors=True)
+
+    def do_damage_cache(self):
+        self.damage(self.pick(self.project.folder / ".cache"))
+
+    def do_damage_bookkeeping(self):
+        stage = self.chance.choice(["pixels", "screens", "receipts", "details", "seals"])
+        self.damage(self.pick(self.project.out.parent / ".tensorbake/t" / stage))
+
+    def do_interrupt_another_build(self):
+        self.configs.append(dict(self.project.config))
+        self.chance.choice([self.do_change_form, self.do_change_resize])()
+        process = self.project.start()
+        journals = self.project.out.parent / ".tensorbake/t/journals"
+        while process.poll() is None and not any(journals.glob("*")):
+            time.sleep(0.005)
+        time.sleep(self.chance.uniform(0, 0.2))
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, self.chance.choice([signal.SIGKILL, signal.SIGINT]))
+        process.communicate()
+        self.chance.choice([self.do_go_back, lambda: None])()
+
+    def run_and_check(self):
+        project = self.project
+        before, old = identities(project.out), contents(project.out)
+        try:
+            clean = project.clean_build()
+        except UserError:
+            assert "could not be read" in project.snakemake(ok=False).err
+            assert "provenance.json" not in old or contents(project.out) == old
+            project.set(on_error="skip")
+            return
+        project.snakemake()
+        new = contents(project.out)
+        assert new == clean | self.foreign
+        after = identities(project.out)
+        assert not [
+            name for name in new if old.get(name) == new[name] and before[name] != after[name]
+        ]
+        assert not project.plan(cache_dir=str(project.folder / ".cache/tensorbake")).stale
+        self.configs.append(dict(project.config))
+
+
+@pytest.mark.parametrize("seed", range(HISTORIES))
+def test_history(project, seed):
+    history = History(project, seed)
+    events = sorted(name for name in vars(History) if name.startswith("do_"))
+    history.run_and_check()
+    for _ in range(RUNS - 1):
+        for event in history.chance.choices(events, k=history.chance.randint(1, 4)):
+            print(event)
+            getattr(history, event)()
+        history.run_and_check()
