@@ -36,7 +36,7 @@ class Recipe:
         split = _first_of_cheap_half(rest)
         self._decode, self._preparing, self._finishing = decode, rest[:split], rest[split:]
         self._channels = outline.channels
-        self.steps = [_resolve(step) for step in steps]
+        self.steps = [resolve_step(step) for step in steps]
         self.dtype = outline.dtype
         self.layout = outline.layout
         self.normalization = outline.normalization
@@ -159,10 +159,10 @@ def _name(step: Step) -> str:
     return type(step).__module__.rpartition(".")[2]
 
 
-def _resolve(step: Step) -> dict[str, Any]:
+def resolve_step(step: Step) -> dict[str, Any]:
     keys = msgspec.json.decode(msgspec.json.encode(step))
     return {_name(step): {key: value for key, value in keys.items() if value is not None}}
 
 
 def _key(steps: Sequence[Step]) -> str:
-    return fingerprint([(_resolve(step), step.version, step.libraries()) for step in steps])
+    return fingerprint([(resolve_step(step), step.version, step.libraries()) for step in steps])

@@ -38,7 +38,7 @@ def _read_tag(tiff: bytes) -> int:
     order = {b"II*\0": "<", b"MM\0*": ">"}[tiff[:4]]
     (start,) = struct.unpack_from(order + "I", tiff, 4)
     (count,) = struct.unpack_from(order + "H", tiff, start)
-    found = []
+    found: list[int] = []
     for position in range(start + 2, start + 2 + 12 * count, 12):
         tag, kind, length, value = struct.unpack_from(order + "HHII", tiff, position)
         if length > 4 and value + length > len(tiff):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tensorbake import native
 from tensorbake.errors import BadSample
 from tensorbake.native import calls
+from tensorbake.pixels import like_torch
 from tensorbake.steps import Size
 
 STRIP_PIXELS = 1 << 22
@@ -39,6 +40,8 @@ def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = Non
         )
     if library == "opencv":
         return _with_opencv(pixels, kernel, job)
+    if library == "torch":
+        return like_torch.resample(pixels, kernel, job.size, job.top, job.left, job.window)
     if native.available():
         return calls.resample(pixels, kernel, job.size, job.top, job.left, job.window)
     return _with_pillow(pixels, kernel, job)
@@ -87,10 +90,17 @@ def _with_opencv(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[
         return kept if job.window == job.size else kept.copy()
 
     # OpenCV cannot compute just a window, but a channel at a time takes a third of the memory.
-    # That gives the same bytes except at the end of a row, where vector code hands over to scalar.
-    avoids_row_end = width % OPENCV_VECTOR == 0 or right <= width - OPENCV_VECTOR
-    enlarges = height > pixels.shape[0] and width > pixels.shape[1]
-    large = height * width * pixels.shape[2] > LARGE_BYTES
-    if large and enlarges and avoids_row_end and pixels.dtype == np.uint8:
+    if height * width * pixels.shape[2] > LARGE_BYTES and _channels_agree(pixels, kernel, job):
         return np.dstack([resized(pixels[..., channel]) for channel in range(pixels.shape[2])])
     return resized(pixels)
+
+
+def _channels_agree(pixels: NDArray[Any], kernel: str, job: Resampling) -> bool:
+    """Whether OpenCV gives the window the same bytes channel by channel as all at once."""
+    height, width = job.size
+    enlarges = height > pixels.shape[0] and width > pixels.shape[1]
+    # At the end of a row, vector code hands over to scalar code that rounds otherwise.
+    avoids_end = width % OPENCV_VECTOR == 0 or job.left + job.window[1] <= width - OPENCV_VECTOR
+    # From four pixels a side, x86 builds pass cubic resizes to Intel's IPP, which uses floats.
+    uses_ipp = kernel == "cubic" and min(pixels.shape[:2]) >= 4
+    return pixels.dtype == np.uint8 and enlarges and avoids_end and not uses_ipp

@@ -1,5 +1,6 @@
 """The resampling filters, and whose version decides their bytes."""
 
+import os
 from typing import Literal
 
 from tensorbake import versions
@@ -17,15 +18,18 @@ Filter = Literal[
     "opencv-cubic",
     "opencv-area",
     "opencv-lanczos",
+    "torch-bilinear",
+    "torch-bicubic",
 ]
 
 
 def filter_libraries(*filters: object) -> dict[str, str]:
-    """Pillow's filters name no library: their arithmetic is fixed here, whoever runs it."""
+    """Pillow's and torch's filters name no library: their arithmetic is fixed in this package."""
     if "opencv-cubic" in filters or "opencv-lanczos" in filters:
         return versions.of_build("opencv")
     if any(str(name).startswith("opencv") for name in filters):
-        return versions.if_untested("opencv")
+        # Its Arm builds hand resizes to other libraries, which have not been compared.
+        return versions.if_untested("opencv") | {"machine": os.uname().machine}
     return {}
 
 

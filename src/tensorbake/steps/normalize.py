@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Normalize(Step, frozen=True, kw_only=True):
     """`mean` and `std` are in the image's channel order: 0-1 for torchvision, else 0-255."""
 
-    like: Literal["torchvision", "mmcv", "numpy"]
+    like: Literal["torchvision", "mmcv", "numpy", "caffe"]
     precision: Literal["float32", "float64"] | None = None
     mean: PerChannel
     std: PerChannel
@@ -23,8 +23,8 @@ class Normalize(Step, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.like == "numpy" and self.precision is None:
             raise ValueError("`like: numpy` needs `precision`. Choose from: float32, float64.")
-        if self.like != "numpy" and self.precision is not None:
-            raise ValueError(f"`precision` goes with `like: numpy`; {self.like} has its own")
+        if self.like in ("mmcv", "caffe") and self.precision is not None:
+            raise ValueError(f"`precision` does not go with `like: {self.like}`, which has its own")
 
     @property
     def half(self) -> Half:
@@ -54,10 +54,12 @@ class Normalize(Step, frozen=True, kw_only=True):
 
         precision = self.precision or "float32"
         mean, std = np.array(self.mean, precision), np.array(self.std, precision)
-        result = values.astype(precision)
         if self.like == "torchvision":
-            result /= np.float32(255)
-        result -= mean
+            values = values.astype(np.float32) / np.float32(255)
+        result: NDArray[Any] = values.astype(precision) - mean
+        if self.like == "caffe":
+            result *= (1 / np.array(self.std, np.float64)).astype(np.float32)
+            return result
         if self.like == "mmcv":
             # As OpenCV 4 multiplies. OpenCV 5 rounds otherwise, so it is not asked.
             return (result.astype(np.float64) * (1 / std.astype(np.float64))).astype(np.float32)

@@ -62,7 +62,8 @@ class Resize(Step, frozen=True, kw_only=True):
             raise ValueError(f"the key `rounding` is required. Choose from: {', '.join(ROUND)}.")
         if self.overshoot and self.fit is None:
             raise ValueError("`overshoot` goes with `fit`")
-        if self.precision and f"{self.filter} {self.enlarge}".count("pillow"):
+        filters = [name for name in (self.filter, self.enlarge) if isinstance(name, str)]
+        if self.precision and not all(name.startswith("opencv") for name in filters):
             raise ValueError("`precision: float32` needs one of OpenCV's filters")
         # Keys that change nothing are dropped, so that equal recipes share their cached pixels.
         if self.exact:

@@ -1,0 +1,135 @@
+"""How many seeded random recipes `tensorbake match` recovers, and how fast.
+
+    python benchmarks/match_recovery.py PHOTOGRAPHS [--count 200] [--seed 0]
+
+Each recipe makes a raw tensor from one random photograph. `match` gets the two files, without the
+shape, and succeeds if the recipe that it prints gives the same bytes.
+"""
+
+import argparse
+import contextlib
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+
+from tensorbake.errors import BadSample
+from tensorbake.limits import Limits
+from tensorbake.recipe import compile_recipe
+from tensorbake.recipe_text import recipe_yaml
+from tensorbake.steps._filters import Filter
+from tensorbake.steps._sizes import ROUND
+
+Steps = list[dict[str, Any]]
+
+
+def random_geometry(draw: random.Random) -> tuple[Steps, Steps]:
+    """The steps before any padding, and the padding."""
+    side = draw.choice([96, 128, 160, 192, 224, 224, 227, 240, 256, 299, 320, 384, 416])
+    square = {"height": side, "width": side}
+    box = draw.choice([square, {"height": side, "width": side + draw.randrange(8, 200)}])
+    outer = side + draw.randrange(0, 65)
+    way = {"filter": draw.choice(get_args(Filter)), "rounding": draw.choice(list(ROUND))}
+    offset = {"rounding": draw.choice(list(ROUND))}
+    crop = {"crop": square | offset}
+    align = {"align": draw.choice(["center", "top-left"])}
+    turned = {"long": side * 5 // 3, "short": side}
+    fraction = {"crop": {"fraction": round(draw.uniform(0.7, 1), 3)} | offset}
+    return draw.choice(
+        [
+            ([{"resize": {"short_side": outer} | way}, crop], []),
+            ([{"resize": {"short_side": outer} | way}, crop], []),
+            ([{"resize": {"short_side": side} | way}], []),
+            ([{"resize": {"exact": box} | way}], []),
+            ([{"resize": {"exact": {"height": outer, "width": outer}} | way}, crop], []),
+            ([fraction, {"resize": {"exact": square} | way}], []),
+            ([{"resize": {"fit": box} | way}], [{"pad": box | align}]),
+            ([{"resize": {"fit": turned} | way}], [{"pad": {"multiple": 32} | align}]),
+        ]
+    )
+
+
+def random_normalize(draw: random.Random, channels: int) -> dict[str, Any]:
+    keys: dict[str, Any] = {"like": draw.choice(["torchvision", "mmcv", "numpy"])}
+    if keys["like"] == "numpy":
+        keys["precision"] = draw.choice(["float32", "float64"])
+    unit, places = (1, draw.randint(2, 6))
+    if keys["like"] != "torchvision":
+        unit, places = 255, draw.randint(0, 4)
+    for key, low, high in ("mean", 0.3, 0.6), ("std", 0.15, 0.5):
+        keys[key] = [round(unit * draw.uniform(low, high), places) for _ in range(channels)]
+    return {"normalize": keys}
+
+
+def random_recipe(draw: random.Random) -> Steps:
+    color = draw.choices(["rgb", "bgr", "gray"], [6, 3, 1])[0]
+    library, exif = draw.choice(["pillow", "opencv"]), draw.choice(["ignore", "apply"])
+    geometry, pad = random_geometry(draw)
+    dtype = draw.choices(["float32", "float16", "uint8", "int8"], [12, 3, 3, 2])[0]
+    tensor: dict[str, Any] = {"layout": draw.choice(["chw", "hwc"]), "dtype": dtype}
+    values = [] if dtype == "uint8" else [random_normalize(draw, 1 if color == "gray" else 3)]
+    if dtype == "int8":
+        tensor |= {
+            "scale": round(draw.uniform(0.015, 0.04), 4),
+            "zero_point": draw.randint(-20, 20),
+        }
+    if pad and (not values or draw.random() < 0.5):
+        pad[0]["pad"]["value"] = draw.choice([0, 114, 128, 255])
+        values = pad + values
+    else:
+        values += pad
+    decode = {"library": library, "exif": exif, "color": color}
+    return [{"decode": decode}, *geometry, *values, {"tensor": tensor}]
+
+
+def bake(steps: Steps, image: Path) -> bytes:
+    recipe = compile_recipe(steps)
+    return recipe.finish(recipe.prepare(image.read_bytes(), Limits())).array.tobytes()
+
+
+def recover(image: Path, tensor: bytes) -> Steps | None:
+    with tempfile.NamedTemporaryFile(suffix=".bin") as file:
+        file.write(tensor)
+        file.flush()
+        command = [sys.executable, "-m", "tensorbake", "match", str(image), file.name]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return None if done.returncode else yaml.safe_load(done.stdout)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("photographs", type=Path, help="a folder with JPEG files at any depth")
+    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    images = sorted(arguments.photographs.rglob("*.[jJ][pP]*[gG]"))
+    if not images:
+        parser.error(f"{arguments.photographs} holds no JPEG files")
+    seconds, recovered, general = [], 0, 0
+    for number in range(arguments.count):
+        draw = random.Random(f"{arguments.seed} {number}")
+        steps, image, unseen = random_recipe(draw), draw.choice(images), draw.choice(images)
+        tensor = bake(steps, image)
+        start = time.monotonic()
+        found = recover(image, tensor)
+        seconds.append(time.monotonic() - start)
+        if found is None or bake(found, image) != tensor:
+            print(f"Missed number {number}, on {image.name}:\n{recipe_yaml(steps)}", flush=True)
+            continue
+        recovered += 1
+        with contextlib.suppress(BadSample):
+            general += bake(found, unseen) == bake(steps, unseen)
+    print(f"{recovered} of {arguments.count} recovered exactly from one pair")
+    print(f"{general} of those also give the same bytes for a second, unseen photograph")
+    print(f"seconds each: median {statistics.median(seconds):.1f}, most {max(seconds):.1f}")
+    return 0 if recovered >= 0.95 * arguments.count and max(seconds) <= 30 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

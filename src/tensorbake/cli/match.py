@@ -1,0 +1,32 @@
+"""Find the recipe that made a tensor from an image.
+
+Give a source image and the .bin or .npy that some script made from it; more pairs narrow what one
+leaves open. The steps go to standard output as YAML. Without an exact match it prints the nearest,
+says how far off that is, and exits with status 1.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tensorbake.errors import UserError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", type=Path, metavar="IMAGE TENSOR")
+    parser.add_argument("--shape", metavar="C,H,W", help="a raw tensor's shape (default: inferred)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tensorbake.forensics.match import match
+    from tensorbake.forensics.readings import parse_shape
+    from tensorbake.forensics.verdict import describe
+    from tensorbake.recipe_text import recipe_yaml
+
+    files = arguments.files
+    if len(files) % 2:
+        raise UserError(f"{files[-1]} has no partner: give IMAGE TENSOR [IMAGE TENSOR …]")
+    found = match(list(zip(files[::2], files[1::2], strict=True)), parse_shape(arguments.shape))
+    print(recipe_yaml(found.steps), end="", flush=True)
+    print(*describe(found), sep="\n", file=sys.stderr)
+    return 0 if found.exact else 1

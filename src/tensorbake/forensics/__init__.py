@@ -1,0 +1,1 @@
+"""Work out how a tensor was made (`match`), and why two tensors differ (`diff`)."""

@@ -1,0 +1,182 @@
+"""Recover the recipe that made tensors from their source images."""
+
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from tensorbake.digests import digest
+from tensorbake.errors import BadSample, UserError
+from tensorbake.forensics.assemble import arrange, filtered, observe, oddness
+from tensorbake.forensics.readings import Reading, Shape, read_tensor
+from tensorbake.forensics.search import UNRELATED, Finding, search
+from tensorbake.forensics.statistics import exact_values, nearest_values
+from tensorbake.forensics.trials import EXACT, Trials
+from tensorbake.limits import Limits
+from tensorbake.recipe import ITEM_BYTES, compile_recipe, resolve_step
+from tensorbake.steps import Step
+from tensorbake.steps.decode import Decode
+from tensorbake.steps.tensor import Tensor
+from tensorbake.validation import validate
+
+Steps = list[dict[str, Any]]
+DECODERS = (
+    Decode("pillow", "ignore"),
+    Decode("opencv", "apply"),
+    Decode("pillow", "apply"),
+    Decode("opencv", "ignore"),
+)
+READINGS_TRIED = 6
+GLANCE = 5
+SEARCH_SECONDS = 20
+
+
+class Example(NamedTuple):
+    image: Path
+    data: bytes
+    readings: list[Reading]
+
+
+class Attempt(NamedTuple):
+    readings: list[Reading]
+    decoders: list[Decode]  # They all give the pixels that `trials` holds.
+    trials: list[Trials]
+    findings: list[Finding]
+
+
+class Match(NamedTuple):
+    steps: Steps
+    readings: list[Reading]  # How each tensor was read.
+    differences: list[NDArray[np.float64]]  # Ours minus theirs, for each pair.
+    exact: bool
+    related: bool
+    alternatives: list[Steps]  # Other recipes that give the same bytes for these pairs.
+
+
+def match(pairs: Sequence[tuple[Path, Path]], shape: Shape | None = None) -> Match:
+    examples = [Example(a, a.read_bytes(), read_tensor(b, shape)) for a, b in pairs]
+    deadline = time.monotonic() + SEARCH_SECONDS
+    attempts: list[Attempt] = []
+    # A glance at each way to read the files finds most recipes. The best gets the remaining time.
+    for readings in itertools.islice(_joint_readings(examples), READINGS_TRIED):
+        for decoders, trials in _distinct_decodings(examples, readings):
+            in_time = not attempts or time.monotonic() < deadline
+            if in_time and (findings := search(trials, deadline, GLANCE)):
+                attempts.append(Attempt(readings, decoders, trials, findings))
+                if findings[0].misfit < EXACT:
+                    return _exact_match(examples, attempts[-1])
+    if not attempts:
+        raise UserError("no one recipe gives all these tensors' types and shapes")
+    attempts.sort(key=lambda attempt: attempt.findings[0].misfit)
+    for attempt in attempts:
+        if attempt.findings[0].misfit < min(UNRELATED, 2 * attempts[0].findings[0].misfit):
+            findings = search(attempt.trials, deadline)
+            attempt.findings[:] = min(findings, attempt.findings, key=lambda f: f[0].misfit)
+            if findings[0].misfit < EXACT:
+                return _exact_match(examples, attempt)
+    return _nearest_match(examples, min(attempts, key=lambda attempt: attempt.findings[0].misfit))
+
+
+def _nearest_match(examples: Sequence[Example], attempt: Attempt) -> Match:
+    readings, [decoder, *_], trials, findings = attempt
+    finding = min(findings, key=oddness)
+    channels, fill = observe(finding, trials, exact=False)
+    values = nearest_values(channels, _plain_tensor(readings[0]))
+    steps = [_coloured(decoder, finding), *arrange(filtered(finding), values, fill)]
+    return _check(steps, examples, readings)._replace(related=finding.misfit < UNRELATED)
+
+
+def _exact_match(examples: Sequence[Example], attempt: Attempt) -> Match:
+    """The pixels are right. What is left is the values, and the choice among equals."""
+    readings, decoders, trials, findings = attempt
+    best, *others = sorted(findings, key=oddness)
+    channels, fill = observe(best, trials, exact=True)
+    plain = _plain_tensor(readings[0])
+    solutions = exact_values(channels, plain) or [nearest_values(channels, plain)]
+    decoders = sorted(decoders, key=lambda d: (d.library == "opencv") != ("opencv" in best.filter))
+
+    def recipe(finding: Finding = best, decoder: int = 0, solution: int = 0) -> list[Step]:
+        after = arrange(filtered(finding), solutions[solution], fill)
+        return [_coloured(decoders[decoder], finding), *after]
+
+    result = _check(recipe(), examples, readings)
+    if not result.exact:
+        return result
+    variants = [
+        *(recipe(decoder=index) for index in range(1, len(decoders))),
+        *(recipe(finding) for finding in others),
+        *(recipe(solution=index) for index in range(1, len(solutions))),
+    ]
+    return result._replace(alternatives=[list(map(resolve_step, steps)) for steps in variants])
+
+
+def _check(steps: Sequence[Step], examples: Sequence[Example], readings: list[Reading]) -> Match:
+    """Only a real run of the recipe may call it exact."""
+    recipe = compile_recipe([resolve_step(step) for step in steps])
+    differences, exact = [], True
+    for example, reading in zip(examples, readings, strict=True):
+        made = recipe.finish(recipe.prepare(example.data, Limits())).array
+        made = made.transpose(1, 2, 0) if recipe.layout == "chw" else made
+        exact &= made.tobytes() == reading.image.tobytes()
+        differences.append(made.astype(np.float64) - reading.image)
+    return Match(recipe.steps, readings, differences, exact, True, [])
+
+
+def _joint_readings(examples: Sequence[Example]) -> Iterator[list[Reading]]:
+    """One recipe gives every tensor the same type, layout and number of channels."""
+
+    def kind(reading: Reading) -> object:
+        return reading.samples.dtype, reading.layout, reading.samples.shape[3]
+
+    for first in examples[0].readings:
+        rest = [next((r for r in e.readings if kind(r) == kind(first)), None) for e in examples[1:]]
+        if all(rest):
+            yield [first, *filter(None, rest)]
+
+
+def _distinct_decodings(
+    examples: Sequence[Example], readings: Sequence[Reading]
+) -> list[tuple[list[Decode], list[Trials]]]:
+    """The decoders, grouped by the pixels they give. Most images leave them all in one group."""
+    groups: dict[object, tuple[list[Decode], list[Trials]]] = {}
+    tensors = [_comparable(reading.image) for reading in readings]
+    refusal = None
+    for decoder in DECODERS:
+        decoder = replace(decoder, color="gray" if tensors[0].shape[2] == 1 else "rgb")
+        images = []
+        try:
+            for example in examples:
+                images.append(decoder.open(example.data, Limits()).picture().array)
+        except BadSample as cause:
+            refusal = refusal or UserError(f"{examples[len(images)].image}: {cause}")
+            continue
+        key = tuple((image.shape, digest(image.data)) for image in images)
+        if key not in groups:
+            groups[key] = [], list(map(Trials, images, tensors))
+        groups[key][0].append(decoder)
+    if refusal and not groups:
+        raise refusal
+    return list(groups.values())
+
+
+def _comparable(tensor: NDArray[Any]) -> NDArray[Any]:
+    """Types that no recipe writes are searched as float32."""
+    with np.errstate(all="ignore"):
+        if tensor.dtype.name not in ITEM_BYTES:
+            tensor = tensor.astype(np.float32)
+        return np.asarray(np.nan_to_num(tensor, posinf=0, neginf=0))
+
+
+def _plain_tensor(reading: Reading) -> Tensor:
+    name = reading.image.dtype.name
+    keys = {"layout": reading.layout, "dtype": name if name in ITEM_BYTES else "float32"}
+    return validate(keys, Tensor, "tensor")
+
+
+def _coloured(decoder: Decode, finding: Finding) -> Decode:
+    return replace(decoder, color="bgr") if finding.swapped else decoder

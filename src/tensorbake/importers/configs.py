@@ -1,0 +1,40 @@
+"""Get a model's JSON settings from a file or from the Hugging Face Hub."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from tensorbake.errors import UserError
+
+
+class Inexact(Exception):
+    """The settings ask for something that no recipe gives byte for byte."""
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        config = json.loads(path.read_bytes())  # From bytes, it detects UTF-16 and order marks.
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: not JSON: {error}") from None
+    if not isinstance(config, dict):
+        raise UserError(f"{path}: expected a JSON object")
+    return config
+
+
+def fetch_config(repository: str, file: str) -> dict[str, Any]:
+    """`repository` is OWNER/NAME, or OWNER/NAME@REVISION."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+
+    name, _, revision = repository.partition("@")
+    disable_progress_bars()
+    try:
+        path = hf_hub_download(name, file, revision=revision or None)
+    except Exception as error:  # Its HTTP client, and so its errors, vary by version.
+        cause = re.sub(r"\(Request ID.*?\)", "", str(error)).strip().partition("\n")[0]
+        raise UserError(
+            f"cannot get {file} of `{repository}` from the Hugging Face Hub: {cause}\n"
+            "Check the name, or give the path of a copy of that file."
+        ) from None
+    return read_config(Path(path))

@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+import yaml
+from PIL import Image, ImageFilter
+from recipes.support import DECODE, FLOATS, NORMALIZE, bake, encode, noise, scene
+
+from tensorbake.cli import main
+from tensorbake.presets import preset_steps
+
+OPENCV = "- decode: {library: opencv, exif: apply, color: bgr}"
+PILLOW = "- decode: {library: pillow, exif: ignore, color: rgb}"
+RECIPES = {
+    "unheard-of statistics": f"""
+{PILLOW}
+- resize: {{short_side: 73, filter: pillow-hamming, rounding: ceil}}
+- crop: {{height: 64, width: 64, rounding: half-up}}
+- normalize: {{like: torchvision, mean: [0.4914, 0.4822, 0.4465], std: [0.247, 0.2435, 0.2616]}}
+- tensor: {{layout: chw, dtype: float32}}""",
+    "computed statistics": f"""
+{OPENCV}
+- resize: {{exact: {{height: 48, width: 80}}, filter: opencv-nearest}}
+- normalize: {{like: mmcv, mean: [101.2345678, 99.87654321, 3.14159265], std: 61.80339887}}
+- tensor: {{layout: hwc, dtype: float32}}""",
+    "letterbox in half precision": f"""
+{OPENCV}
+- resize: {{fit: {{height: 96, width: 96}}, filter: opencv-area, rounding: half-even}}
+- pad: {{height: 96, width: 96, align: center, value: 114}}
+- normalize: {{like: numpy, precision: float64, mean: [100, 110, 120.5], std: [50, 60, 70]}}
+- tensor: {{layout: chw, dtype: float16}}""",
+    "crop first, as bytes": f"""
+{PILLOW}
+- crop: {{fraction: 0.8, rounding: floor}}
+- resize: {{exact: {{height: 60, width: 60}}, filter: pillow-lanczos}}
+- tensor: {{layout: hwc, dtype: uint8}}""",
+    "quantised, with padded floats": f"""
+{PILLOW}
+- resize: {{fit: {{long: 100, short: 60}}, filter: opencv-linear, rounding: half-up}}
+- normalize: {{like: numpy, precision: float32, mean: [120, 110, 100], std: [60, 55, 50]}}
+- pad: {{multiple: 32, align: top-left, value: 0}}
+- tensor: {{layout: chw, dtype: int8, scale: 0.015, zero_point: -7}}""",
+    "grey": """
+- decode: {library: opencv, exif: ignore, color: gray}
+- resize: {exact: {height: 32, width: 99}, filter: opencv-cubic}
+- normalize: {like: caffe, mean: 127, std: 58.8235294117647}
+- tensor: {layout: chw, dtype: float32}""",
+    "resized floats": f"""
+{OPENCV}
+- resize: {{exact: {{height: 70, width: 70}}, filter: opencv-linear, precision: float32}}
+- normalize: {{like: numpy, precision: float32, mean: 127.5, std: 127.5}}
+- tensor: {{layout: chw, dtype: float32}}""",
+    "no resize": f"""
+{OPENCV}
+- tensor: {{layout: chw, dtype: float32}}""",
+}
+
+
+def photograph(height, width, **options):
+    return encode(scene(height, width, seed=height), "JPEG", **options)
+
+
+@pytest.fixture
+def matched(tmp_path, capsys):
+    def run(pairs, *options, suffix=".bin"):
+        files = []
+        for number, (data, tensor) in enumerate(pairs):
+            files += [tmp_path / f"{number}.jpg", tmp_path / f"{number}{suffix}"]
+            files[-2].write_bytes(data)
+            np.save(files[-1], tensor) if suffix == ".npy" else tensor.tofile(files[-1])
+        status = main(["match", *map(str, files), *options])
+        out, err = capsys.readouterr()
+        return status, yaml.safe_load(out), err
+
+    return run
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_is_recovered_from_raw_bytes(matched, name):
+    data = photograph(121, 170)
+    tensor = bake(yaml.safe_load(RECIPES[name]), data).array
+    status, steps, message = matched([(data, tensor)])
+    assert status == 0, message
+    assert bake(steps, data).array.tobytes() == tensor.tobytes()
+
+
+@pytest.mark.parametrize("name", ["torchvision-v2", "tensorrt-efficientnet-v1ms", "caffe"])
+def test_a_preset_comes_back_in_its_own_words(matched, name):
+    data = photograph(300, 411)
+    _, steps, _ = matched([(data, bake(preset_steps(name), data).array[None])], suffix=".npy")
+    assert steps[:3] == preset_steps(name)[:3]
+
+
+def test_more_pairs_narrow_what_is_open(matched):
+    resize = {"short_side": 80, "filter": "opencv-area", "enlarge": "opencv-cubic"}
+    steps = [
+        {"decode": {"library": "pillow", "exif": "apply", "color": "rgb"}},
+        {"resize": resize | {"rounding": "ceil"}},
+        {"crop": {"height": 64, "width": 64, "rounding": "half-even"}},
+        NORMALIZE,
+        FLOATS,
+    ]
+    turned = Image.Exif()
+    turned[0x112] = 6
+    images = [photograph(100, 150), photograph(131, 97), photograph(50, 73, exif=turned)]
+    images += [photograph(120, 167), photograph(120, 169), photograph(120, 172)]
+    pairs = [(data, bake(steps, data).array) for data in images]
+    _, _, message = matched(pairs[:1], "--shape", "3,64,64")
+    assert all(key in message for key in ("decode.exif", "resize.rounding", "crop.rounding"))
+    status, found, message = matched(pairs, "--shape", "3,64,64")
+    assert (status, found[1:], found[0]["decode"]["exif"]) == (0, steps[1:], "apply")
+    assert "rounding could" not in message and "exif could" not in message
+
+
+def test_without_an_exact_match_the_nearest_is_printed(matched):
+    data = photograph(90, 120)
+    resize = {"resize": {"exact": {"height": 64, "width": 64}, "filter": "pillow-bicubic"}}
+    tensor = bake([DECODE, resize, NORMALIZE, FLOATS], data).array
+    tensor[0, 5, 5] += 0.5
+    status, steps, message = matched([(data, tensor)])
+    assert (status, steps) == (1, [DECODE, resize, NORMALIZE, FLOATS])
+    assert "No exact match" in message and "at most 0.5 " in message
+
+
+def test_a_step_that_recipes_lack_is_no_match(matched):
+    data = photograph(40, 50)
+    sharpened = Image.fromarray(scene(40, 50, seed=40)).filter(ImageFilter.SHARPEN)
+    status, steps, message = matched([(data, np.asarray(sharpened, "f8"))], suffix=".npy")
+    assert status == 1 and steps[0] == DECODE and "float64" in message
+
+
+def test_the_wrong_image_is_pointed_out(matched):
+    status, _, message = matched([(photograph(60, 70), noise(32, 32))], "--shape", "3,32,32")
+    assert status == 1 and "does not seem to show this image" in message
+
+
+@pytest.mark.parametrize(
+    ("data", "count", "options", "cause"),
+    [
+        (b"<html>", 3072, [], "0.jpg: not an image"),
+        (None, 0, [], "0.bin: the file is empty"),
+        (None, 1009, [], "Give --shape"),
+        (None, 3072, ["--shape", "3,31,31"], "0.bin: its 3,072 bytes"),
+        (None, 3072, ["--shape", "32,32"], "expected C,H,W"),
+    ],
+)
+def test_bad_input(matched, data, count, options, cause):
+    pair = data or photograph(40, 40), np.arange(count).astype(np.uint8)
+    status, steps, message = matched([pair], *options)
+    assert (status, steps) == (1, None) and cause in message

@@ -1,0 +1,29 @@
+/* Runs the kernels on cases from standard input, and writes their results to standard output.
+ * Every buffer has its exact size, so that a sanitiser sees any access past an edge. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernels.h"
+
+int main(void) {
+    int64_t n[11];
+    fputs(tb_instructions(), stderr);
+    while (fread(n, sizeof n, 1, stdin) == 1) {
+        ptrdiff_t channels = n[2], height = n[7], width = n[8], item = n[10];
+        size_t in = (size_t)(n[0] * n[1] * channels), out = (size_t)(height * width * channels);
+        size_t entries = (size_t)(256 * channels);
+        uint8_t *source = malloc(in), *resized = malloc(out);
+        uint8_t *tables = malloc(entries * (size_t)item), *planes = malloc(out * (size_t)item);
+        if (fread(source, 1, in, stdin) != in || fread(tables, (size_t)item, entries, stdin) != entries)
+            return 1;
+        if (tb_resample(resized, source, n[1] * channels, n[0], n[1], channels, n[3], n[4], n[5],
+                        n[6], height, width, n[9]))
+            return 1;
+        tb_look_up(planes, resized, tables, width * channels, height, width, channels, width * item,
+                   item, height * width * item, item);
+        fwrite(resized, 1, out, stdout);
+        fwrite(planes, (size_t)item, out, stdout);
+        free(source), free(resized), free(tables), free(planes);
+    }
+    return 0;
+}

@@ -1,0 +1,63 @@
+"""Generated pictures, and a short way to run steps on them."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from tensorbake.limits import Limits
+from tensorbake.recipe import compile_recipe
+
+DECODE = {"decode": {"library": "pillow", "exif": "ignore", "color": "rgb"}}
+BYTES = {"tensor": {"layout": "hwc", "dtype": "uint8"}}
+FLOATS = {"tensor": {"layout": "chw", "dtype": "float32"}}
+MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+NORMALIZE = {"normalize": {"like": "torchvision", "mean": MEAN, "std": STD}}
+
+
+def noise(height, width, channels=3, seed=0):
+    """Many values are 0 or 255, so that filters overshoot."""
+    values = np.random.default_rng(seed).integers(-90, 346, (height, width, channels))
+    return values.clip(0, 255).astype(np.uint8)
+
+
+def scene(height, width, seed=0):
+    """Like a photograph: detail at every scale, in channels that mostly agree."""
+    random, total = np.random.default_rng(seed), np.zeros((height, width, 3))
+    for cells in 3, 7, 19, 53, 131:
+        layer = random.random((cells, cells, 1)) * 150 + random.random((cells, cells, 3)) * 100
+        image = Image.fromarray(layer.astype(np.uint8)).resize((width, height), Image.BICUBIC)
+        total += (np.asarray(image) - 125.0) / cells**0.4
+    return (128 + total * 55 / total.std()).clip(0, 255).astype(np.uint8)
+
+
+def encode(pixels, kind="PNG", **options):
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def bake(steps, data, **limits):
+    recipe = compile_recipe(steps)
+    data = data if isinstance(data, bytes) else encode(data, "BMP")
+    return recipe.finish(recipe.prepare(data, Limits(**limits)))
+
+
+def opened(data):
+    return Image.open(io.BytesIO(data)).convert("RGB")
+
+
+def assert_same(ours, theirs):
+    theirs = np.asarray(theirs)
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+    same = ours.tobytes() == theirs.tobytes()
+    assert same, f"{np.count_nonzero(ours != theirs)} of {ours.size} values differ"
+
+
+def pillow_resize(pixels, height, width, kernel):
+    """Width first, on every version of Pillow."""
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    for size in (width, image.height), (width, height):
+        image = image.resize(size, Image.Resampling[kernel.upper()])
+    return np.atleast_3d(image)

@@ -1,0 +1,98 @@
+import json
+
+import huggingface_hub
+import pytest
+import yaml
+from recipes.support import MEAN, STD
+
+from tensorbake.cli import main
+from tensorbake.presets import preset_steps
+
+TIMM = {"input_size": [3, 224, 224], "interpolation": "bicubic", "mean": MEAN, "std": STD}
+VIT = {"image_processor_type": "ViTImageProcessor"}
+
+
+@pytest.fixture
+def imported(tmp_path, capsys):
+    """The steps printed for a config, or None if it is refused, and the messages."""
+
+    def run(config, *options, prefix="", encoding="utf-8"):
+        path = tmp_path / "settings.json"
+        path.write_text(config if isinstance(config, str) else json.dumps(config), encoding)
+        status = main(["import", f"{prefix}{path}", *options])
+        out, err = capsys.readouterr()
+        assert bool(out) == (status == 0)
+        return yaml.safe_load(out), err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("config", "prefix", "preset"),
+    [
+        ({"pretrained_cfg": TIMM}, "", "deit"),
+        (TIMM | {"interpolation": "bilinear", "crop_pct": None}, "timm:", "torchvision-v1"),
+        (VIT | {"size": 224}, "hf:", "vit"),
+        ({"feature_extractor_type": "CLIPFeatureExtractor", "size": 224}, "", "clip"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_configs_give_the_presets(imported, config, prefix, preset, encoding):
+    assert imported(config, prefix=prefix, encoding=encoding)[0] == preset_steps(preset)
+
+
+def test_timms_test_size_is_offered(imported):
+    config = TIMM | {"crop_pct": 0.95, "test_input_size": [3, 288, 288], "test_crop_pct": 1.0}
+    steps, notes = imported(config)
+    assert steps[1]["resize"]["short_side"] == 235 and "--test-size" in notes
+    assert imported(config, "--test-size")[0][1]["resize"]["short_side"] == 288
+
+
+def test_the_backend_is_named_and_can_be_chosen(imported):
+    assert "--backend torchvision" in imported(VIT)[1]
+    steps, _ = imported(VIT, "--backend", "torchvision")
+    assert steps[1]["resize"]["filter"] == "torch-bilinear"
+    assert steps[2]["normalize"]["mean"] == [127.5] * 3
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        (TIMM | {"crop_mode": "border"}, "cannot be matched exactly: crop_mode `border`"),
+        (TIMM | {"input_size": [3, 384, 128]}, "not square"),
+        (TIMM | {"input_size": [12, 64, 64]}, "12 channels"),
+        (TIMM | {"input_size": "big"}, "input_size"),
+        ({"image_processor_type": "SamImageProcessor"}, "its processor, Sam,"),
+        (VIT | {"do_flip_channel_order": True}, "`do_flip_channel_order`"),
+        (VIT | {"rescale_factor": 1 / 127.5}, "rescales by"),
+        (VIT | {"do_center_crop": True, "crop_size": 300}, "pads"),
+        (VIT | {"size": {"side": 3}}, "side"),
+        ({"size": 224}, "does not name its processor"),
+        ({"architectures": ["ViTModel"]}, "preprocessor_config.json"),
+        ("<html>", "not JSON"),
+        ("[]", "a JSON object"),
+    ],
+)
+def test_what_cannot_be_matched_is_refused(imported, config, cause):
+    steps, message = imported(config)
+    assert steps is None and cause in message and "settings.json" in message
+
+
+def test_models_are_fetched_by_name(tmp_path, monkeypatch, capsys):
+    hub = {
+        ("timm/net.tag", "config.json"): {"pretrained_cfg": TIMM},
+        ("old/vit", "preprocessor_config.json"): {"size": 224},
+        ("old/vit", "config.json"): {"model_type": "vit"},
+    }
+
+    def download(repository, file, revision):
+        (tmp_path / file).write_text(json.dumps(hub[repository, file]))
+        return tmp_path / file
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    for source, preset in ("timm:net.tag", "deit"), ("hf:old/vit", "vit"), (tmp_path, "vit"):
+        assert main(["import", str(source)]) == 0
+        assert yaml.safe_load(capsys.readouterr().out) == preset_steps(preset)
+    for source, cause in ("hf:no/model", "`no/model`"), ("timm:net", "tag"), ("net", "timm:NAME"):
+        assert main(["import", source]) == 1
+        assert cause in capsys.readouterr().err

@@ -1,0 +1,63 @@
+"""Other builds of the C library against Pillow. Set TENSORBAKE_TEST_KERNELS=1 to run them.
+
+NEON needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+"""
+
+import os
+import platform
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from recipes.support import noise, pillow_resize
+
+from tensorbake import native
+from tensorbake.native.calls import FILTERS
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("TENSORBAKE_TEST_KERNELS"), reason="TENSORBAKE_TEST_KERNELS is not set"
+)
+SOURCES = Path(native.__file__).parent
+SANITISE = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+ARM, QEMU = ["aarch64-linux-gnu-gcc"], ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+HOST = "neon" if platform.machine() == "aarch64" else "avx2"
+BUILDS = {
+    "vector, sanitised": (["gcc", *SANITISE], [], HOST),
+    "scalar, sanitised": (["gcc", "-DTB_SCALAR", *SANITISE], [], "scalar"),
+    "neon": (ARM, QEMU, "neon"),
+    "neon, sanitised": ([*ARM, *SANITISE], ["env", "ASAN_OPTIONS=detect_leaks=0", *QEMU], "neon"),
+    "x86 without avx2": (["gcc"], ["qemu-x86_64", "-cpu", "Nehalem"], "scalar"),
+}
+
+
+@pytest.fixture(scope="module")
+def cases():
+    random, given, expected = np.random.default_rng(0), [], []
+    for number in range(600):
+        old, new = random.integers(1, random.choice([8, 40, 300], (2, 2)), endpoint=True)
+        new = np.where(random.random(2) < 0.1, old, new)
+        window = new if number % 2 else random.integers(1, new, endpoint=True)
+        top, left = random.integers(0, new - window, endpoint=True)
+        channels, kernel, item = random.choice([1, 3]), random.integers(6), random.choice([1, 2, 4])
+        pixels = noise(*old, channels, number)
+        tables = np.frombuffer(random.bytes(channels * 256 * item), f"u{item}").reshape(-1, 256)
+        header = np.array([*old, channels, *new, top, left, *window, kernel, item], np.int64)
+        kept = pillow_resize(pixels, *new, FILTERS[kernel])[top:, left:][: window[0], : window[1]]
+        given += [header, pixels, tables]
+        expected += [kept, *(table[kept[..., c]] for c, table in enumerate(tables))]
+    return [b"".join(array.tobytes() for array in arrays) for arrays in (given, expected)]
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_build_equals_pillow(build, cases, tmp_path):
+    compiler, runner, instructions = BUILDS[build]
+    if "x86" in build and platform.machine() != "x86_64":
+        pytest.skip("needs an x86-64 compiler")
+    files = [Path(__file__).with_name("check_kernels.c"), *SOURCES.glob("*.c")]
+    flags = ["-O3", "-std=c11", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{SOURCES}"]
+    subprocess.run([*compiler, *flags, *files, "-lm", "-o", tmp_path / "check"], check=True)
+    done = subprocess.run([*runner, tmp_path / "check"], input=cases[0], capture_output=True)
+    assert (done.returncode, done.stderr.decode()) == (0, instructions)
+    same = done.stdout == cases[1]
+    assert same

@@ -1,0 +1,80 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from recipes.support import assert_same, noise, pillow_resize
+
+from tensorbake import native
+from tensorbake.native import calls
+from tensorbake.pixels import resample
+
+needs_library = pytest.mark.skipif(not native.available(), reason="the C library is not built")
+sides = st.one_of(st.integers(1, 40), st.integers(1, 400), st.sampled_from([16, 32, 33, 64]))
+
+
+@st.composite
+def jobs(draw):
+    pixels = noise(draw(sides), draw(sides), draw(st.sampled_from([1, 3])), draw(st.integers(0, 9)))
+    size = tuple(draw(st.one_of(sides, sides, st.just(side))) for side in pixels.shape[:2])
+    window = tuple(draw(st.one_of(st.just(side), st.integers(1, side))) for side in size)
+    top, left = (draw(st.integers(0, a - b)) for a, b in zip(size, window, strict=True))
+    kernel = draw(st.sampled_from(calls.FILTERS))
+    expected = pillow_resize(pixels, *size, kernel)[top:, left:][: window[0], : window[1]]
+    return pixels, resample.Resampling(f"pillow-{kernel}", size, top, left, window), expected
+
+
+@needs_library
+@settings(max_examples=600)
+@given(jobs())
+def test_the_library_equals_pillow(job):
+    pixels, wanted, expected = job
+    assert_same(resample.resample(pixels, wanted), expected)
+
+
+@settings(max_examples=100)
+@given(jobs())
+def test_the_fallback_equals_pillow_in_strips(job):
+    pixels, wanted, expected = job
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TENSORBAKE_NO_NATIVE", "1")
+        patch.setattr(resample, "STRIP_PIXELS", 2000)
+        assert not native.available()
+        assert_same(resample.resample(pixels, wanted), expected)
+
+
+@pytest.mark.parametrize("kernel", calls.FILTERS)
+@pytest.mark.parametrize(
+    ("old", "new"), [((3, 9001), (40, 7)), ((2, 3), (5, 6000)), ((4999, 35), (1, 33))]
+)
+def test_extreme_ratios(either_path, kernel, old, new):
+    pixels = noise(*old)
+    job = resample.Resampling(f"pillow-{kernel}", new, 0, 0, new)
+    assert_same(resample.resample(pixels, job), pillow_resize(pixels, *new, kernel))
+
+
+@pytest.mark.parametrize(
+    "view", [np.s_[5:70, 9:60], np.s_[::-1], np.s_[:, ::-1], np.s_[..., ::-1], np.s_[..., 1:2]]
+)
+def test_views_of_an_array(either_path, view):
+    pixels = noise(80, 90)[view]
+    job = resample.Resampling("pillow-bicubic", (50, 45), 0, 0, (50, 45))
+    assert_same(resample.resample(pixels, job), pillow_resize(pixels.copy(), 50, 45, "bicubic"))
+
+
+@pytest.mark.parametrize("kernel", resample.OPENCV_FILTERS)
+@pytest.mark.parametrize(
+    ("old", "new"), [((3, 41), (77, 1053)), ((37, 5), (947, 128)), ((37, 2), (947, 128))]
+)
+def test_opencv_a_channel_at_a_time_equals_all_at_once(monkeypatch, kernel, old, new):
+    monkeypatch.setattr(resample, "LARGE_BYTES", 0)
+    pixels, window = noise(*old), (new[0], 128 if new[1] == 128 else 900)
+    whole = cv2.resize(pixels, new[::-1], interpolation=resample.OPENCV_FILTERS[kernel])
+    job = resample.Resampling(f"opencv-{kernel}", new, 0, 0, window)
+    assert_same(resample.resample(pixels, job), whole[:, : window[1]])
+
+
+@needs_library
+def test_a_window_outside_the_image_never_reaches_c():
+    with pytest.raises(ValueError, match="outside"):
+        calls.resample(noise(9, 9), "box", (4, 4), 1, 0, (4, 4))
