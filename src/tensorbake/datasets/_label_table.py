@@ -9,8 +9,8 @@ from tensorbake.sources.names import is_image
 from tensorbake.sources.text import numbered_lines, read_text
 
 WNID = re.compile(r"n\d{8}")
-# A spreadsheet may add decimals; Kaggle follows a wnid with its boxes.
-_LABEL = re.compile(r"([+-]?\d{1,9})(?:[.,]0*)?|(n\d{8})(?:\s.*)?")
+# Spreadsheets and `numpy.savetxt` add decimals or an exponent; Kaggle follows a wnid with boxes.
+_LABEL = re.compile(r"([+-]?\d{1,9}(?:[.,]0*|(?:\.\d*)?[Ee][+-]?\d\d?)?)|(n\d{8})(?:\s.*)?")
 _PLAIN_ROW = re.compile(r"([\w.-]+\.[A-Za-z]+) (\d{1,9})")
 
 
@@ -62,10 +62,18 @@ def _parse_row(line: str, where: str) -> tuple[str, int | str] | None:
         return None
     # A number before the name is a row index, unless it is the only number.
     found = [m for m in labels[names[0] + 1 :] if m] or [m for m in labels[: names[0]] if m]
-    values = {match[2] or int(match[1]) for match in found}
+    values = {match[2] or _whole(match[1], where) for match in found}
+    if not values and is_image(fields[names[0]]) and len(fields) > 1:
+        raise UserError(f"{where}: expected a name and a label, not `{line:.80}`")
     if len(values) > 1:
         raise UserError(f"{where}: more than one column could be the label in `{line:.80}`")
     return (fields[names[0]], values.pop()) if values else None
+
+
+def _whole(text: str, where: str) -> int:
+    if not (number := float(text.replace(",", "."))).is_integer():
+        raise UserError(f"{where}: the label {text} is not a whole number")
+    return int(number)
 
 
 def _split(line: str) -> list[str]:

@@ -1,28 +1,21 @@
 """MMOCR's annotation formats, each read as a list of images with their manifest fields."""
 
-import csv
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct, field
 
 from tensorbake.datasets import Context
+from tensorbake.datasets._ocr_text import Entry, parse_text, parse_text_line
 from tensorbake.errors import UserError
 from tensorbake.sample import Sample
 from tensorbake.sources.index import indexed
 from tensorbake.sources.lmdbs import data_file, open_lmdb
-from tensorbake.sources.names import IMAGE_SUFFIXES
 from tensorbake.sources.text import decode_text, numbered_lines, parse_json, read_text
 
-IMAGE_SUFFIX = rf"(?:{'|'.join(re.escape(suffix) for suffix in IMAGE_SUFFIXES)}|\.gif)"
-_NAME_FIRST = re.compile(rf"""(["']?)(.+?{IMAGE_SUFFIX})\1(?:( *[\t,;|]|\s)(.*))?""", re.IGNORECASE)
-
-
-class Entry(NamedTuple):
-    name: str  # of an image file, or of a key in the database
-    extra: dict[str, Any] | None
+_JSON_START = re.compile(r"""\[\s*(\]|\{|$)|\{\s*(["'}]|$)""")
 
 
 class Annotations(Struct):
@@ -87,8 +80,9 @@ def embedded_samples(path: Path, annotations: Annotations, stamp: int, prefix: s
 def _read_file(path: Path) -> list[Entry]:
     text = read_text(path)
     lines = numbered_lines(text)
-    if not lines or not re.match(r'\[?\s*\{\s*["\'}]|\[\s*\]', text.lstrip()):
-        return _parse_text_lines(lines, path)
+    # Looking past the first line makes a stray title above JSON an error about the JSON.
+    if not any(_JSON_START.match(line) for _, line in lines[:3]):
+        return parse_text(text, path)
     if lines[0][1][0] == "[":
         return [record.entry(str(path)) for record in parse_json(text, list[_Record], path)]
     if lines[0][1][-1] == "}" and not re.search(r'"(images|data_list)"\s*:', lines[0][1]):
@@ -101,42 +95,6 @@ def _read_file(path: Path) -> list[Entry]:
 
 def _parse_json_line(line: str, where: str) -> Entry:
     return parse_json(line, _Record, where).entry(where)
-
-
-def _parse_text_lines(lines: list[tuple[int, str]], path: Path) -> list[Entry]:
-    entries: list[Entry] = []
-    for number, line in lines:
-        where = f"{path}, line {number}"
-        if line.startswith("# ") or not line.strip(',;|\t "'):
-            continue
-        if entry := _parse_text_line(line, where):
-            entries.append(entry)
-        elif entries and line != lines[0][1]:  # titles and headers come first
-            raise UserError(f"{where}: expected an image's name and its text, not `{line:.80}`")
-    return entries
-
-
-def _parse_text_line(line: str, where: str) -> Entry | None:
-    if not (found := _NAME_FIRST.fullmatch(line)):
-        return None
-    name, separator, text = found[2], found[3], found[4]
-    if separator is None:
-        return Entry(name, None)
-    delimiter = separator[-1]
-    # After a space, as MMOCR writes it, quotes and commas are part of the text: `a.jpg ,` too.
-    if not found[1] and separator[0] == " " and not (text[:1] == " " and delimiter != " "):
-        return Entry(name, {"text": line[found.end(2) :].strip()})
-    try:
-        row = csv.reader([text.strip()], delimiter=delimiter, skipinitialspace=True, strict=True)
-        cells = [cell.strip() for cell in next(row, [])] or [""]
-    except csv.Error:
-        cells = [cell.strip() for cell in text.split(delimiter)]
-    if any(cells[1:]):
-        raise UserError(
-            f"{where}: more than two columns in `{line:.80}`. "
-            "Keep the name and the text, and quote a text that holds the separator."
-        )
-    return Entry(name, {"text": cells[0]})
 
 
 def _read_lmdb(file: Path) -> Annotations:
@@ -154,7 +112,7 @@ def _read_lmdb(file: Path) -> Annotations:
 
         def named_at(key: str) -> Entry:
             line, where = text_at(key).strip(), f"{file}: {key}"
-            parse = _parse_json_line if line.startswith("{") else _parse_text_line
+            parse = _parse_json_line if line.startswith("{") else parse_text_line
             if (entry := parse(line, where)) is None:
                 raise UserError(f"{where} names no image, and the database holds none")
             return entry

@@ -7,12 +7,8 @@ from pathlib import Path
 
 from tensorbake.datasets import BaseDataset, Context
 from tensorbake.datasets._common import choose_split, refuse_devkit_order, reporting_os_errors
-from tensorbake.datasets._ocr_annotations import (
-    IMAGE_SUFFIX,
-    Entry,
-    embedded_samples,
-    read_annotations,
-)
+from tensorbake.datasets._ocr_annotations import embedded_samples, read_annotations
+from tensorbake.datasets._ocr_text import IMAGE_SUFFIX, Entry
 from tensorbake.errors import UserError
 from tensorbake.sample import Listing, Sample
 from tensorbake.sources.lmdbs import data_file

@@ -5,12 +5,8 @@ from pathlib import Path
 
 from tensorbake.datasets import BaseDataset, Context
 from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
-from tensorbake.datasets._ocr_annotations import (
-    Annotations,
-    Entry,
-    embedded_samples,
-    read_annotations,
-)
+from tensorbake.datasets._ocr_annotations import Annotations, embedded_samples, read_annotations
+from tensorbake.datasets._ocr_text import Entry
 from tensorbake.errors import UserError
 from tensorbake.mmocr.evaluation import Columns, ImageSet
 from tensorbake.sample import Listing, Sample

@@ -15,7 +15,7 @@ from tensorbake.files import read_record, write_record
 T = TypeVar("T")
 
 # Raise it when a scan would give another result for the same file.
-VERSION = 1
+VERSION = 2
 
 
 def indexed(

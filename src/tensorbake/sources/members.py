@@ -7,6 +7,9 @@ from msgspec import Struct, field
 from tensorbake.errors import UserError
 from tensorbake.sources.names import confine, is_hidden, some, spell
 
+# A member's offset, size and detail, or else the reason why it cannot be read.
+Place = tuple[int, int, str] | str
+
 
 class Members(Struct):
     """Visible files, in columns: they load several times faster than a million rows."""
@@ -28,7 +31,8 @@ class MemberCollector:
     def __init__(self, archive: Path) -> None:
         self.members = Members()
         self._archive = archive
-        self._places: dict[str, tuple[int, int, str] | str] = {}
+        self._places: dict[str, Place] = {}
+        self._hidden_places: dict[str, Place] = {}  # a visible link may lead to one
         self._folders: set[str] = set()
         self._respelled: dict[str, bytes] = {}
         self._repeated: set[str] = set()
@@ -37,8 +41,7 @@ class MemberCollector:
     def add_folder(self, raw_name: bytes) -> None:
         self._folders.add(confine(spell(raw_name)))
 
-    def add_file(self, raw_name: bytes, place: tuple[int, int, str] | str) -> None:
-        """`place` is the offset, size and detail, or else the reason why it cannot be read."""
+    def add_file(self, raw_name: bytes, place: Place) -> None:
         while raw_name.startswith(b"./"):
             raw_name = raw_name[2:]
         name = spell(raw_name)
@@ -48,6 +51,7 @@ class MemberCollector:
             name = confine(name)
         if not name or is_hidden(name):
             self.members.hidden += 1
+            self._hidden_places[name] = place
             return
         if name in self._places:
             earlier = self._respelled.get(name, name.encode())
@@ -61,8 +65,9 @@ class MemberCollector:
             self._respelled[name] = raw_name
         self._places[name] = place
 
-    def place_of(self, raw_name: bytes) -> tuple[int, int, str] | str | None:
-        return self._places.get(confine(spell(raw_name)))
+    def place_of(self, raw_name: bytes) -> Place | None:
+        name = confine(spell(raw_name))
+        return self._places.get(name) or self._hidden_places.get(name)
 
     def finish(self) -> Members:
         members = self.members

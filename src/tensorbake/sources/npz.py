@@ -14,7 +14,7 @@ from tensorbake.sample import Sample
 from tensorbake.sources import table
 from tensorbake.sources.index import indexed
 from tensorbake.sources.reader import read_span
-from tensorbake.sources.zips import STORED, data_offset
+from tensorbake.sources.zips import STORED, read_local_header
 
 _DATA = "data.npy"
 _CHUNK = 1 << 20
@@ -63,7 +63,7 @@ def open_rows(path: Path) -> Iterator[Callable[[int], bytes]]:
             with archive.open(entry) as stream:
                 header = _read_header(stream)
                 if entry.compress_type == STORED:
-                    start = data_offset(file.fileno(), entry.header_offset) + stream.tell()
+                    start = read_local_header(file.fileno(), entry.header_offset)[1] + stream.tell()
                 else:
                     # A compressed stream has no random access, and may not fit in memory.
                     file, start = stack.enter_context(tempfile.TemporaryFile()), 0

@@ -1,0 +1,102 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from input_files import named, read_all, write
+
+from tensorbake.errors import BadSample, UserError
+from tensorbake.limits import Limits
+from tensorbake.sources import SampleReader
+from tensorbake.sources.text import read_lines
+from tensorbake.sources.tree import list_tree
+
+FORMS = ["data", "data.tar", "data.zip"]
+
+
+def listed(path):
+    return list_tree(path, None, Limits())
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_clutter_is_counted_and_is_no_sample(form, tmp_path):
+    clutter = named(".DS_Store", "cat/._a.jpg", "cat/.x/a.jpg", "__MACOSX/a.jpg", "a.jpg.part")
+    found = listed(write(tmp_path / form, named("cat/a.JPeG", "b.gif", "more.zip") | clutter))
+    listing = found.listing()
+    assert [sample.source for sample in listing.samples] == ["cat/a.JPeG"]
+    assert (found.folders, listing.passed_over) == (["cat"], 7)
+    assert [note.rpartition(": ")[2] for note in listing.notes] == ["more.zip", "b.gif"]
+
+
+@pytest.mark.parametrize("form", FORMS[:2])
+def test_names_that_are_not_utf8_stay_apart(form, tmp_path):
+    found = listed(write(tmp_path / form, named("caf\udce9.jpg", "caf\udce8.jpg")))
+    assert read_all(found.images) == {"caf%E9.jpg": b"caf\xe9.jpg", "caf%E8.jpg": b"caf\xe8.jpg"}
+    with pytest.raises(UserError, match="caf%E9"):
+        listed(write(tmp_path / form, named("caf\udce9.jpg", "caf%E9.jpg")))
+
+
+def test_links_are_followed_and_broken_ones_are_reported(tmp_path):
+    write(tmp_path / "elsewhere", named("a.jpg"))
+    root = write(tmp_path / "data", named("dog/b.jpg"))
+    (root / "cat").symlink_to("../elsewhere")
+    (root / "dog/up").symlink_to("..")
+    (root / "bird").symlink_to("unmounted")
+    (root / "dog/gone.jpg").symlink_to("nothing")
+    (root / "dog/self.jpg").symlink_to("self.jpg")
+    os.mkfifo(root / "dog/pipe.jpg")
+    found = listed(root)
+    images = {image.source: image for image in found.images}
+    for name, cause in {"gone": "nowhere", "self": "nowhere", "pipe": "regular file"}.items():
+        with pytest.raises(BadSample, match=cause):
+            read_all([images.pop(f"dog/{name}.jpg")])
+    assert read_all(images.values()) == {"cat/a.jpg": b"a.jpg", "dog/b.jpg": b"dog/b.jpg"}
+    assert [note.split()[0] for note in found.notes] == ["bird", "dog/up"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("change", ["rewritten", "cut", "removed"])
+def test_a_source_that_changed_after_planning_stops_the_run(form, change, tmp_path):
+    [sample] = listed(write(tmp_path / form, named("a.jpg"))).images
+    file = tmp_path / os.fsdecode(sample.path)
+    before, content = file.stat(), file.read_bytes()
+    if change == "removed":
+        file.unlink()
+    while file.exists() and file.stat().st_ctime_ns == before.st_ctime_ns:
+        file.write_bytes(content[::-1] if change == "rewritten" else content[:2])
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(UserError, match=f"{file.name} .* after the run was planned") as raised:
+        read_all([sample])
+    assert not isinstance(raised.value, BadSample)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_member_over_the_limit_is_one_bad_sample(form, tmp_path):
+    images = listed(write(tmp_path / form, {"a.jpg": bytes((1 << 20) + 1)})).images
+    with pytest.raises(BadSample, match=r"limits\.max_member_mb"):
+        read_all(images, Limits(max_member_mb=1))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_threads_share_a_reader_and_leave_nothing_open(form, tmp_path):
+    files = named(*(f"{number}.jpg" for number in range(200)))
+    images = listed(write(tmp_path / form, files)).images
+    open_before = len(os.listdir("/dev/fd"))
+    with SampleReader(Limits()) as reader, ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(reader.read, images)) == [files[image.source] for image in images]
+    assert len(os.listdir("/dev/fd")) <= open_before
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_lines_in_any_unicode_encoding(encoding, end, tmp_path):
+    text = end.join(["one ", "", "  ", "猫\u2028é", ""])
+    assert read_lines(write(tmp_path / "x.txt", text.encode(encoding))) == ["one", "猫\u2028é"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"a\ncaf\xe9", "line 2: not UTF-8"), (b"PK\x03\x04", "workbook"), (b"abc\0\0", "zero bytes")],
+)
+def test_text_is_never_guessed_at(content, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        read_lines(write(tmp_path / "x.txt", content))
