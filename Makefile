@@ -30,10 +30,12 @@ $(BIN)/pip:
 
 .venv/installed: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q src
 	@touch $@
 
 .venv/installed-dev: $(SOURCES) | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	$(BIN)/pip install --quiet --editable '.[lint,test]'
+	$(BIN)/python -m compileall -q src
 	@touch $@ .venv/installed
 
 # The methods compared against need torch, which tensorbake's own environment must not have.

@@ -106,7 +106,8 @@ batch = cPickle.load(open(sys.argv[1] + '/data_batch_0/data_batch_0.1', 'rb'))
 assert all(type(x) is str for x in meta.keys() + batch.keys() + batch['data'])
 assert batch['data'][0][:2] == '\\xff\\xd8' and type(batch['labels'][0][0]) is int
 mean = meta['data_mean'].astype(numpy.single).reshape(3, 16, 16)
-print sys.version_info[0], repr(float(mean[1, 2, 3])), meta['color_pca'][1].shape, meta['label_names']
+print sys.version_info[0], repr(float(mean[1, 2, 3])),
+print meta['color_pca'][1].shape, meta['label_names']
 """
 
 

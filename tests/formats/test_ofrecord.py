@@ -132,7 +132,7 @@ READER = """
 import sys, numpy, oneflow as flow
 floats, jpegs, saved = sys.argv[1:]
 def batch(folder):
-    return flow.nn.OFRecordReader(folder, batch_size=10, data_part_num=2, part_name_suffix_length=5)()
+    return flow.nn.OFRecordReader(folder, 10, data_part_num=2, part_name_suffix_length=5)()
 def raw(records, name, shape, dtype):
     return flow.nn.OFRecordRawDecoder(name, shape=shape, dtype=dtype)(records).numpy()
 first, second = batch(floats), batch(jpegs)

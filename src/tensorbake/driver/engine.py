@@ -14,7 +14,7 @@ class Engine:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
         # A module's hooks never run. This can be told only while its Snakefile is being read.
-        self._is_module = not workflow.modifier.is_main_snakefile()
+        self.is_module = not workflow.modifier.is_main_snakefile()
 
     @property
     def is_driver(self) -> bool:
@@ -24,7 +24,7 @@ class Engine:
     @property
     def config_files(self) -> list[Path]:
         """Those that were named on the command line, unless they are another workflow's."""
-        if self._is_module or not self.is_driver:
+        if self.is_module or not self.is_driver:
             return []
         return [Path(path) for path in self._workflow.overwrite_configfiles or []]
 
@@ -41,7 +41,7 @@ class Engine:
 
     @property
     def runs_hooks(self) -> bool:
-        return not self._is_module and not self._workflow.execution_settings.no_hooks
+        return not self.is_module and not self._workflow.execution_settings.no_hooks
 
     @property
     def uses_conda(self) -> bool:
@@ -54,7 +54,7 @@ class Engine:
         if not workflow.local_exec:
             return None
         cores = min(workflow._cores or usable_cores(), usable_cores())
-        if self.builds and not self._is_module:
+        if self.builds and not self.is_module:
             workflow.register_resource("_cores", cores)
             if workflow.global_resources.get("mem_mb").value is None:
                 workflow.register_resource("mem_mb", usable_memory_mb())

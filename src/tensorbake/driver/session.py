@@ -154,7 +154,8 @@ class Session:
             plan = make_plan(self.config, target, engine.uses_conda)
         finally:
             gc.enable()
-        plan.build.cards = deal_cards(plan, engine.fit_to_machine())
+        # Our profile does not reach a module, where a job runs again if its set of inputs changes.
+        plan.build.cards = deal_cards(plan, engine.fit_to_machine(), always_wait=engine.is_module)
         lines = opening_remarks(plan)
         if plan.stale:
             lines += self._check_software(plan)

@@ -19,7 +19,7 @@ MOST_THREADS = 8
 CLUSTER_THREADS = 4
 
 
-def deal_cards(plan: Plan, local_cores: int | None) -> dict[str, Card]:
+def deal_cards(plan: Plan, local_cores: int | None, always_wait: bool = False) -> dict[str, Card]:
     """`local_cores` is None on a cluster."""
     build, pipeline = plan.build, plan.resolved.pipeline
     is_mmocr = pipeline.environment != "core"
@@ -43,7 +43,7 @@ def deal_cards(plan: Plan, local_cores: int | None) -> dict[str, Card]:
 
     # Waiting for the screen keeps earlier outputs whole when an image is bad. A first build has
     # none to keep, so there a shard goes straight on, and its two stages are one cluster job.
-    waits = build.skip or plan.has_earlier_outputs
+    waits = always_wait or build.skip or plan.has_earlier_outputs
     decode_jobs = [shard.job for shard in build.shards]
     emit_jobs = [bundle.job for bundle in build.bundles]
     decode_threads = threads_for(decode_jobs)

@@ -1,0 +1,12 @@
+# snakemake imagenet_val_bin --profile profiles/generic
+# For any scheduler with a submit command. This one is for PBS; others are, for example:
+#   LSF          bsub -n {threads} -R 'span[hosts=1]' -M {resources.mem_mb}MB -W {resources.runtime}
+#   Grid Engine  qsub -terse -V -cwd -pe smp {threads} -l h_rt=0:{resources.runtime}:0
+executor: cluster-generic
+cluster-generic-submit-cmd: >-
+  qsub -V -l select=1:ncpus={threads}:mem={resources.mem_mb}mb -l walltime=0:{resources.runtime}:0
+cluster-generic-cancel-cmd: qdel
+jobs: 100
+local-cores: 2
+retries: 2 # each attempt doubles the memory, and adds time
+latency-wait: 60 # for NFS to show another node's files

@@ -1,0 +1,76 @@
+"""Builds through cluster executors equal local ones."""
+
+import importlib.util
+import os
+import subprocess
+import time
+
+import pytest
+from project import ROOT, contents, small_recipe
+
+needs_slurm = pytest.mark.skipif(
+    "TENSORBAKE_SLURM" not in os.environ, reason="needs tools/local_slurm.sh start"
+)
+
+# Stands in for qsub: it notes what was asked for, and makes the first job fail.
+SUBMIT = """#!/bin/bash
+echo "$1 $2" >> submitted.txt
+echo $$
+if mkdir failed-once; then
+    sed -i 's/^cd .* && exit 0 ||/false ||/; s/^cd /false \\&\\& cd /' "$3"
+fi
+bash "$3" >> jobs.log 2>&1 < /dev/null &
+"""
+
+
+@pytest.mark.skipif(
+    not importlib.util.find_spec("snakemake_executor_plugin_cluster_generic"),
+    reason="needs the `cluster` extra",
+)
+def test_the_generic_profile_groups_shards_and_retries_with_more_memory(project):
+    submit = project.folder / "submit"
+    submit.write_text(SUBMIT)
+    submit.chmod(0o755)
+    # Listing the dataset in a job would fail it.
+    (project.folder / "sitecustomize.py").write_text(
+        "import sys\nif 'remote' in sys.orig_argv:\n"
+        "    import tensorbake.datasets.folder as f; f.Dataset.list_samples = None\n"
+    )
+    project.set(shard_size=8).snakemake(
+        *("t", "--profile", ROOT / "profiles/generic", "--seconds-between-status-checks", "1"),
+        *("--cluster-generic-submit-cmd", "./submit {threads} {resources.mem_mb}"),
+        env={"PYTHONPATH": str(project.folder), "CI": "true"},
+    )
+    assert contents(project.out) == project.clean_build()
+    memory = sorted(int(line.split()[1]) for line in (project.folder / "submitted.txt").open())
+    assert memory == [memory[0], memory[0], 2 * memory[0]]
+
+
+def slurm(*words):
+    return [
+        *("t", "--profile", ROOT / "profiles/slurm", "--slurm-status-command", "squeue"),
+        *("--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"),
+        *words,
+    ]
+
+
+@needs_slurm
+def test_slurm_with_a_job_cancelled_midway(project):
+    project.add_pictures(4000).set(shard_size=2000)
+    project.target(recipe=small_recipe(side=600), batch_size=50)
+    process = project.start(*slurm("--retries", "0"))
+    while not any((project.folder / ".cache").glob("*/pixels*/*/*/*")):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.02)
+    running = subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i %Z"], text=True)
+    ours = [line.split()[0] for line in running.splitlines() if str(project.folder) in line]
+    subprocess.run(["scancel", *ours], check=True)
+    process.communicate()
+    assert process.returncode != 0 and not (project.out / "provenance.json").exists()
+
+    assert 0 < project.snakemake(*slurm()).decoded < 4000
+    assert contents(project.out) == project.clean_build()
+    assert "Nothing to be done" in project.snakemake(*slurm()).text
+    project.set(recipes={"small": small_recipe(mean=0.1)}).target(recipe="small")
+    project.snakemake(*slurm())
+    assert contents(project.out) == project.clean_build()
