@@ -30,7 +30,10 @@ def step(type, **keys):
     return {"type": type, **keys}
 
 
-LOAD, PACK = step("LoadImageFromFile"), step("PackTextRecogInputs")
+LOAD, PACK = (
+    step("LoadImageFromFile"),
+    step("PackTextRecogInputs", meta_keys=("img_shape", "valid_ratio")),
+)
 COLLECT = step("Collect", keys=["img"], meta_keys=[])
 BUNDLE = [step("DefaultFormatBundle"), COLLECT]
 PREPROCESSOR = step("TextRecogDataPreprocessor", **STATISTICS, bgr_to_rgb=True, pad_size_divisor=32)
@@ -54,7 +57,7 @@ NATIVE = [
     (0, [LOAD, step("ImageToTensor", keys=["img"]), COLLECT], None),
     (
         1,
-        [LOAD, TO_HEIGHT, step("PadToWidth", width=170), PACK | {"meta_keys": ("img_shape",)}],
+        [LOAD, TO_HEIGHT, step("PadToWidth", width=170), PACK],
         PREPROCESSOR | {"pad_value": 1.5},
     ),
     (
@@ -239,7 +242,7 @@ def test_both_routes_agree_in_the_real_environment(version, tmp_path):
         pipeline = [
             step("LoadImageFromNDArray"),
             TO_HEIGHT,
-            PACK | {"meta_keys": ("img_shape", "valid_ratio")},
+            PACK,
         ]
         configs.append(config_of(tmp_path / "db.py", 1, pipeline, PREPROCESSOR, "RecogLMDBDataset"))
     jobs = [(c, png(pixels)) for c in configs for pixels in (PIXELS, PIXELS[:, :19])]
