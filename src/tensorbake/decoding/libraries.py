@@ -74,6 +74,9 @@ def _with_opencv(data: bytes, kind: str, request: Request) -> NDArray[np.uint8]:
     if pixels is None:
         with _opened(data, kind, request) as image:
             image.load()
+            # OpenCV reads GIFs only from 4.11, and then gives Pillow's colours for opaque ones.
+            if kind == "GIF" and request.color != "gray" and "transparency" not in image.info:
+                return _with_pillow(image, request)
         raise BadSample(f"OpenCV cannot read this {kind}, though `library: pillow` can")
     if request.color == "rgb":
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)

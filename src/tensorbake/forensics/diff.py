@@ -1,6 +1,7 @@
 """Compare two tensor files, or two folders of them."""
 
 import filecmp
+import itertools
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -8,11 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from tensorbake.digests import digest
 from tensorbake.errors import UserError
-from tensorbake.forensics.causes import UNRELATED, Cause, explain, likeness, measure
+from tensorbake.forensics.causes import UNRELATED, Cause, Floats, explain, likeness, measure
 from tensorbake.forensics.readings import RAW_TYPES, Reading, Shape, parse_shape, read_tensor
 
 SUFFIXES = (".bin", ".npy", ".raw")
@@ -119,20 +118,21 @@ def _common_causes(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> 
     examined = differing[:: -(-len(differing) // MOST_EXAMINED)]
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
-    gallery: list[tuple[Path, np.typing.NDArray[np.float64]]] = []
+    gallery: list[tuple[Path, Floats]] = []
     for first, second in examined:
         try:
             readings = _read_both(a, b, first, second)
             causes = explain(*readings)
             if any(cause.name.startswith(UNRELATED) for cause in causes):
-                others = [file for _, file in differing[:MOST_SEARCHED]]
-                gallery = gallery or [(file, likeness(b.read(file)[0].image)) for file in others]
+                gallery = gallery or _gallery([file for _, file in differing], second, readings[1])
                 wanted = likeness(readings[0].image)
                 twin, seen = max(gallery, key=lambda entry: float(entry[1] @ wanted))
                 if seen @ wanted > 0.95:
                     causes = [Cause("another order of files", f"it shows B's {b.name(twin)}")]
                     if not filecmp.cmp(first, twin, shallow=False):
                         causes += explain(*_read_both(a, b, first, twin))
+                elif len(gallery) < len(differing):
+                    causes = [Cause(f"{UNRELATED} or another order of files", causes[-1].detail)]
         except UserError as error:
             causes = [Cause("an unreadable file", str(error))]
         for name, detail in causes:
@@ -141,6 +141,18 @@ def _common_causes(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> 
     return [
         f"Likely cause: {name}, in {count} of {len(examined)} examined ({examples[name]})"
         for name, count in counts.most_common()
+    ]
+
+
+def _gallery(files: Sequence[Path], known: Path, reading: Reading) -> list[tuple[Path, Floats]]:
+    """Likenesses of the files of `known`'s size, read as it was to save guessing each shape."""
+    height, width, channels = reading.image.shape
+    size = known.stat().st_size
+    alike = (file for file in files if file.stat().st_size == size)
+    form = (channels, height, width), reading.image.dtype.name
+    return [
+        (file, likeness(read_tensor(file, *form)[0].image))
+        for file in itertools.islice(alike, MOST_SEARCHED)
     ]
 
 

@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from tensorbake.digests import digest
 from tensorbake.errors import BadSample, UserError
 from tensorbake.forensics.assemble import arrange, filtered, observe, oddness
+from tensorbake.forensics.geometries import sight
+from tensorbake.forensics.locate import brightness
 from tensorbake.forensics.readings import Reading, Shape, read_tensor
 from tensorbake.forensics.search import UNRELATED, Finding, search
 from tensorbake.forensics.statistics import exact_values, nearest_values
@@ -31,13 +33,14 @@ DECODERS = (
     Decode("pillow", "apply"),
     Decode("opencv", "ignore"),
 )
+EXIF_CHOICES: tuple[Literal["ignore", "apply"], ...] = ("ignore", "apply")
+CLEAR_RESEMBLANCE = 0.01
 READINGS_TRIED = 6
 GLANCE = 5
-SEARCH_SECONDS = 20
+SEARCH_SECONDS, SECONDS_PER_PAIR = 15, 5
 
 
 class Example(NamedTuple):
-    image: Path
     data: bytes
     readings: list[Reading]
 
@@ -59,8 +62,8 @@ class Match(NamedTuple):
 
 
 def match(pairs: Sequence[tuple[Path, Path]], shape: Shape | None = None) -> Match:
-    examples = [Example(a, a.read_bytes(), read_tensor(b, shape)) for a, b in pairs]
-    deadline = time.monotonic() + SEARCH_SECONDS
+    deadline = time.monotonic() + SEARCH_SECONDS + SECONDS_PER_PAIR * len(pairs)
+    examples = [_load(image, tensor, shape) for image, tensor in pairs]
     attempts: list[Attempt] = []
     # A glance at each way to read the files finds most recipes. The best gets the remaining time.
     for readings in itertools.islice(_joint_readings(examples), READINGS_TRIED):
@@ -80,6 +83,23 @@ def match(pairs: Sequence[tuple[Path, Path]], shape: Shape | None = None) -> Mat
             if findings[0].misfit < EXACT:
                 return _exact_match(examples, attempt)
     return _nearest_match(examples, min(attempts, key=lambda attempt: attempt.findings[0].misfit))
+
+
+def _load(image: Path, tensor: Path, shape: Shape | None) -> Example:
+    """Smoothness alone can pick a wrong reading, so those that show the image come first."""
+    data, readings = image.read_bytes(), read_tensor(tensor, shape)
+    try:
+        views = [Decode("pillow", exif).open(data, Limits()).flatten() for exif in EXIF_CHOICES]
+    except BadSample as cause:
+        raise UserError(f"{image}: {cause}") from None
+    views = views[: 1 if np.array_equal(*views) else 2]
+    views = [brightness(view, 384)[..., None] for view in views]
+    misfits: list[float] = []
+    while len(misfits) < len(readings) and min(misfits, default=1) > CLEAR_RESEMBLANCE:
+        shown = _comparable(readings[len(misfits)].image)
+        misfits.append(min(sight(view, shown)[0].misfit for view in views))
+    order = [int(index) for index in np.argsort(misfits)] + [*range(len(misfits), len(readings))]
+    return Example(data, [readings[index] for index in order])
 
 
 def _nearest_match(examples: Sequence[Example], attempt: Attempt) -> Match:
@@ -145,22 +165,16 @@ def _distinct_decodings(
     """The decoders, grouped by the pixels they give. Most images leave them all in one group."""
     groups: dict[object, tuple[list[Decode], list[Trials]]] = {}
     tensors = [_comparable(reading.image) for reading in readings]
-    refusal = None
     for decoder in DECODERS:
         decoder = replace(decoder, color="gray" if tensors[0].shape[2] == 1 else "rgb")
-        images = []
         try:
-            for example in examples:
-                images.append(decoder.open(example.data, Limits()).picture().array)
-        except BadSample as cause:
-            refusal = refusal or UserError(f"{examples[len(images)].image}: {cause}")
+            images = [decoder.open(example.data, Limits()).picture().array for example in examples]
+        except BadSample:  # Pillow has read them all, so this rules out OpenCV alone.
             continue
         key = tuple((image.shape, digest(image.data)) for image in images)
         if key not in groups:
             groups[key] = [], list(map(Trials, images, tensors))
         groups[key][0].append(decoder)
-    if refusal and not groups:
-        raise refusal
     return list(groups.values())
 
 

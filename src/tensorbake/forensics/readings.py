@@ -17,6 +17,8 @@ from tensorbake.errors import UserError
 Shape = tuple[int, int, int]  # channels, height, width
 RAW_TYPES = ("float32", "float16", "uint8", "int8", "float64")
 SHORTEST_SIDE = 4
+SHORTLIST = 24
+PLACES = np.random.default_rng(0).random((2, 3000))
 MOST_LEVELS = 3 * 257 + 1  # 256 pixel values and the padding, in each channel.
 
 
@@ -75,7 +77,8 @@ def read_tensor(path: Path, shape: Shape | None = None, dtype: str | None = None
         )
     if not readings:
         raise UserError(f"{path}: its {len(data):,} bytes form no image. Give --shape C,H,W.")
-    return sorted(readings, key=_roughness)
+    shortlist = sorted(readings, key=lambda reading: _roughness(reading, 150))[:SHORTLIST]
+    return sorted(shortlist, key=lambda reading: _roughness(reading, len(PLACES[0])))
 
 
 def _npy_readings(path: Path, data: bytes, shape: Shape | None) -> list[Reading]:
@@ -126,22 +129,21 @@ def _arrange(array: NDArray[Any], layout: str, shape: tuple[int, ...]) -> Readin
     return Reading(array.reshape(-1, height, width, channels), layout)
 
 
-def _roughness(reading: Reading) -> float:
-    """Neighbours' differences over strangers', at a fixed sample of places. Near 1 for noise."""
+def _roughness(reading: Reading, count: int) -> float:
+    """Neighbours' differences over the values' spread, at `count` fixed places."""
     image = reading.image
     height, width, channels = image.shape
-    random = np.random.default_rng(0)
-    y, x = (random.integers(max(1, side - 1), size=3000) for side in (height, width))
+    y, x = (PLACES[:, :count] * [[height - 1], [width - 1]]).astype(int)
     below, right = np.minimum(y + 1, height - 1), np.minimum(x + 1, width - 1)
     with np.errstate(invalid="ignore"):
-        here, *neighbours = (
-            np.nan_to_num(image[place].astype(np.float64), posinf=0, neginf=0)
-            for place in ((y, x), (below, x), (y, right))
-        )
-    strangers = np.abs(here - np.roll(here, 1, axis=0)).mean()
-    if not strangers:
+        values = image[np.array([y, below, y]), np.array([x, x, right])].astype(np.float64)
+    here, *neighbours = np.where(np.isfinite(values), values, 0)
+    spread = np.abs(here - here.mean()).mean()  # Over all channels, so the same in every layout.
+    if not spread:
         return 2.0
-    score = float(sum(np.abs(here - near).mean() for near in neighbours) / 2 / strangers)
+    score = float(sum(np.abs(here - near).mean() for near in neighbours) / 2 / spread)
+    # Wrong widths are many, and most are extreme.
+    score *= max(1, height / width / 3, width / height / 8) ** 0.15
     if channels == 1:
         return score
     # Three planes also read smoothly as one tall grey image, so alike channels earn a bonus...

@@ -53,7 +53,15 @@ class Values(NamedTuple):
 
 
 def exact_values(channels: Sequence[Channel], plain: Tensor) -> list[Values]:
-    """The simplest exact answer in each arithmetic that has one, simplest first."""
+    """Exact answers, simplest first. Any two differ for some pixel value that was not seen."""
+    ramp = np.arange(256, dtype=np.uint8)[:, None].repeat(len(channels), axis=1)
+    distinct: dict[bytes, Values] = {}
+    for values in _exact_in_each_arithmetic(channels, plain):
+        distinct.setdefault(values.compute(ramp).tobytes(), values)
+    return list(distinct.values())
+
+
+def _exact_in_each_arithmetic(channels: Sequence[Channel], plain: Tensor) -> list[Values]:
     integers = channels[0].y.dtype.kind != "f"
     simple = [Values(None, plain)]
     if plain.dtype == "int8":
@@ -62,14 +70,14 @@ def exact_values(channels: Sequence[Channel], plain: Tensor) -> list[Values]:
         return found
     lines = [_estimates(channel) for channel in channels]
     if found := [one for one in _known(lines, plain, integers) if one.explains(channels)]:
-        return list({_arithmetic(one): one for one in reversed(found)}.values())[::-1]
+        return found
 
     tensor = replace(plain, scale=1.0, zero_point=0) if integers else plain
     ranked = []
     for rank, arithmetic in enumerate(ARITHMETICS):
         solved = [_solve(arithmetic, tensor, *both) for both in zip(channels, lines, strict=True)]
-        if solutions := [one for one in solved if one] * all(solved):
-            digits, means, stds = zip(*solutions, strict=True)
+        if all(solved):
+            digits, means, stds = zip(*filter(None, solved), strict=True)
             values = Values(replace(arithmetic, mean=means, std=stds), tensor)
             ranked.append((sum(digits), rank, values))
     return [values for *_, values in sorted(ranked) if _is_valid(values)]
@@ -93,10 +101,6 @@ def nearest_values(channels: Sequence[Channel], plain: Tensor) -> Values:
     least = min(errors.values())
     simple = next(values for values in errors if errors[values] <= 1.01 * least + 1e-10)
     return simple if least <= 1.2 * error(fitted) + 1e-10 else fitted
-
-
-def _arithmetic(values: Values) -> object:
-    return values.normalize and (values.normalize.like, values.normalize.precision)
 
 
 def _is_valid(values: Values) -> bool:

@@ -36,7 +36,9 @@ def _distance(found: Match) -> Iterator[str]:
     errors = np.abs(np.concatenate([part.ravel() for part in found.differences]))
     errors = np.nan_to_num(errors, nan=np.inf)
     normalization = compile_recipe(found.steps).normalization
-    levels = f" ({errors.max() * max(normalization[1]):.3g} pixel levels)" if normalization else ""
+    levels = ""
+    if normalization and found.readings[0].image.dtype.kind == "f":
+        levels = f" ({errors.max() * max(map(abs, normalization[1])):.3g} pixel levels)"
     yield (
         f"No exact match; this is the nearest. {np.mean(errors > 0):.1%} of the values differ, "
         f"by {errors.mean():.3g} on average and at most {errors.max():.3g}{levels}."

@@ -206,7 +206,8 @@ def _normalize(settings: Settings, backend: str) -> list[dict[str, Any]]:
     mean, std = settings.image_mean, settings.image_std
     as_numpy = {"like": "numpy", "precision": "float32"}
     if not settings.do_rescale:
-        return [{"normalize": {**as_numpy, "mean": mean, "std": std}}] * settings.do_normalize
+        step = {"normalize": {**as_numpy, "mean": mean, "std": std}}
+        return [step] if settings.do_normalize else []
     if settings.rescale_factor != 1 / 255:
         raise Inexact(f"it rescales by {settings.rescale_factor}, not by 1/255")
     if not settings.do_normalize:
