@@ -92,7 +92,7 @@ def _load(image: Path, tensor: Path, shape: Shape | None) -> Example:
         views = [Decode("pillow", exif).open(data, Limits()).flatten() for exif in EXIF_CHOICES]
     except BadSample as cause:
         raise UserError(f"{image}: {cause}") from None
-    views = views[: 1 if np.array_equal(*views) else 2]
+    views = views[: 1 if np.array_equal(views[0], views[1]) else 2]
     views = [brightness(view, 384)[..., None] for view in views]
     misfits: list[float] = []
     while len(misfits) < len(readings) and min(misfits, default=1) > CLEAR_RESEMBLANCE:
@@ -148,13 +148,8 @@ def _check(steps: Sequence[Step], examples: Sequence[Example], readings: list[Re
 
 
 def _joint_readings(examples: Sequence[Example]) -> Iterator[list[Reading]]:
-    """One recipe gives every tensor the same type, layout and number of channels."""
-
-    def kind(reading: Reading) -> object:
-        return reading.samples.dtype, reading.layout, reading.samples.shape[3]
-
     for first in examples[0].readings:
-        rest = [next((r for r in e.readings if kind(r) == kind(first)), None) for e in examples[1:]]
+        rest = [next((r for r in e.readings if r.kind == first.kind), None) for e in examples[1:]]
         if all(rest):
             yield [first, *filter(None, rest)]
 

@@ -5,6 +5,7 @@ The right reading is the one that looks most like a picture: neighbours have sim
 
 import io
 import math
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +18,6 @@ from tensorbake.errors import UserError
 Shape = tuple[int, int, int]  # channels, height, width
 RAW_TYPES = ("float32", "float16", "uint8", "int8", "float64")
 SHORTEST_SIDE = 4
-SHORTLIST = 24
 PLACES = np.random.default_rng(0).random((2, 3000))
 MOST_LEVELS = 3 * 257 + 1  # 256 pixel values and the padding, in each channel.
 
@@ -32,6 +32,11 @@ class Reading(NamedTuple):
     def image(self) -> NDArray[Any]:
         first: NDArray[Any] = self.samples[0]
         return first
+
+    @property
+    def kind(self) -> object:
+        """What one recipe gives all its tensors: a type, a layout and a number of channels."""
+        return self.samples.dtype, self.layout, self.samples.shape[3]
 
     def describe(self) -> str:
         count, height, width, channels = self.samples.shape
@@ -77,8 +82,19 @@ def read_tensor(path: Path, shape: Shape | None = None, dtype: str | None = None
         )
     if not readings:
         raise UserError(f"{path}: its {len(data):,} bytes form no image. Give --shape C,H,W.")
-    shortlist = sorted(readings, key=lambda reading: _roughness(reading, 150))[:SHORTLIST]
-    return sorted(shortlist, key=lambda reading: _roughness(reading, len(PLACES[0])))
+    shortlist = _smoothest_of_each_kind(readings, places=150, kept=6)
+    return _smoothest_of_each_kind(shortlist, places=len(PLACES[0]), kept=2)
+
+
+def _smoothest_of_each_kind(readings: list[Reading], places: int, kept: int) -> list[Reading]:
+    """Scores compare well within a kind, but less well between kinds, so none is ruled out."""
+    seen: Counter[object] = Counter()
+    best = []
+    for reading in sorted(readings, key=lambda reading: _roughness(reading, places)):
+        seen[reading.kind] += 1
+        if seen[reading.kind] <= kept:
+            best.append(reading)
+    return best
 
 
 def _npy_readings(path: Path, data: bytes, shape: Shape | None) -> list[Reading]:
