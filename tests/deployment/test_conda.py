@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import sys
 
 import pytest
@@ -38,3 +40,49 @@ def test_jobs_use_their_environments_libraries_and_the_resampler(project):
         text = log.read_text()
         assert sys.prefix not in text and os.environ["TENSORBAKE_CONDA"] in text
         assert "tensorbake.native.calls" in text or log.parent.name != "pixels"
+
+
+def test_parity_with_all_three_libraries(project, shared):
+    config = str(shared / "data/ocr/configs/dbnet_mixed.py")
+    project.set(targets={"dbnet": {"mmocr_config": config, "format": "bin"}})
+    project.set(imagenet=str(shared / "data/imagenet"), coco=str(shared / "data/coco"))
+    project.set(ocr=str(shared / "data/ocr/recog/imgs"))
+    said = with_conda(project, "parity", "--configfile", project.save()).err
+    assert "imagenet_val_bin: 32 samples equal torchvision" in said
+    assert "coco_val_bin: 32 samples equal mmcv" in said
+    assert "mmocr_test_bin: 10 samples equal mmcv" in said
+    assert "dbnet: 6 samples equal mmocr" in said
+    assert "imagenet_convnet: not compared" in said
+
+
+def test_parity_fails_when_our_arithmetic_is_off(project, tmp_path):
+    copy = shutil.copytree(ROOT, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+    with (copy / "src/tensorbake/steps/crop.py").open("a") as file:
+        file.write(ROUND_DOWN)
+    said = with_conda(
+        project,
+        "parity",
+        "--configfile",
+        project.save(),
+        ok=False,
+        env={"PYTHONPATH": str(copy / "src")},
+    ).err
+    assert re.search(r"error: t: \d+ of 10 samples differ from torchvision", said)
+
+
+ROUND_DOWN = """
+import msgspec
+_apply = STEP.apply
+STEP.apply = lambda self, canvas: _apply(msgspec.structs.replace(self, rounding="floor"), canvas)
+"""
+
+
+def test_the_mmocr_route(project, shared):
+    config = str(shared / "data/ocr/configs/satrn_small.py")
+    project.config["targets"]["t"] = {"mmocr_config": config, "format": "bin", "naming": "stem"}
+    native = project.clean_build()
+    assert "Add `--sdm conda`" in project.target(engine="mmocr").snakemake(ok=False).err
+    with_conda(project, "t", "--configfile", project.save())
+    assert {f"bin/{k}": v for k, v in contents(project.out / "bin").items()} == {
+        name: data for name, data in native.items() if name.startswith("bin/")
+    }

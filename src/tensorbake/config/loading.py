@@ -18,7 +18,7 @@ from tensorbake.validation import validate
 
 RULE_NAMES = {
     *("all", "parity", "make_demo", "decode_shard", "screen_samples", "emit_shard"),
-    *("publish_target", "check_parity", "draw_preview"),
+    *("publish_target", "compute_reference", "check_parity", "draw_preview"),
 }
 TEXT_KEYS = {
     *("output_dir", "cache_dir", "path", "labels", "annotations", "list", "mmocr_config"),

@@ -4,12 +4,11 @@ import atexit
 import contextlib
 import gc
 import importlib.util
-import logging
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,10 @@ from tensorbake.cache.records import Build, Card
 from tensorbake.cache.state import STATE_FOLDER, State
 from tensorbake.config.loading import load_config, read_config_file
 from tensorbake.digests import digest
+from tensorbake.driver.console import Quiet, reporting_mistakes, say
 from tensorbake.driver.engine import Engine
 from tensorbake.driver.summary import job_errors, summary
-from tensorbake.errors import UserError, describe_os_error
+from tensorbake.errors import UserError
 from tensorbake.files import read_record
 from tensorbake.installation import environment_file, workflow_root
 from tensorbake.plan.cards import deal_cards
@@ -34,33 +34,23 @@ from tensorbake.plan.staleness import Plan, make_plan
 MOST_ERRORS = 5
 
 
-@contextlib.contextmanager
-def reporting_mistakes() -> Iterator[None]:
-    """Snakemake would add a traceback to any exception, so say what is wrong and leave."""
-    try:
-        yield
-    except UserError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        sys.exit(f"error: {describe_os_error(error)}")
-
-
 class Session:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        self._engine = Engine(workflow)
+        self.engine = Engine(workflow)
         self._plans: dict[str, Plan] = {}
         self._builds: dict[str, Build] = {}
+        self._locked: set[str] = set()
         self._staged: list[Plan] = []
         self._progress: Any = None
         with reporting_mistakes():
-            for path in self._engine.config_files:
+            for path in self.engine.config_files:
                 read_config_file(path)  # for the mistakes that Snakemake lets pass
             self.config = load_config(config)
             self.state = _plain_path(os.path.join(self.config.output_dir, STATE_FOLDER))
 
     def goals(self, *targets: str) -> list[str]:
         """The files that stand for finished targets. Only those that are asked for are planned."""
-        if not self._engine.is_driver:
+        if not self.engine.is_driver:
             return []
         return [f"{self.state}/{name}/{job}" for name in targets for job in self.plan(name).goals]
 
@@ -68,17 +58,17 @@ class Session:
         if target not in self._plans:
             with reporting_mistakes():
                 self._plans[target] = self._make_plan(target)
-                if self._engine.builds:
+                if self.engine.builds:
                     if self.config.check_disk:
                         check_fit(self._plans.values())
-                    if not self._engine.runs_hooks:
+                    if not self.engine.runs_hooks:
                         self._stage(self._plans[target])
                         atexit.register(self.finish)
         return self._plans[target]
 
     def previews(self, *targets: str) -> list[str]:
         """Contact sheets for `--report`. It runs no job, so they are drawn here."""
-        if not self._engine.writes_report:
+        if not self.engine.writes_report:
             return []
         from tensorbake.preview import draw_preview
 
@@ -114,7 +104,7 @@ class Session:
         def start(wildcards: Any) -> str:
             library = State(Path(self.state, wildcards.target)).library
             path = shlex.quote(str(workflow_root() / "workflow" / "scripts" / f"{script}.py"))
-            if self._engine.uses_conda:
+            if self.engine.uses_conda:
                 return f"env PYTHONPATH={library} PYTHONNOUSERSITE=1 python {path}"
             return f"{shlex.quote(sys.executable)} {path}"
 
@@ -127,7 +117,7 @@ class Session:
         with reporting_mistakes():
             for plan in self._plans.values():
                 self._stage(plan)
-        self._engine.filter_console(_Quiet(self._staged))
+        self.engine.filter_console(Quiet(self._staged))
         self._progress = Progress(self._staged)
         self._progress.start()
 
@@ -139,16 +129,22 @@ class Session:
         plans, self._staged = self._staged, []
         for plan in plans:
             if plan.stale:
-                _say(plan.build.name, summary(plan))
+                say(plan.build.name, summary(plan))
         for plan in plans:
             for message in job_errors(plan)[:MOST_ERRORS]:
                 print(f"error: {message}", file=sys.stderr)
 
+    def lock(self, target: str) -> None:
+        if target not in self._locked:
+            self._locked.add(target)
+            if not lock_target(State.of_target(self.config.output_dir, target)):
+                say(target, ["warning: this file system has no locks, so start one run at a time"])
+
     def _make_plan(self, target: str) -> Plan:
-        engine = self._engine
+        engine = self.engine
         find_target(self.config, target)
-        if engine.builds and not lock_target(State.of_target(self.config.output_dir, target)):
-            _say(target, ["warning: this file system has no locks, so start one run at a time"])
+        if engine.builds:
+            self.lock(target)
         gc.disable()  # it would walk a million samples again and again, and find no cycle
         try:
             plan = make_plan(self.config, target, engine.uses_conda)
@@ -161,14 +157,14 @@ class Session:
             lines += self._check_software(plan)
         else:
             lines += closing_remarks(plan)
-        _say(target, lines + (explain(plan) if not (plan.stale and engine.builds) else []))
+        say(target, lines + (explain(plan) if not (plan.stale and engine.builds) else []))
         return plan
 
     def _check_software(self, plan: Plan) -> list[str]:
-        needs_mmocr = plan.resolved.pipeline.environment != "core" and not self._engine.uses_conda
+        needs_mmocr = plan.resolved.pipeline.environment != "core" and not self.engine.uses_conda
         if needs_mmocr and importlib.util.find_spec("mmocr") is None:
             message = "this pipeline runs through MMOCR, which is not installed. Add `--sdm conda`."
-            if self._engine.builds:
+            if self.engine.builds:
                 raise UserError(f"{plan.build.name}: {message}")
             return [f"warning: {message}"]
         if native.available():
@@ -194,28 +190,12 @@ class Session:
         return cards[wildcards.job]
 
     def _build(self, target: str) -> Build:
-        if self._engine.is_driver:
+        if self.engine.is_driver:
             return self.plan(target).build
         build = read_record(State(Path(self.state, target)).build, Build)
         if build is None:
             raise UserError(f"the run that started this job of {target} has been replaced")
         return build
-
-
-class _Quiet(logging.Filter):
-    """Keep Snakemake's account of each job off the console, and of a failure that we explain."""
-
-    def __init__(self, plans: list[Plan]) -> None:
-        super().__init__()
-        self._plans = list(plans)
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        return record.levelno >= logging.WARNING and not any(map(job_errors, self._plans))
-
-
-def _say(target: str, lines: list[str]) -> None:
-    for line in lines:
-        print(f"{target}: {line}", file=sys.stderr)
 
 
 def _plain_path(path: str) -> str:

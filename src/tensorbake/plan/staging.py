@@ -3,6 +3,7 @@
 import shutil
 
 from tensorbake.cache.records import Basis
+from tensorbake.cache.state import State
 from tensorbake.files import read_record, write_record
 from tensorbake.installation import PACKAGE
 from tensorbake.outputs.ownership import sealed_files
@@ -13,12 +14,11 @@ def stage(plan: Plan) -> None:
     """The caller holds the target's lock."""
     state, build = plan.state, plan.build
     shutil.rmtree(state.run, ignore_errors=True)
-    for folder in (state.scratch, state.library, state.progress, state.errors):
+    for folder in (state.scratch, state.progress, state.errors):
         folder.mkdir(parents=True, exist_ok=True)
     for folder in (state.journals, state.held):
         folder.mkdir(exist_ok=True)
-    # A job's PYTHONPATH holds this package alone, so all else comes from its own environment.
-    (state.library / PACKAGE.name).symlink_to(PACKAGE)
+    link_library(state)
 
     # While only damaged outputs are being mended, what was published stays true.
     if read_record(state.basis, Basis) != build.basis:
@@ -26,3 +26,11 @@ def stage(plan: Plan) -> None:
     for shard in build.shards:
         write_record(state.samples_of(shard.job), plan.samples_of(shard))
     write_record(state.build, build)
+
+
+def link_library(state: State) -> None:
+    """A job's PYTHONPATH holds this package alone, so all else comes from its own environment."""
+    link = state.library / PACKAGE.name
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(PACKAGE)

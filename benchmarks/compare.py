@@ -1,0 +1,158 @@
+"""Time each target beside other ways to do its job: whole commands, in turn, from a cold cache."""
+
+import argparse
+import filecmp
+import os
+import shutil
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import inputs
+from benchmarks.timing import ROOT, Command, Timing, bake, machine, median, timed
+from tensorbake.config.loading import load_config
+
+OURS = "tensorbake"
+RESCALED = "tensorbake, after a change of mean and std"
+
+
+class Contest(NamedTuple):
+    dataset: str
+    samples: int
+    prepare: Callable[[Path, int], None]
+    # By name: the Python to use, then the script in `methods/` and its arguments.
+    rivals: dict[str, tuple[str, ...]]
+
+
+CONTESTS = {
+    "imagenet_val_bin": Contest(
+        "imagenet",
+        20_000,
+        lambda data, n: inputs.class_folders(data, inputs.photographs("imagenet/*/*"), n),
+        {
+            "floor: read, decode, write": ("reference", "pools.py", "floor"),
+            "only writing the files": ("reference", "pools.py", "only_write"),
+            "original: one DataLoader worker": ("reference", "dataloader.py", "1"),
+            "a DataLoader worker on each core": ("reference", "dataloader.py", "CORES"),
+            "Pillow and numpy pool": ("reference", "pools.py", "pillow"),
+            "OpenCV pool": ("reference", "pools.py", "opencv"),
+            "DALI on the CPU": ("reference", "dali.py"),
+        },
+    ),
+    "coco_val_bin": Contest(
+        "coco",
+        2000,
+        lambda data, n: inputs.flat_folder(data, inputs.photographs("coco/val2017/*"), n),
+        {
+            "floor: read, decode, write": ("reference", "pools.py", "floor_coco"),
+            "original: mmcv pool": ("reference", "mmcv_pool.py"),
+        },
+    ),
+    "mmocr_test_bin": Contest(
+        "ocr",
+        2000,
+        lambda data, n: inputs.words(data, inputs.photographs("ocr/recog/imgs/*"), n),
+        {"original: MMOCR's loader": ("mmocr", "mmocr_loader.py")},
+    ),
+    "imagenet_convnet": Contest(
+        "imagenet",
+        2000,
+        lambda data, n: inputs.archives(
+            data, inputs.photographs("imagenet/*/*"), n - n // 26, n // 26
+        ),
+        {"original: OpenCV threads": ("reference", "opencv_threads.py")},
+    ),
+    "arrays_ofrecord": Contest(
+        "arrays",
+        2000,
+        inputs.arrays,
+        {"original: json and protobuf": ("reference", "json_protobuf.py")},
+    ),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", default=list(CONTESTS), metavar="TARGET")
+    parser.add_argument("--reference", required=True, help="a Python with requirements.txt")
+    parser.add_argument("--mmocr", help="a Python of the environment envs/mmocr0.yaml")
+    parser.add_argument("--samples", type=int, help="default: 20,000 for ImageNet, else 2,000")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", default="", help="only rivals whose name holds one of A,B,...")
+    parser.add_argument("--scratch", help="a folder with 35 GB free, on the disk to be measured")
+    arguments = parser.parse_args()
+    print(machine())
+    for target in arguments.targets:
+        samples = arguments.samples or CONTESTS[target].samples
+        with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+            CONTESTS[target].prepare(Path(folder, "data"), samples)
+            timings = compete(target, rivals_of(target, arguments), Path(folder), arguments.rounds)
+        print(f"\n{target}, {samples:,} samples, median of {arguments.rounds}\n")
+        print(report(timings), flush=True)
+
+
+def rivals_of(target: str, arguments: argparse.Namespace) -> dict[str, Command]:
+    commands: dict[str, Command] = {}
+    for name, (option, script, *words) in CONTESTS[target].rivals.items():
+        python = getattr(arguments, option)
+        if python is None:
+            print(f"\nLeaving out `{name}`, which needs --{option}.")
+        elif any(part in name for part in arguments.only.split(",")):
+            words = [word.replace("CORES", str(len(os.sched_getaffinity(0)))) for word in words]
+            path = ROOT / "benchmarks/methods" / script
+            commands[name] = [os.path.abspath(python), path, *words, "data", "out"]
+    return commands
+
+
+def compete(
+    target: str, rivals: dict[str, Command], folder: Path, rounds: int
+) -> dict[str, list[Timing]]:
+    ours = bake(target, "--config", f"{CONTESTS[target].dataset}=data")
+    timings = defaultdict(list)
+    for _ in range(rounds):
+        timings[OURS].append(timed(ours, folder))
+        # One file in a hundred is kept, to hold against the original's.
+        shutil.rmtree(folder / "kept", ignore_errors=True)
+        (folder / "kept").mkdir()
+        for path in sorted(folder.glob(f"results/{target}/bin/*"))[::100]:
+            shutil.copy(path, folder / "kept")
+        if target == "imagenet_val_bin":
+            recipe = load_config({}).recipes["smlp"]
+            recipe[3]["normalize"] |= {"mean": [0.5] * 3, "std": [0.5] * 3}
+            timings[RESCALED].append(timed([*ours, f"recipes={{smlp: {recipe}}}"], folder))
+        for name in ("results", ".cache", ".snakemake"):
+            shutil.rmtree(folder / name)
+        for name, command in rivals.items():
+            timings[name].append(timed(command, folder))
+            if name.startswith("original"):
+                names = os.listdir(folder / "kept")
+                same = filecmp.cmpfiles(folder / "kept", folder / "out", names, shallow=False)[0]
+                if len(same) < len(names):
+                    print(
+                        f"{name}: {len(names) - len(same)} of {len(names)} files differ",
+                        file=sys.stderr,
+                    )
+            shutil.rmtree(folder / "out")
+    return timings
+
+
+def report(timings: dict[str, list[Timing]]) -> str:
+    lines = [
+        "| Method | Seconds | Range | CPU seconds | Largest process, MB | Its time / ours |",
+        "| --- | --: | --: | --: | --: | --: |",
+    ]
+    for name, runs in timings.items():
+        middle, seconds = median(runs), [run.seconds for run in runs]
+        lines.append(
+            f"| {name} | {middle.seconds:.1f} | {min(seconds):.1f} to {max(seconds):.1f} "
+            f"| {middle.cpu_seconds:.1f} | {middle.peak_mb:.0f} "
+            f"| {middle.seconds / median(timings[OURS]).seconds:.2f} |"
+        )
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""Time whole commands."""
+
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+SNAKEMAKE = Path(sys.executable).with_name("snakemake")
+Command = Sequence[str | Path]
+
+
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float  # of the largest single process
+
+
+def bake(target: str, *words: str) -> Command:
+    return [SNAKEMAKE, target, "-s", ROOT / "Snakefile", "--cores", "32", *words]
+
+
+def timed(command: Command, folder: Path) -> Timing:
+    os.sync()  # so that no command pays for writing back an earlier one's files
+    log = folder / "last.log"
+    with log.open("w") as file:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, cwd=folder, stdout=file, stderr=file)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+    if status:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read_text()[-3000:]}")
+    return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+
+
+def median(timings: Sequence[Timing]) -> Timing:
+    return Timing(*map(statistics.median, zip(*timings, strict=True)))
+
+
+def machine() -> str:
+    info = Path("/proc/cpuinfo").read_text().splitlines()
+    names = [line.partition(": ")[2] for line in info if line.startswith("model name")]
+    cores = len(os.sched_getaffinity(0))
+    return (
+        f"{cores} cores of {(names or [platform.machine()])[0]}, Python {platform.python_version()}"
+    )

@@ -1,0 +1,33 @@
+"""The comparison itself. `deployment/test_conda.py` runs it against the real libraries."""
+
+import importlib.util
+
+import pytest
+from project import small_tensor
+
+from tensorbake.config.loading import load_config
+from tensorbake.errors import UserError
+from tensorbake.files import write_record
+from tensorbake.parity import Reference, Tensor
+from tensorbake.parity.jobs import check_parity
+from tensorbake.parity.requests import make_request
+
+
+def test_one_differing_bit_fails_the_check(project, tmp_path):
+    request = make_request(load_config(project.config), project.plan().resolved)
+    write_record(tmp_path / "request", request)
+    arrays = [small_tensor(project.data / sample.source) for sample in request.samples]
+    tensors = [Tensor("<f4", array.shape, array.tobytes()) for array in arrays]
+    write_record(tmp_path / "reference", Reference("", tensors))
+    check_parity(tmp_path / "verdict")
+    assert "10 samples equal torchvision" in (tmp_path / "verdict").read_text()
+
+    tensors[3].data = bytes([tensors[3].data[0] ^ 1]) + tensors[3].data[1:]
+    write_record(tmp_path / "reference", Reference("", tensors))
+    with pytest.raises(UserError, match=f"{request.samples[3].source} +1 of 432 values differ"):
+        check_parity(tmp_path / "verdict")
+
+
+@pytest.mark.skipif(importlib.util.find_spec("torchvision"), reason="the library is here")
+def test_without_the_library_it_says_what_to_add(project):
+    assert "is not installed. Add `--sdm conda`" in project.snakemake("parity", ok=False).err

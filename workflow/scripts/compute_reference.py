@@ -1,0 +1,3 @@
+from tensorbake.parity.jobs import compute_reference, run
+
+run(compute_reference)
