@@ -18,11 +18,13 @@ from tensorbake.validation import validate
 
 if TYPE_CHECKING:
     from tensorbake.limits import Limits
+    from tensorbake.pixels.canvas import Canvas
 
 # A recipe that fails on every one of these is refused. The first is a typical photograph.
 PROBE_SIZES = [(375, 500), (500, 375), (1, 1), (30_000, 30_000), (32, 8_000), (8_000, 32)]
 ITEM_BYTES = {"float32": 4, "float16": 2, "uint8": 1, "int8": 1}
 TYPICAL_JPEG_RATIO = 6
+TOO_LARGE = "too large for this machine's memory"
 
 
 class Recipe:
@@ -64,22 +66,19 @@ class Recipe:
 
     def prepare(self, data: bytes, limits: Limits) -> Picture:
         try:
-            canvas = self._decode.open(data, limits)
-            for step in self._preparing:
-                step.apply(canvas)
-            return canvas.picture()
+            return _run(self._preparing, self._decode.open(data, limits))
         except MemoryError:
-            raise BadSample("too large for this machine's memory") from None
+            raise BadSample(TOO_LARGE) from None
 
     def finish(self, picture: Picture) -> Picture:
         from tensorbake.pixels.canvas import Canvas
 
         if not self._finishing:
             return picture
-        canvas = Canvas.resume(picture)
-        for step in self._finishing:
-            step.apply(canvas)
-        return canvas.picture()
+        try:
+            return _run(self._finishing, Canvas.resume(picture))
+        except MemoryError:
+            raise BadSample(TOO_LARGE) from None
 
 
 def compile_recipe(steps: Sequence[Mapping[str, Any]], where: str = "recipe") -> Recipe:
@@ -116,6 +115,12 @@ def parse_step(entry: object, where: str) -> Step:
     [(name, keys)] = entry.items()
     model: type[Step] = load_plugin("tensorbake.steps", name, f"{where}: unknown step").STEP
     return validate({} if keys is None else keys, model, f"{where}.{name}")
+
+
+def _run(steps: Sequence[Step], canvas: Canvas) -> Picture:
+    for step in steps:
+        step.apply(canvas)
+    return canvas.picture()
 
 
 def _check_place(step: Step, before: Sequence[Step], outline: Outline) -> None:

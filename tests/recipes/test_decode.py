@@ -28,7 +28,7 @@ def decode(data, library="pillow", exif="ignore", color="rgb", **limits):
 
 
 def by_library(data, library, exif="ignore", color="rgb"):
-    if library == "opencv":
+    if library == "opencv" and not data.startswith(b"GIF"):  # OpenCV 4.10 reads no GIFs.
         flags = (color != "gray") | cv2.IMREAD_IGNORE_ORIENTATION * (exif == "ignore")
         pixels = np.atleast_3d(cv2.imdecode(np.frombuffer(data, np.uint8), flags))[..., ::-1]
     else:

@@ -4,6 +4,7 @@ All of this is state of the whole process, so the first thread in sets it and th
 restores it. libpng, libjpeg and libtiff write straight to descriptor 2.
 """
 
+import logging
 import os
 import sys
 import threading
@@ -37,6 +38,9 @@ def hushed() -> Iterator[None]:
 def _hush(undo: ExitStack) -> None:
     undo.enter_context(warnings.catch_warnings())
     warnings.filterwarnings("ignore", module=r"PIL\.")
+    logger = logging.getLogger("PIL")
+    undo.callback(logger.setLevel, logger.level)
+    logger.setLevel(logging.CRITICAL)
     # `Limits` takes their place, and is checked before any pixel is decoded.
     for module, name, value in (
         (Image, "MAX_IMAGE_PIXELS", None),

@@ -17,14 +17,14 @@ def decode(data: bytes, request: Request) -> NDArray[np.uint8]:
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
         request.check_size(height, width)
-        # Pillow derives grey from RGB, while OpenCV takes the stored luma.
-        via_rgb = request.color == "gray" and request.library == "pillow"
         pixels: NDArray[np.uint8] = simplejpeg.decode_jpeg(
-            data, "RGB" if via_rgb else request.color.upper(), fastdct=False, fastupsample=False
+            data, request.color.upper(), fastdct=False, fastupsample=False
         )
     except (ValueError, KeyError) as complaint:
         return _decode_suspect(data, request, str(complaint))
     orientation = exif.jpeg_orientation(data) if request.apply_exif else 1
+    # Pillow derives grey from RGB, while OpenCV takes the stored luma as this has.
+    via_rgb = (request.library, request.color, space) == ("pillow", "gray", "YCbCr")
     if space in ("YCbCr", "Gray") and orientation is not None and not via_rgb:
         return exif.upright(pixels, orientation)
 

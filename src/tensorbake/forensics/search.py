@@ -42,7 +42,7 @@ def grows(moves: Moves, trials: Trials) -> bool:
 
 
 def search(pairs: Sequence[Trials], deadline: float, most: float = math.inf) -> list[Finding]:
-    """All exact findings that move the first image alike; failing that, those nearest.
+    """All exact findings that show the first image at one scale; failing that, those nearest.
 
     It gives up at `deadline`, or after `most` different ways to move the images.
     """
@@ -57,7 +57,8 @@ def search(pairs: Sequence[Trials], deadline: float, most: float = math.inf) -> 
         if not exact and len(tried) >= most and tuple(moves) not in tried:
             break
         tried.add(tuple(moves))
-        if settled not in (None, moves[0]):
+        scaled = scaled_size(moves[0], pairs[0].source)
+        if settled and math.dist(settled, scaled) > 1e-6:
             continue
         bound = nearest[0].misfit + EXACT if nearest else math.inf
         found = list(_with_filters(geometry, moves, pairs, bound))
@@ -65,7 +66,7 @@ def search(pairs: Sequence[Trials], deadline: float, most: float = math.inf) -> 
         least = min((finding.misfit for finding in nearest + found), default=0)
         nearest = [finding for finding in nearest + found if finding.misfit == least]
         if exact and settled is None:
-            settled = moves[0]
+            settled = scaled
     return exact or nearest
 
 
