@@ -6,12 +6,16 @@ Python 3's pickler cannot write Python 2's `str`, and numpy 2 names modules that
 import pickle
 import struct
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
+from tensorbake.formats import Sink
 
-def dumps(value: object) -> bytes:
-    """`bytes` load as `str`, and `str` as `unicode`."""
-    return b"".join([pickle.PROTO, b"\x02", *_encode(value), pickle.STOP])
+
+def dump(value: object, file: Sink) -> None:
+    """`bytes` load as `str`, `str` as `unicode`, and an iterator, taken as it goes, as a list."""
+    for chunk in chain([pickle.PROTO + b"\x02"], _encode(value), [pickle.STOP]):
+        file.write(chunk)
 
 
 def load_plain(path: str) -> Any:
@@ -41,8 +45,8 @@ def _encode(value: Any) -> Iterator[bytes]:
         yield pickle.BINUNICODE + struct.pack("<I", len(text)) + text
     elif isinstance(value, dict):
         yield from _marked([part for pair in value.items() for part in pair], pickle.DICT)
-    elif isinstance(value, list | tuple):
-        yield from _marked(value, pickle.LIST if isinstance(value, list) else pickle.TUPLE)
+    elif isinstance(value, list | tuple | Iterator):
+        yield from _marked(value, pickle.TUPLE if isinstance(value, tuple) else pickle.LIST)
     else:
         yield from _array(value)
 

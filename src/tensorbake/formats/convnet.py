@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.config.model import Target
@@ -21,7 +21,7 @@ from tensorbake.formats import (
     Piece,
     decode_jpeg,
 )
-from tensorbake.formats._python2_pickle import dumps, load_plain
+from tensorbake.formats._python2_pickle import dump, load_plain
 from tensorbake.ordering import by_name, shuffled
 from tensorbake.pipeline import Pipeline
 from tensorbake.sample import Sample
@@ -76,14 +76,17 @@ class Format(BaseFormat):
 
         # Held-out images count only where the target has nothing else.
         sums = ColorSums() if piece.is_first_split else None
-        jpegs, labels = [], []
-        for item in items:
-            jpegs.append(item.array.tobytes())
-            labels.append([item.sample.label])
-            if sums:
-                sums.add(jpegs[-1], item.sample.source)
+        labels = []
+
+        def jpegs() -> Iterator[bytes]:
+            for item in items:
+                labels.append([item.sample.label])
+                yield (jpeg := item.array.tobytes())
+                if sums:
+                    sums.add(jpeg, item.sample.source)
+
         with create(piece.name) as file:
-            file.write(dumps({b"data": jpegs, b"labels": labels}))
+            dump({b"data": jpegs(), b"labels": labels}, file)
         return sums.vector() if sums else None
 
     def publish(self, outcome: Outcome, create: Create) -> list[str]:
@@ -105,7 +108,7 @@ class Format(BaseFormat):
             b"color_pca": color_pca,
         }
         with create("batches.meta") as file:
-            file.write(dumps(meta))
+            dump(meta, file)
         return []
 
     @classmethod

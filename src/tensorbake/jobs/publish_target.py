@@ -63,6 +63,7 @@ def publish_target(job: Job) -> None:
             file.write(checksum_line(name, draft.digest))
 
     _refuse_altered_outputs(job)
+    job.state.basis.unlink(missing_ok=True)  # it must not outlive the outputs that it describes
     job.counters.written, job.counters.removed = publication.commit(data_files)
     write_record(job.state.basis, build.basis)
     _forget_other_builds(job)

@@ -28,6 +28,7 @@ class Draft:
         self._hash = xxhash.xxh3_128()
         self._matched = 0
         self._old = _open_plain_file(current)
+        self._replaces = self._old is not None
         self._new: BinaryIO | None = None
         self._temporary: str | None = None
 
@@ -58,6 +59,11 @@ class Draft:
 
     def install(self, path: str) -> None:
         assert self._temporary is not None
+        # ext4 answers a rename over a file by writing the new one out at once, which takes
+        # several times as long. A kill in between leaves the file missing, and that is noticed.
+        if self._replaces:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
         move_into_place(self._temporary, path)
 
     def discard(self) -> None:
