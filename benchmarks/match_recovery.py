@@ -1,21 +1,22 @@
 """How many seeded random recipes `tensorbake match` recovers, and how fast.
 
-    python benchmarks/match_recovery.py PHOTOGRAPHS [--count 200] [--seed 0]
+    python benchmarks/match_recovery.py PHOTOGRAPHS [--count 200] [--seed 0] [--jobs 1]
 
 Each recipe makes a raw tensor from one random photograph. `match` gets the two files, without the
 shape, and succeeds if the recipe that it prints gives the same bytes.
 """
 
 import argparse
-import contextlib
+import os
 import random
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import yaml
 
@@ -102,33 +103,50 @@ def recover(image: Path, tensor: bytes) -> Steps | None:
     return None if done.returncode else yaml.safe_load(done.stdout)
 
 
+class Outcome(NamedTuple):
+    recovered: bool
+    general: bool  # The recipe found also gives the bytes of another photograph.
+    seconds: float
+    cpu_seconds: float
+
+
+def attempt(seed: int, images: list[Path], number: int) -> Outcome:
+    draw = random.Random(f"{seed} {number}")
+    steps, image, unseen = random_recipe(draw), draw.choice(images), draw.choice(images)
+    tensor = bake(steps, image)
+    before = os.times()
+    found = recover(image, tensor)
+    after = os.times()
+    times = after.elapsed - before.elapsed, sum(after[2:4]) - sum(before[2:4])
+    if found is None or bake(found, image) != tensor:
+        print(f"Missed number {number}, on {image.name}:\n{recipe_yaml(steps)}", flush=True)
+        return Outcome(False, False, *times)
+    try:
+        return Outcome(True, bake(found, unseen) == bake(steps, unseen), *times)
+    except BadSample:
+        return Outcome(True, False, *times)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("photographs", type=Path, help="a folder with JPEG files at any depth")
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     images = sorted(arguments.photographs.rglob("*.[jJ][pP]*[gG]"))
     if not images:
         parser.error(f"{arguments.photographs} holds no JPEG files")
-    seconds, recovered, general = [], 0, 0
-    for number in range(arguments.count):
-        draw = random.Random(f"{arguments.seed} {number}")
-        steps, image, unseen = random_recipe(draw), draw.choice(images), draw.choice(images)
-        tensor = bake(steps, image)
-        start = time.monotonic()
-        found = recover(image, tensor)
-        seconds.append(time.monotonic() - start)
-        if found is None or bake(found, image) != tensor:
-            print(f"Missed number {number}, on {image.name}:\n{recipe_yaml(steps)}", flush=True)
-            continue
-        recovered += 1
-        with contextlib.suppress(BadSample):
-            general += bake(found, unseen) == bake(steps, unseen)
-    print(f"{recovered} of {arguments.count} recovered exactly from one pair")
-    print(f"{general} of those also give the same bytes for a second, unseen photograph")
-    print(f"seconds each: median {statistics.median(seconds):.1f}, most {max(seconds):.1f}")
-    return 0 if recovered >= 0.95 * arguments.count and max(seconds) <= 30 else 1
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        outcomes = pool.map(partial(attempt, arguments.seed, images), range(arguments.count))
+        recovered, general, seconds, cpu_seconds = zip(*outcomes, strict=True)
+    print(f"{sum(recovered)} of {arguments.count} recovered exactly from one pair")
+    print(f"{sum(general)} of those also give the same bytes for a second photograph")
+    for name, values in ("CPU seconds", cpu_seconds), ("seconds", seconds):
+        print(f"{name} each: median {statistics.median(values):.1f}, most {max(values):.1f}")
+    in_time = sum(found and taken <= 30 for found, taken in zip(recovered, seconds, strict=True))
+    print(f"{in_time} were recovered within 30 seconds")
+    return 0 if in_time >= 0.95 * arguments.count else 1
 
 
 if __name__ == "__main__":

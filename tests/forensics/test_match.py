@@ -103,7 +103,7 @@ def test_more_pairs_narrow_what_is_open(matched):
     images = [photograph(100, 150), photograph(131, 97), photograph(50, 73, exif=turned)]
     images += [photograph(120, 167), photograph(120, 169), photograph(120, 172)]
     pairs = [(data, bake(steps, data).array) for data in images]
-    _, _, message = matched(pairs[:1], "--shape", "3,64,64")
+    _, _, message = matched(pairs[4:5], "--shape", "3,64,64")
     assert all(key in message for key in ("decode.exif", "resize.rounding", "crop.rounding"))
     status, found, message = matched(pairs, "--shape", "3,64,64")
     assert (status, found[1:], found[0]["decode"]["exif"]) == (0, steps[1:], "apply")

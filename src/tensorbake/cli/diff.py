@@ -6,6 +6,8 @@ They may be anyone's .bin, .raw or .npy files. The exit status is 0 only if all 
 import argparse
 from pathlib import Path
 
+from tensorbake.forensics import limit_threads
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", type=Path, metavar="A")
@@ -14,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    limit_threads()
     from tensorbake.forensics.diff import compare
     from tensorbake.forensics.readings import parse_shape
 

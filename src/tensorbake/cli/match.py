@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from tensorbake.errors import UserError
+from tensorbake.forensics import limit_threads
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    limit_threads()
     from tensorbake.forensics.match import match
     from tensorbake.forensics.readings import parse_shape
     from tensorbake.forensics.verdict import describe

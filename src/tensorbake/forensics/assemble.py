@@ -111,7 +111,7 @@ def _step_oddness(finding: Finding) -> Iterator[float]:
         elif isinstance(step, Crop):
             yield 0.1 * (step.rounding != ("half-even" if pillow and index else "floor"))
             if step.fraction:
-                yield 0.3 * min(4, len(str(step.fraction)) - 2) * (step.fraction != 0.875)
+                yield 0.6 + 0.3 * min(4, len(str(step.fraction)) - 2) * (step.fraction != 0.875)
             elif index < len(finding.geometry) - 1 and not padded:
                 yield 1.5 + _size_oddness(step.height, step.width)
         elif isinstance(step, Pad):

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from tensorbake.steps.resize import Box, Exact, Resize
 
 # Its filter is a placeholder, and so is its pad's value: both are found later.
 Geometry = tuple[Step, ...]
+Align = Literal["center", "top-left"]
 ANY: Any = "pillow-bilinear"
 ROUNDINGS: tuple[Rounding, ...] = ("floor", "half-up", "half-even", "ceil")
 COMMON_BOXES = ((1333, 800), (1333, 736), (1000, 600), (4068, 1024))  # long, short
@@ -31,34 +32,36 @@ class Sighting(NamedTuple):
     content: Size  # The frame without its padding.
     scaled: tuple[float, float]  # The size of the whole image at the tensor's scale.
     misfit: float
+    align: Align
 
 
 def sight(pixels: NDArray[Any], tensor: NDArray[Any]) -> list[Sighting]:
     """The good estimates, best first. A plain margin may be padding, or part of the picture."""
     source, frame = (pixels.shape[0], pixels.shape[1]), (tensor.shape[0], tensor.shape[1])
     found = []
-    for top, left, height, width in _content_boxes(tensor):
+    for (top, left, height, width), align in _content_boxes(tensor).items():
         window = locate(pixels, tensor[top : top + height, left : left + width])
         scaled = height / (window.bottom - window.top), width / (window.right - window.left)
-        found.append(Sighting(source, frame, (height, width), scaled, window.misfit))
+        found.append(Sighting(source, frame, (height, width), scaled, window.misfit, align))
     found.sort(key=lambda sighting: sighting.misfit)
     good = [sighting for sighting in found if sighting.misfit < 3 * found[0].misfit + 0.003]
     # Gradients and noise mislead the search, so the whole image is always tried too.
     return good + [one._replace(scaled=one.content, misfit=1.0) for one in found]
 
 
-def _content_boxes(tensor: NDArray[Any]) -> list[tuple[int, int, int, int]]:
+def _content_boxes(tensor: NDArray[Any]) -> dict[tuple[int, int, int, int], Align]:
     """(top, left, height, width). Padding, if there is any, covers the last pixel."""
     height, width = tensor.shape[:2]
     varied = (tensor != tensor[-1, -1]).any(axis=2)
     rows, columns = np.flatnonzero(varied.any(axis=1)), np.flatnonzero(varied.any(axis=0))
-    boxes = [(0, 0, height, width)]
+    boxes: dict[tuple[int, int, int, int], Align] = {(0, 0, height, width): "center"}
     if len(rows):
         bottom, right = int(rows[-1]) + 1, int(columns[-1]) + 1
         top, left = min(int(rows[0]), height - bottom), min(int(columns[0]), width - right)
         centred = max(bottom, height - top - 1) - top, max(right, width - left - 1) - left
-        boxes += [(top, left, *centred), (0, 0, bottom, right)]
-    return list(dict.fromkeys(boxes))
+        boxes.setdefault((top, left, *centred), "center")
+        boxes.setdefault((0, 0, bottom, right), "top-left")
+    return boxes
 
 
 def propose(sightings: Sequence[Sequence[Sighting]]) -> Iterator[Geometry]:
@@ -133,7 +136,9 @@ def _pads(one: Sighting) -> Iterator[Geometry]:
     if one.content == one.frame:
         yield ()
         return
-    for align in ("center", "top-left"):
+    # One pixel of padding lies right or down in either alignment.
+    alike = one.frame[0] - one.content[0] <= 1 and one.frame[1] - one.content[1] <= 1
+    for align in get_args(Align) if alike else [one.align]:
         yield (Pad(height=one.frame[0], width=one.frame[1], align=align),)
         for multiple in MULTIPLES:
             if one.frame[0] % multiple == one.frame[1] % multiple == 0:

@@ -1,6 +1,7 @@
 """Recover the recipe that made tensors from their source images."""
 
 import itertools
+import math
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -34,7 +35,7 @@ DECODERS = (
     Decode("opencv", "ignore"),
 )
 EXIF_CHOICES: tuple[Literal["ignore", "apply"], ...] = ("ignore", "apply")
-CLEAR_RESEMBLANCE = 0.01
+CLEAR_RESEMBLANCE = 0.04
 READINGS_TRIED = 6
 GLANCE = 5
 SEARCH_SECONDS, SECONDS_PER_PAIR = 15, 5
@@ -62,13 +63,14 @@ class Match(NamedTuple):
 
 
 def match(pairs: Sequence[tuple[Path, Path]], shape: Shape | None = None) -> Match:
-    deadline = time.monotonic() + SEARCH_SECONDS + SECONDS_PER_PAIR * len(pairs)
+    # CPU time, so that a busy machine finds what an idle one does.
+    deadline = time.thread_time() + SEARCH_SECONDS + SECONDS_PER_PAIR * len(pairs)
     examples = [_load(image, tensor, shape) for image, tensor in pairs]
     attempts: list[Attempt] = []
     # A glance at each way to read the files finds most recipes. The best gets the remaining time.
     for readings in itertools.islice(_joint_readings(examples), READINGS_TRIED):
         for decoders, trials in _distinct_decodings(examples, readings):
-            in_time = not attempts or time.monotonic() < deadline
+            in_time = not attempts or time.thread_time() < deadline
             if in_time and (findings := search(trials, deadline, GLANCE)):
                 attempts.append(Attempt(readings, decoders, trials, findings))
                 if findings[0].misfit < EXACT:
@@ -77,8 +79,9 @@ def match(pairs: Sequence[tuple[Path, Path]], shape: Shape | None = None) -> Mat
         raise UserError("no one recipe gives all these tensors' types and shapes")
     attempts.sort(key=lambda attempt: attempt.findings[0].misfit)
     for attempt in attempts:
-        if attempt.findings[0].misfit < min(UNRELATED, 2 * attempts[0].findings[0].misfit):
-            findings = search(attempt.trials, deadline)
+        misfit = attempt.findings[0].misfit
+        if attempt is attempts[0] or misfit < min(UNRELATED, 2 * attempts[0].findings[0].misfit):
+            findings = search(attempt.trials, deadline, math.inf if misfit < UNRELATED else 40)
             attempt.findings[:] = min(findings, attempt.findings, key=lambda f: f[0].misfit)
             if findings[0].misfit < EXACT:
                 return _exact_match(examples, attempt)

@@ -44,7 +44,7 @@ def grows(moves: Moves, trials: Trials) -> bool:
 def search(pairs: Sequence[Trials], deadline: float, most: float = math.inf) -> list[Finding]:
     """All exact findings that show the first image at one scale; failing that, those nearest.
 
-    It gives up at `deadline`, or after `most` different ways to move the images.
+    It gives up at `deadline` on the thread's CPU clock, or after `most` different ways to move the images.
     """
     sightings = [sight(pair.pixels, pair.tensor) for pair in pairs]
     exact: list[Finding] = []
@@ -52,7 +52,7 @@ def search(pairs: Sequence[Trials], deadline: float, most: float = math.inf) -> 
     settled = None
     tried: set[tuple[Moves, ...]] = set()
     for geometry, moves in _candidates(pairs, sightings):
-        if nearest and not exact and time.monotonic() > deadline:
+        if nearest and not exact and time.thread_time() > deadline:
             break
         if not exact and len(tried) >= most and tuple(moves) not in tried:
             break
