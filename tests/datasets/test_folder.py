@@ -41,6 +41,21 @@ def test_mistakes_are_named(tmp_path):
         listing_of("folder", tmp_path, label_order="devkit")
 
 
+def test_loose_images_can_be_left_out(tmp_path):
+    root = write(tmp_path / "mixed", named("cat/a.jpg", "stray.jpg"))
+    listing = listing_of("folder", root, loose_images="skip")
+    assert labels_of(listing) == {"cat/a.jpg": 0}
+    assert "stray.jpg" in listing.notes[0]
+
+
+@pytest.mark.parametrize("kind", ["coco", "imagenet"])
+def test_images_beside_a_splits_folder_are_named(kind, tmp_path):
+    root = write(tmp_path / "root", named("val/n01440764/a.jpg", "stray.jpg", "._stray.jpg"))
+    listing = listing_of(kind, root, "val")
+    assert list(labels_of(listing)) == ["val/n01440764/a.jpg"]
+    assert listing.notes[0].endswith(": stray.jpg")
+
+
 def test_paths_may_be_relative_or_start_at_home(tmp_path, monkeypatch):
     write(tmp_path / "data", named("a.jpg"))
     monkeypatch.setenv("HOME", str(tmp_path))

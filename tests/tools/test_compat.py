@@ -52,6 +52,21 @@ def test_smlp_on_the_archives_and_on_a_subset_of_classes(project):
     assert "labels number the folders present" in run.err
 
 
+def test_smlp_leaves_out_images_beside_the_class_folders(project):
+    for number, name in enumerate(["cat/a.png", "dog/a.png", "stray.png"]):
+        draw(project.folder / "root/val" / name, number)
+    run = project.tensorbake("compat", "smlp", "--data_root", "root", "--save_dir", "a/bins")
+    assert "stray.png" in run.err
+    assert np.load(project.folder / "a/labels.npy").tolist() == [[0], [1]]
+
+
+def test_smlp_labels_flat_images_beside_an_empty_folder(project):
+    draw(project.folder / "root/val/n01443537_1.png", 1)
+    (project.folder / "root/val/logs").mkdir()
+    project.tensorbake("compat", "smlp", "--data_root", "root", "--save_dir", "a/bins")
+    assert np.load(project.folder / "a/labels.npy").tolist() == [[1]]
+
+
 def test_solov2(project):
     images = project.folder / "images"
     draw(images / "a.1.jpg", 1, (20, 40))

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from tensorbake.compat import Translation
+from tensorbake.sources.names import is_image
 
 IMAGENET_CLASSES = 1000
 
@@ -19,8 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def translate(arguments: argparse.Namespace) -> Translation:
     val = arguments.data_root / "val"
     classes = [path.name for path in val.glob("[!.]*/") if path.name != "__MACOSX"]
-    if classes:
-        dataset = {"kind": "folder", "path": str(val)}
+    if any(map(_holds_images, (val / name for name in classes))):
+        dataset = {"kind": "folder", "path": str(val), "loose_images": "skip"}
         wnids = all(re.fullmatch(r"n\d{8}", name) for name in classes)
         if wnids and len(classes) < IMAGENET_CLASSES:
             print(
@@ -41,3 +42,7 @@ def translate(arguments: argparse.Namespace) -> Translation:
     }
     routes = {"bin": arguments.save_dir, "labels.npy": arguments.save_dir.parent / "labels.npy"}
     return Translation(dataset, target, routes)
+
+
+def _holds_images(folder: Path) -> bool:
+    return any(is_image(path.name) for path in folder.rglob("[!.]*"))

@@ -1,11 +1,13 @@
 """Checks that several dataset kinds share."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from tensorbake.datasets import Context
 from tensorbake.errors import UserError, describe_os_error
+from tensorbake.sources.names import is_image, some, spell
 
 
 @contextlib.contextmanager
@@ -35,3 +37,19 @@ def choose_split(split: str | None, present: list[str], root: Path) -> str:
     if split not in present:
         raise UserError(f"{root} has no `{split}` split, only {' and '.join(present)}")
     return split
+
+
+def loose_images(folder: Path) -> list[str]:
+    """The images that lie directly in a folder."""
+    names = map(spell, os.listdir(os.fsencode(folder)))
+    return [name for name in names if name[0] != "." and is_image(name)]
+
+
+def note_images_outside(split_path: Path, root: Path) -> list[str]:
+    """A subfolder that is named like a split must not hide the images beside it silently."""
+    if split_path == root or not (names := loose_images(root)):
+        return []
+    return [
+        f"warning: reading {split_path.relative_to(root)}, and leaving out the images that lie "
+        f"directly in {root}: {some(names)}"
+    ]

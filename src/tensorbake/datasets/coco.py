@@ -7,7 +7,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from tensorbake.datasets import BaseDataset, Context
-from tensorbake.datasets._common import choose_split, refuse_devkit_order, reporting_os_errors
+from tensorbake.datasets._common import (
+    choose_split,
+    note_images_outside,
+    refuse_devkit_order,
+    reporting_os_errors,
+)
 from tensorbake.errors import UserError
 from tensorbake.sample import Listing
 from tensorbake.sources import SampleReader
@@ -47,6 +52,7 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
             path = places[split]
         prefix = f"{path.relative_to(root)}/" if path != root and path.is_dir() else ""
         listing = list_tree(path, context.index_dir, context.limits, prefix).listing()
+        listing.notes += note_images_outside(path, root)
         if self.annotations is None:
             for sample in listing.samples:
                 numbered = _NUMBERED.fullmatch(_file_name(sample.source))

@@ -1,17 +1,25 @@
 """Any folder, tar or zip of images, labelled by torchvision's ImageFolder rule."""
 
+from typing import Literal
+
 from tensorbake.datasets import BaseDataset, Context
 from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
 from tensorbake.errors import UserError
 from tensorbake.sample import Listing
 from tensorbake.sources.names import existing_path, some
 from tensorbake.sources.tree import Tree, list_tree
+from tensorbake.wording import counted
 
 _SPLIT_NAMES = {"train", "val", "valid", "validation", "test"}
 
 
 class Dataset(BaseDataset, frozen=True, kw_only=True):
-    """A label is the place of the image's top folder among the sorted folders present."""
+    """A label is the place of the image's top folder among the sorted folders present.
+
+    Images beside the class folders are an error, unless `loose_images` is `skip`.
+    """
+
+    loose_images: Literal["fail", "skip"] = "fail"
 
     @reporting_os_errors()
     def list_samples(self, split: str | None, context: Context) -> Listing:
@@ -28,10 +36,17 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
                 loose.append(sample.source)
         if len(loose) == len(listing.samples):
             return listing
-        if loose:
+        if loose and self.loose_images == "skip":
+            listing.samples = [sample for sample in listing.samples if sample.group]
+            listing.notes.append(
+                f"warning: leaving out {counted(len(loose), 'image')} beside the class folders: "
+                f"{some(loose)}"
+            )
+        elif loose:
             raise UserError(
                 f"{tree.root} has images both in class folders and beside them, where they would "
-                f"get no label: {some(loose)}. Move them into a class folder, or away."
+                f"get no label: {some(loose)}. Move them into a class folder, or set the "
+                "dataset's `loose_images: skip`."
             )
         listing.class_names = _folders_in(tree, top)
         labels = {name: label for label, name in enumerate(listing.class_names)}

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tensorbake.datasets import BaseDataset, Context
-from tensorbake.datasets._common import choose_split, reporting_os_errors
+from tensorbake.datasets._common import choose_split, note_images_outside, reporting_os_errors
 from tensorbake.datasets._devkit import (
     NAME,
     Classes,
@@ -40,6 +40,7 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
         places = find_splits(root, context)
         place = places[choose_split(split, list(places), root)] if places else Place(root)
         listing = list_place(place, context).listing()
+        listing.notes += note_images_outside(place.path, root)
         if not places and split != "train" and _named_as_training(listing.samples):
             listing.notes.append(f"the images in {root.name} are named like training images")
 
