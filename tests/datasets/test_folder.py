@@ -41,6 +41,13 @@ def test_mistakes_are_named(tmp_path):
         listing_of("folder", tmp_path, label_order="devkit")
 
 
+def test_splits_are_not_taken_for_classes(tmp_path):
+    root = write(tmp_path / "root", named("train/cat/a.jpg", "val/cat/a.jpg"))
+    with pytest.raises(UserError, match="Set `path` to its `val` folder"):
+        listing_of("folder", root, "val")
+    assert listing_of("folder", root).class_names == ["train", "val"]
+
+
 def test_loose_images_can_be_left_out(tmp_path):
     root = write(tmp_path / "mixed", named("cat/a.jpg", "stray.jpg"))
     listing = listing_of("folder", root, loose_images="skip")

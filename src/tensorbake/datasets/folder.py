@@ -55,6 +55,11 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
         if empty := labels.keys() - {sample.group for sample in listing.samples}:
             listing.notes.append(f"folders without images still count as classes: {some(empty)}")
         if labels.keys() <= _SPLIT_NAMES:
+            if split in labels:
+                raise UserError(
+                    f"{tree.root} holds {some(labels)}, which `kind: folder` would take for "
+                    f"classes. Set `path` to its `{split}` folder, or the target's `split` to null."
+                )
             listing.notes.append(
                 f"the classes are {some(labels)}; if those are splits, set `path` to one of them"
             )
