@@ -44,7 +44,7 @@ def grows(moves: Moves, trials: Trials) -> bool:
 def search(pairs: Sequence[Trials], deadline: float, most: float = math.inf) -> list[Finding]:
     """All exact findings that show the first image at one scale; failing that, those nearest.
 
-    It gives up at `deadline` on the thread's CPU clock, or after `most` different ways to move the images.
+    It gives up at `deadline` in the thread's CPU time, or after `most` ways to move the images.
     """
     sightings = [sight(pair.pixels, pair.tensor) for pair in pairs]
     exact: list[Finding] = []
