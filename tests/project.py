@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -182,6 +183,8 @@ class Project:
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
+            # A suite that runs in the background would pass on its deafness to Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
     def plan(self, name="t", **settings):
@@ -195,8 +198,8 @@ class Project:
         plan.build.cards = deal_cards(plan, 1)
         stage(plan)
         for kind, work in WORK.items():
-            for job in sorted(plan.stale):
-                if job.startswith(kind):
+            for job in plan.build.cards:
+                if job in plan.stale and job.startswith(kind):
                     work(Job(plan.state, job, 1))
         return Path(plan.build.folder.root)
 

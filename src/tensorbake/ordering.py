@@ -23,7 +23,7 @@ def by_name(samples: Iterable[Sample]) -> list[Sample]:
 
 
 def seeded_rank(text: str, seed: int) -> int:
-    return xxh3_64_intdigest(text.encode(), seed % 2**64)
+    return xxh3_64_intdigest(text.encode(), seed)
 
 
 def shuffled(samples: Iterable[Sample], seed: int) -> list[Sample]:

@@ -93,6 +93,9 @@ def test_images_as_floats_in_shuffled_parts(project):
         assert record["labels"].int32_list.value == ["abc".index(source[0])]
     with pytest.raises(UserError, match="too few for 11 parts"):
         project.target(parts=11).plan()
+    (project.data / "ant/empty.jpg").write_bytes(b"")
+    with pytest.raises(UserError, match="too few for 11 parts"):
+        project.set(on_error="skip").bake()
 
 
 def test_images_in_oneflows_imagenet_form(project):

@@ -123,3 +123,13 @@ def test_ofrecord(project):
         "myData/other"
         in project.tensorbake("compat", "ofrecord", "--dataName", "other", ok=False).err
     )
+
+
+def test_a_folder_is_the_same_under_another_name(project):
+    shutil.copytree(project.data, project.folder / "root/val")
+    (project.folder / "real 😀").mkdir()
+    (project.folder / "link").symlink_to("real 😀")
+    command = ["compat", "smlp", "--data_root", "root", "--save_dir"]
+    project.tensorbake(*command, "link")
+    project.tensorbake(*command, "real 😀", "--batch_size", 10)
+    assert list(contents(project.folder / "real 😀")) == ["batch-00000.bin"]

@@ -16,6 +16,7 @@ def target(**keys):
 MISTAKES = [
     (target(batchsize=2), "targets.imagenet_val_bin: unknown key `batchsize`.*`batch_size`"),
     (target(tail="padd"), "imagenet_val_bin.tail: .*Did you mean `pad`"),
+    (target(label_offset=2**70), "imagenet_val_bin.label_offset"),
     (target(batch_size=0), "imagenet_val_bin.batch_size"),
     (target(format="bni"), "unknown format `bni`"),
     (target(subset={"cont": 3}), "subset: unknown key `cont`.*`count`"),
@@ -97,3 +98,20 @@ def test_a_wrong_path_never_falls_back_to_demo_data(project):
 
 def test_a_target_that_is_not_asked_for_is_not_planned(project):
     project.snakemake("t", "-n", "--config", "imagenet=no/such")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["imagenet_val"], "Did you mean `imagenet_val_bin`"),
+        (["--config", "imagenet=/x", "t"], "Targets go before --config"),
+        (["t", "--config", "datasets.imagenet.path=/x"], "imagenet=PATH"),
+    ],
+)
+def test_mistakes_on_the_command_line(project, words, message):
+    assert message in project.tensorbake("run", *words, ok=False).err
+
+
+def test_outputs_within_the_dataset_do_not_become_a_class(project):
+    run = project.set(output_dir="data/baked").snakemake(ok=False)
+    assert "data/baked lies within the dataset" in run.err

@@ -31,6 +31,7 @@ def test_a_count_is_spread_evenly_and_seeded(project):
     "data",
     [
         b"005.png\n001.png\n",
+        b"sep=,\n# mine\nlabel,name\n2,/data/cat/005.png\n,\n1,001.png",
         b"cat/005.png 2\nbee/001.png 1",
         b"\xef\xbb\xbffilename,label\r\n005,2\r\n\r\n001,1\r\n",
         b'"cat\\005.png";2\n"bee\\001.png";1\n',
@@ -56,3 +57,11 @@ def test_a_wrong_list(project, text, message):
     (project.folder / "list.txt").write_text(text)
     with pytest.raises(UserError, match=message):
         chosen(project, subset={"list": str(project.folder / "list.txt")})
+
+
+def test_a_list_never_selects_another_image(project):
+    path = project.folder / "list.txt"
+    for line in ("cat/001.png", "image 1.jpg"):
+        path.write_text(f"{line}\n005.png\n")
+        with pytest.raises(UserError, match=f"not in the dataset: {line}"):
+            chosen(project, subset={"list": str(path)})

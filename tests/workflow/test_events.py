@@ -1,6 +1,7 @@
 """What each event costs: how many images are decoded, and which files are rewritten."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -135,6 +136,19 @@ def test_forcing_every_job_rewrites_nothing(built):
     assert identities(built.out) == before
 
 
+@pytest.mark.parametrize("rule", ["decode_shard", "screen_samples"])
+def test_a_forced_job_does_not_hide_the_stale_ones_behind_it(built, rule):
+    """A kill leaves jobs incomplete, and the next run forces them in the same way."""
+    built.set(recipes={"small": small_recipe(mean=0.1)}).snakemake("t", "--forcerun", rule)
+    assert contents(built.out) == built.clean_build()
+
+
+def test_one_replaced_image_runs_one_shard(built):
+    draw(built.pictures[0], 100)
+    jobs = built.snakemake().jobs
+    assert (jobs["decode_shard"], jobs["emit_shard"]) == ("1", "1")
+
+
 def test_other_peoples_files_are_kept_with_a_warning(built):
     for name in ("bin/mine.bin", "notes.txt"):
         (built.out / name).write_text("mine")
@@ -152,3 +166,12 @@ def test_other_peoples_files_are_kept_with_a_warning(built):
 def test_orphans_go_even_if_the_bookkeeping_was_deleted(built):
     shutil.rmtree(built.out.parent / ".tensorbake")
     assert rebuild(built.target(naming="batch", batch_size=5))[0] == 0
+
+
+def test_a_file_at_the_name_of_a_new_output_is_kept(built):
+    for name in ("bin/batch-00000.bin", "val_label.txt"):
+        (built.out / name).write_text(name)
+    run = built.target(naming="batch", lists=["val_label"]).snakemake()
+    assert contents(built.out) == built.clean_build()
+    kept = built.folder / re.search("They are kept in (.*)", run.err)[1]
+    assert list(contents(kept).values()) == [b"bin/batch-00000.bin", b"val_label.txt"]

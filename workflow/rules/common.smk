@@ -1,7 +1,7 @@
 # What all rules share. The logic lives in the typed library, behind `session`.
 #
 # Every job makes one small file, `<output_dir>/.tensorbake/<target>/<stage>/<fingerprint>-<n>`.
-# Its name says whether it is stale, so inputs are `ancient()`: times decide nothing.
+# A stale job gets a name that does not exist yet, so Snakemake runs it.
 
 import os
 import shlex

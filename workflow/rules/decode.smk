@@ -4,7 +4,7 @@
 rule decode_shard:
     """Decode and resize one shard into the pixel store, in MMOCR's environment if need be."""
     input:
-        ancient(session.inputs),
+        session.inputs,
     output:
         JOB,
     log:
@@ -29,7 +29,7 @@ rule decode_shard:
 rule screen_samples:
     """Report all bad images together, or close the gaps that they leave."""
     input:
-        ancient(session.inputs),
+        session.inputs,
     output:
         JOB,
     log:

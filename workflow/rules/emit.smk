@@ -4,7 +4,7 @@
 rule emit_shard:
     """Write the files of one shard, leaving alone those that are right."""
     input:
-        ancient(session.inputs),
+        lambda wildcards: session.inputs(wildcards, if_fresh=ancient),
     output:
         JOB,
     log:

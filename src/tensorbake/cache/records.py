@@ -37,6 +37,7 @@ class Card(Struct):
     mem_mb: int = 0
     minutes: int = 0
     group: str | None = None
+    is_stale: bool = False
 
 
 class Basis(Struct):

@@ -18,6 +18,7 @@ class State:
         self.basis = root / "basis"
         self.journals = root / "journals"
         self.held = root / "held"
+        self.displaced = root / "displaced"  # other people's files that lay at an output's name
         self.demo_data = root / "demo-data"
         # What the driver and its jobs tell each other; each run begins it afresh.
         self.run = root / "run"

@@ -12,7 +12,7 @@ from pathlib import Path
 from tensorbake.cache.state import STATE_FOLDER
 from tensorbake.cli._launch import launch
 from tensorbake.compat import Translation
-from tensorbake.digests import fingerprint
+from tensorbake.digests import digest
 from tensorbake.files import write_atomically
 from tensorbake.plugins import plugin_names
 
@@ -31,17 +31,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     translation: Translation = arguments.translate(arguments)
-    routes = {name: os.path.abspath(path) for name, path in translation.routes.items()}
+    routes = {name: os.path.realpath(path) for name, path in translation.routes.items()}
     # Bookkeeping lies beside the outputs, so a run from another folder knows which files are ours.
     first = Path(next(iter(routes.values())))
     home = first if first.is_dir() and not os.access(first.parent, os.W_OK) else first.parent
-    places = {name: os.path.relpath(path, home) for name, path in routes.items()}
-    target = f"{arguments.script}-{fingerprint(places)[:8]}"
+    target = f"{arguments.script}-{digest(os.fsencode(os.path.relpath(first, home)))[:8]}"
     settings = {
         "output_dir": str(home),
         "datasets": {"source": translation.dataset} if translation.dataset else {},
         "targets": {target: translation.target | {"routes": routes}},
     }
     path = home / STATE_FOLDER / f"{target}.json"
-    write_atomically(path, json.dumps(settings).encode())
+    write_atomically(path, json.dumps(settings, ensure_ascii=False).encode(errors="replace"))
     launch([target, *arguments.passed_on, "--configfiles", str(path)])

@@ -93,6 +93,12 @@ def load_config(overrides: Mapping[str, Any]) -> Config:
     return config
 
 
+def find_target(config: Config, name: str) -> Target:
+    if name not in config.targets:
+        raise UserError(f"unknown target `{name}`. {suggest(name, config.targets)}")
+    return config.targets[name]
+
+
 def recipe_steps(config: Config, recipe: str | Steps, where: str) -> Steps:
     """The steps that a target's `recipe` stands for: its own, the config's, or a preset's."""
     if not isinstance(recipe, str):

@@ -7,6 +7,8 @@ from msgspec import Meta, Struct, field
 from tensorbake.limits import Limits, Positive
 
 Steps = list[dict[str, Any]]
+Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
+Seed = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
 Text = Annotated[str, Meta(min_length=1)]
 Triple = Annotated[list[float], Meta(min_length=3, max_length=3)]
 
@@ -19,7 +21,7 @@ class Subset(Section, frozen=True):
     """One of `count` (spread evenly over classes, by `seed`), `first` or `list`."""
 
     count: Positive | None = None
-    seed: int = 0
+    seed: Seed = 0
     first: Positive | None = None
     list: Text | None = None
 
@@ -57,7 +59,7 @@ class Target(Section, frozen=True):
     subset: Subset | None = None
     order: Literal["class", "name", "list"] = "class"
     label_order: Literal["sorted", "devkit"] = "sorted"
-    label_offset: int = 0
+    label_offset: Int32 = 0
     naming: Literal["batch", "stem", "name", "prefix"] = "batch"
     batch_size: Positive | Literal["all"] | None = None
     tail: Literal["pad", "repeat", "short", "drop"] = "pad"
@@ -66,7 +68,7 @@ class Target(Section, frozen=True):
     aipp: Aipp | None = None
     sub_batch_size: Positive | None = None
     parts: Positive = 1
-    seed: int | None = None
+    seed: Seed | None = None
     # How `tensorbake compat` sends outputs elsewhere; see `outputs.folder`. Not public.
     routes: dict[str, str] = field(default_factory=dict)
 

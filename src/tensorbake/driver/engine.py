@@ -44,6 +44,11 @@ class Engine:
         return not self.is_module and not self._workflow.execution_settings.no_hooks
 
     @property
+    def is_quiet(self) -> bool:
+        quiet = self._workflow.output_settings.quiet or ()
+        return any(level.name in ("ALL", "PROGRESS") for level in quiet)
+
+    @property
     def uses_conda(self) -> bool:
         methods = self._workflow.deployment_settings.deployment_method
         return any(method.name == "CONDA" for method in methods)

@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from tensorbake import native
 from tensorbake.cache.locks import lock_target
 from tensorbake.cache.records import Build, Card
 from tensorbake.cache.state import STATE_FOLDER, State
-from tensorbake.config.loading import load_config, read_config_file
+from tensorbake.config.loading import find_target, load_config, read_config_file
 from tensorbake.digests import digest
 from tensorbake.driver.console import Quiet, reporting_mistakes, say
 from tensorbake.driver.engine import Engine
@@ -27,7 +27,6 @@ from tensorbake.installation import environment_file, workflow_root
 from tensorbake.plan.cards import deal_cards
 from tensorbake.plan.disk import check_fit
 from tensorbake.plan.explain import closing_remarks, explain, opening_remarks
-from tensorbake.plan.resolve import find_target
 from tensorbake.plan.staging import stage
 from tensorbake.plan.staleness import Plan, make_plan
 
@@ -80,8 +79,15 @@ class Session:
                 draw_preview(self.config, plan.resolved, Path(path))
         return paths
 
-    def inputs(self, wildcards: Any) -> list[str]:
-        return [f"{self.state}/{wildcards.target}/{job}" for job in self._card(wildcards).inputs]
+    def inputs(self, wildcards: Any, if_fresh: Callable[[str], str] = str) -> list[str]:
+        """`if_fresh=ancient` keeps a job that is not stale from following a rerun of its inputs.
+
+        A stale job must never get `ancient` inputs. Behind a job that is forced, or was left
+        incomplete by a kill, Snakemake would not run it and yet report success.
+        """
+        card = self._card(wildcards)
+        paths = [f"{self.state}/{wildcards.target}/{job}" for job in card.inputs]
+        return paths if card.is_stale else list(map(if_fresh, paths))
 
     def threads(self, wildcards: Any) -> int:
         return self._card(wildcards).threads
@@ -118,8 +124,9 @@ class Session:
             for plan in self._plans.values():
                 self._stage(plan)
         self.engine.filter_console(Quiet(self._staged))
-        self._progress = Progress(self._staged)
-        self._progress.start()
+        if not self.engine.is_quiet:
+            self._progress = Progress(self._staged)
+            self._progress.start()
 
     def finish(self) -> None:
         """For `onsuccess` and `onerror`."""
@@ -128,7 +135,7 @@ class Session:
             self._progress = None
         plans, self._staged = self._staged, []
         for plan in plans:
-            if plan.stale:
+            if plan.stale or any(plan.state.progress.glob("*")):
                 say(plan.build.name, summary(plan))
         for plan in plans:
             for message in job_errors(plan)[:MOST_ERRORS]:

@@ -9,11 +9,10 @@ from tensorbake.wording import counted
 
 
 def summary(plan: Plan) -> list[str]:
-    """Empty for a target that was not finished."""
     build, state = plan.build, plan.state
     seal = read_record(state.file(build.seal_job), Seal)
     if seal is None:
-        return []
+        return ["not finished"]
     counters = {job: read_record(state.progress / flat(job), Counters) for job in build.cards}
     decoded = sum(c.decoded for c in counters.values() if c)
     written = sum(c.written for job, c in counters.items() if c and job != build.seal_job)

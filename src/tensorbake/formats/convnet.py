@@ -66,6 +66,8 @@ class Format(BaseFormat):
 
     def piece_name(self, split: str, index: int, first: Sample, counts: Counts) -> str:
         batch, part = divmod(index, self.batch_size // self.piece_size)
+        if TRAINING not in counts:
+            batch += SPLIT_SPACING  # held-out images never take the numbers of training batches
         for earlier in list(counts)[: list(counts).index(split)]:
             batches = math.ceil(counts[earlier] / self.batch_size)
             batch += math.ceil(batches / SPLIT_SPACING) * SPLIT_SPACING

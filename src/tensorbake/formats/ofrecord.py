@@ -32,11 +32,7 @@ class Format(BaseFormat):
     embeds_labels = True
 
     def arrange(self, split: str, samples: list[Sample]) -> list[Sample]:
-        if len(samples) < self.target.parts:
-            raise ValueError(
-                f"{split} has {counted(len(samples), 'sample')}, "
-                f"too few for {self.target.parts} parts"
-            )
+        self._check_parts(split, len(samples))
         if any(not -(2**31) <= (sample.label or 0) < 2**31 for sample in samples):
             raise ValueError(f"{split} has labels that don't fit OFRecord's int32")
         seed = self.target.seed
@@ -46,6 +42,11 @@ class Format(BaseFormat):
         if seed is None or not (split == TRAINING or self.target.split):
             return samples
         return shuffled(samples, seed)
+
+    def notes(self, split: str, samples: list[Sample]) -> list[str]:
+        if any(sample.label is not None for sample in samples):
+            return []
+        return ["the dataset has no class labels, so the records hold images alone"]
 
     def piece_count(self, count: int) -> int:
         return min(self.target.parts, count)
@@ -72,6 +73,8 @@ class Format(BaseFormat):
     def publish(self, outcome: Outcome, create: Create) -> list[str]:
         import numpy as np
 
+        for split, size in outcome.counts.items():
+            self._check_parts(split, size)
         assert outcome.tally is not None
         count, beyond_one, totals, squares = outcome.tally.reshape(4, -1)
         remarks = []
@@ -107,6 +110,11 @@ class Format(BaseFormat):
         if dtype == "jpeg":
             return decode_jpeg(features[b"encoded"])
         return np.frombuffer(features[b"images"], "<f4").reshape(shape).astype(dtype)
+
+    def _check_parts(self, split: str, count: int) -> None:
+        if count < self.target.parts:
+            samples = counted(count, "usable sample")
+            raise UserError(f"{split} has {samples}, too few for {self.target.parts} parts")
 
     def _class_count(self, outcome: Outcome, largest: int) -> int:
         given: int | None = outcome.dataset.get("num_classes")

@@ -16,7 +16,7 @@ from tensorbake.jobs.harness import Job
 from tensorbake.jobs.members import Member, pieces_of
 from tensorbake.outputs.draft import Draft, drafting
 from tensorbake.outputs.folder import stamp_of
-from tensorbake.outputs.ownership import Journal, withdraw
+from tensorbake.outputs.ownership import Journal, Keeper, withdraw
 from tensorbake.pipeline import Picture, load_pipeline
 from tensorbake.sources import SampleReader
 
@@ -56,6 +56,7 @@ class _Emitter:
         self.stamps: dict[str, int] = {}
         self._stores: dict[str, PixelStore] = {}
         self._journal = Journal(job.state)
+        self._keeper = Keeper(job.state, job.build.folder)
         self._lock = threading.Lock()
         scratch = job.state.scratch / flat(job.name)
         scratch.mkdir(exist_ok=True)
@@ -107,6 +108,7 @@ class _Emitter:
                 with self._lock:
                     if not job.counters.written:
                         withdraw(job.state, job.build.folder, job.build.to_withdraw)
+                    self._keeper.make_room(name)
                     self._journal.claim(name)
                     job.counters.written += 1
                 draft.install(path)

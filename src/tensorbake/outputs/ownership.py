@@ -5,6 +5,8 @@ before that file appears, so that no kill leaves a file of ours unaccounted for.
 """
 
 import contextlib
+import functools
+import itertools
 import os
 import shutil
 from pathlib import Path
@@ -40,6 +42,26 @@ class Journal:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
+
+
+class Keeper:
+    """Saves a file that we did not write from being replaced by an output of its name."""
+
+    def __init__(self, state: State, folder: Folder) -> None:
+        self._state = state
+        self._folder = folder
+
+    @functools.cached_property
+    def _ours(self) -> set[str]:
+        return all_files(self._state, self._folder)
+
+    def make_room(self, name: str) -> None:
+        path = self._folder.path(name)
+        # A drop-in command writes over its script's files, as the script itself would.
+        if self._folder.routes or not os.path.isfile(path) or name in self._ours:
+            return
+        places = (self._state.displaced / str(number) / name for number in itertools.count(1))
+        move_into_place(path, str(next(place for place in places if not place.exists())))
 
 
 def has_unsealed_files(state: State) -> bool:

@@ -9,6 +9,7 @@ from tensorbake.outputs.draft import Draft, drafting, move_into_place
 from tensorbake.outputs.folder import CHECKSUMS, PROVENANCE, Folder
 from tensorbake.outputs.ownership import (
     Journal,
+    Keeper,
     Owned,
     all_files,
     record_sealed_files,
@@ -42,6 +43,9 @@ class Publication:
         state, folder = self._state, self._folder
         orphans = all_files(state, folder).difference(data_files, self.drafts)
         changed = [name for name, draft in self.drafts.items() if draft.changed]
+        keeper = Keeper(state, folder)
+        for name in changed:
+            keeper.make_room(name)
         if changed or orphans:
             withdraw(state, folder, [PROVENANCE, *changed])
         removed = remove_files(folder, orphans)

@@ -63,4 +63,6 @@ def deal_cards(plan: Plan, local_cores: int | None, always_wait: bool = False) -
     memory, minutes = BASE_MB + total // 1000, START_MINUTES + total // 100_000
     cards[build.screen_job] = Card(decode_jobs, mem_mb=memory, minutes=minutes)
     cards[build.seal_job] = Card([build.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes)
+    for job in plan.stale:
+        cards[job].is_stale = True
     return cards

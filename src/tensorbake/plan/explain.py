@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from tensorbake.cache.records import Basis, Seal
+from tensorbake.cache.state import STATE_FOLDER
 from tensorbake.errors import UserError
 from tensorbake.files import read_record
 from tensorbake.outputs.ownership import all_files, has_unsealed_files
@@ -28,7 +29,10 @@ def explain(plan: Plan) -> list[str]:
     build = plan.build
     total = sum(build.counts.values())
     if not plan.stale:
-        return [f"up to date: {counted(total, 'sample')} in {build.folder.shown}"]
+        seal = read_record(plan.state.file(build.seal_job), Seal)
+        return [
+            f"up to date: {counted(seal.samples if seal else total, 'sample')} in {build.folder.shown}"
+        ]
     shards = [shard for shard in build.shards if shard.job in plan.stale]
     bundles = [bundle for bundle in build.bundles if bundle.job in plan.stale]
     need = needed(plan)
@@ -60,11 +64,21 @@ def closing_remarks(plan: Plan) -> list[str]:
     if os.path.isdir(folder.path(tensors)):
         ours = all_files(plan.state, folder) if plan.stale else plan.intact
         present = os.listdir(folder.path(tensors))
-        if foreign := sorted(name for name in present if f"{tensors}/{name}" not in ours):
+        foreign = sorted(name for name in present if f"{tensors}/{name}" not in ours)
+        if folder.routes:  # these may lead other outputs into the same folder
+            paths = set(map(folder.path, ours))
+            foreign = [n for n in foreign if folder.path(f"{tensors}/{n}") not in paths]
+            foreign = [name for name in foreign if name != STATE_FOLDER]
+        if foreign:
             remarks.append(
                 f"warning: {folder.path(tensors)} also holds {counted(len(foreign), 'file')} that "
                 f"tensorbake did not write, and a runner may take for input: {some_of(foreign)}"
             )
+    if plan.state.displaced.exists():
+        remarks.append(
+            "warning: files that tensorbake did not write lay at its outputs' names. "
+            f"They are kept in {plan.state.displaced}"
+        )
     return remarks
 
 

@@ -8,16 +8,16 @@ import msgspec
 
 from tensorbake.cache.pixel_store import index_folder
 from tensorbake.cache.state import State
-from tensorbake.config.loading import recipe_steps
+from tensorbake.config.loading import find_target, recipe_steps
 from tensorbake.config.model import Config, Target
 from tensorbake.datasets import BaseDataset, Context, load_dataset
-from tensorbake.errors import UserError, suggest
+from tensorbake.errors import UserError
 from tensorbake.formats import TRAINING, BaseFormat, format_class
 from tensorbake.outputs.folder import Folder
 from tensorbake.pipeline import Pipeline
 from tensorbake.plan.selection import select
 from tensorbake.recipe import compile_recipe
-from tensorbake.sample import Sample
+from tensorbake.sample import Listing, Sample
 from tensorbake.wording import counted
 
 FORMAT_KEYS = (
@@ -39,12 +39,6 @@ class Resolved(NamedTuple):
     @property
     def is_demo(self) -> bool:
         return self.dataset.path is None
-
-
-def find_target(config: Config, name: str) -> Target:
-    if name not in config.targets:
-        raise UserError(f"unknown target `{name}`. {suggest(name, config.targets)}")
-    return config.targets[name]
 
 
 def folder_of(config: Config, name: str) -> Folder:
@@ -80,6 +74,7 @@ def resolve(config: Config, name: str) -> Resolved:
         key = split or TRAINING
         if not listing.samples:
             raise UserError(f"{dataset.path or target.mmocr_config}: holds no samples")
+        _refuse_own_files(config, name, dataset, listing)
         samples = _offset_labels(select(listing.samples, target, where), target, where)
         try:
             splits[key] = output.arrange(key, samples)
@@ -101,7 +96,7 @@ def _dataset_and_pipeline(
     if target.mmocr_config is not None:
         from tensorbake.mmocr import load_target
 
-        return load_target(Path(target.mmocr_config).expanduser(), target.engine)
+        return load_target(Path(os.path.expanduser(target.mmocr_config)), target.engine)
     dataset = load_dataset(config.datasets[str(target.dataset)], f"datasets.{target.dataset}")
     if target.recipe is None:
         return dataset, None
@@ -126,6 +121,25 @@ def _wanted_splits(
     if len(present) > 1 and (not output.takes_all_splits or (target.subset and target.subset.list)):
         raise UserError(f"{where}: the key `split` is required. Choose from: {', '.join(present)}.")
     return list(present) or [None]
+
+
+def _refuse_own_files(config: Config, name: str, dataset: BaseDataset, listing: Listing) -> None:
+    """An output folder within the dataset would count as a class, and shift the labels after it."""
+    if dataset.path is None:
+        return
+    root = Path(os.path.expanduser(dataset.path)).resolve()
+    outputs = list(config.targets[name].routes.values()) or [config.output_dir]
+    for place in (*outputs, config.cache_dir):
+        if root not in (path := Path(place).resolve()).parents:
+            continue
+        inside = path.relative_to(root)
+        if inside.parts[0] in listing.class_names or any(
+            sample.source.startswith(f"{inside}/") for sample in listing.samples
+        ):
+            raise UserError(
+                f"{place} lies within the dataset at {root}, and would be read as part of it. "
+                "Remove it, and write the outputs elsewhere."
+            )
 
 
 def _offset_labels(samples: list[Sample], target: Target, where: str) -> list[Sample]:
