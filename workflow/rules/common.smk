@@ -2,6 +2,9 @@
 #
 # Every job makes one small file, `<output_dir>/.tensorbake/<target>/<stage>/<fingerprint>-<n>`.
 # A stale job gets a name that does not exist yet, so Snakemake runs it.
+#
+# Never mark an input `ancient()`. Where its job is forced, as after a kill, Snakemake would not
+# reach the stale jobs behind it, and yet report success.
 
 import os
 import shlex

@@ -4,7 +4,7 @@
 rule emit_shard:
     """Write the files of one shard, leaving alone those that are right."""
     input:
-        lambda wildcards: session.inputs(wildcards, if_fresh=ancient),
+        session.inputs,
     output:
         JOB,
     log:

@@ -37,7 +37,6 @@ class Card(Struct):
     mem_mb: int = 0
     minutes: int = 0
     group: str | None = None
-    is_stale: bool = False
 
 
 class Basis(Struct):

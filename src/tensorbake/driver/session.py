@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -79,15 +79,8 @@ class Session:
                 draw_preview(self.config, plan.resolved, Path(path))
         return paths
 
-    def inputs(self, wildcards: Any, if_fresh: Callable[[str], str] = str) -> list[str]:
-        """`if_fresh=ancient` keeps a job that is not stale from following a rerun of its inputs.
-
-        A stale job must never get `ancient` inputs. Behind a job that is forced, or was left
-        incomplete by a kill, Snakemake would not run it and yet report success.
-        """
-        card = self._card(wildcards)
-        paths = [f"{self.state}/{wildcards.target}/{job}" for job in card.inputs]
-        return paths if card.is_stale else list(map(if_fresh, paths))
+    def inputs(self, wildcards: Any) -> list[str]:
+        return [f"{self.state}/{wildcards.target}/{job}" for job in self._card(wildcards).inputs]
 
     def threads(self, wildcards: Any) -> int:
         return self._card(wildcards).threads

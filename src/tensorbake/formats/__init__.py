@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from tensorbake.config.model import Target
+from tensorbake.errors import UserError
 from tensorbake.pipeline import Pipeline
 from tensorbake.plugins import load_plugin
 from tensorbake.sample import Sample
@@ -122,6 +123,18 @@ class BaseFormat:
 def format_class(name: str, where: str) -> type[BaseFormat]:
     found: type[BaseFormat] = load_plugin(__name__, name, f"{where}: unknown format").Format
     return found
+
+
+def add_tallies(
+    total: NDArray[Any] | None, sums: NDArray[Any] | None, file: str
+) -> NDArray[Any] | None:
+    """Add what `write` returned for `file` to what it returned before."""
+    if total is None or sums is None:
+        return sums if total is None else total
+    if len(total) != len(sums):
+        raise UserError(f"{file}: its images differ in size from those before it")
+    total = total + sums
+    return total
 
 
 def raw_bytes(array: NDArray[Any]) -> memoryview:

@@ -11,7 +11,7 @@ from tensorbake.cache.state import flat
 from tensorbake.digests import digest
 from tensorbake.errors import BadSample, UserError
 from tensorbake.files import write_record
-from tensorbake.formats import Item, Piece, format_class
+from tensorbake.formats import Item, Piece, add_tallies, format_class
 from tensorbake.jobs.harness import Job
 from tensorbake.jobs.members import Member, pieces_of
 from tensorbake.outputs.draft import Draft, drafting
@@ -30,12 +30,7 @@ def emit_shard(job: Job) -> None:
         emitter = _Emitter(job, reader)
         for own_rows, sums in job.map(emitter.emit, pieces_of(job, bundle, emitter.format)):
             rows += own_rows
-            if sums is not None:
-                if tally is not None and len(tally) != len(sums):
-                    raise UserError(
-                        f"{own_rows[0].file}: its images differ in size from the others"
-                    )
-                tally = sums if tally is None else tally + sums
+            tally = add_tallies(tally, sums, own_rows[0].file)
     # Skipped and dropped samples are done with, too.
     job.counters.samples = sum(build.shards[index].count for index in bundle.shards)
     files = sorted(emitter.digests)

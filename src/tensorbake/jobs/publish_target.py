@@ -12,7 +12,7 @@ from tensorbake.cache.records import Details, Receipt, Row, Screening, Seal
 from tensorbake.cache.state import DEMO, PIXELS, RECEIPTS, SCREENS, SEALS
 from tensorbake.errors import UserError
 from tensorbake.files import write_record
-from tensorbake.formats import Entry, Outcome, format_class
+from tensorbake.formats import Entry, Outcome, add_tallies, format_class
 from tensorbake.jobs.harness import Job
 from tensorbake.outputs.checksums import checksum_line
 from tensorbake.outputs.folder import CHECKSUMS, MANIFEST, PROVENANCE, SKIPPED
@@ -104,12 +104,7 @@ class _Results:
         self.digests.update(details.digests)
         self.count += len(details.rows)
         if details.tally is not None:
-            sums = np.frombuffer(details.tally)
-            if self.tally is not None and len(self.tally) != len(sums):
-                raise UserError(
-                    f"{details.rows[0].file}: its images differ in size from the others"
-                )
-            self.tally = sums if self.tally is None else self.tally + sums
+            self.tally = add_tallies(self.tally, np.frombuffer(details.tally), details.rows[0].file)
 
     def _survivors(self, split: str) -> Iterator[Sample]:
         for shard in self._job.build.shards:

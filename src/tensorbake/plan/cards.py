@@ -43,7 +43,9 @@ def deal_cards(plan: Plan, local_cores: int | None, always_wait: bool = False) -
 
     # Waiting for the screen keeps earlier outputs whole when an image is bad. A first build has
     # none to keep, so there a shard goes straight on, and its two stages are one cluster job.
-    waits = always_wait or build.skip or plan.has_earlier_outputs
+    # A job that is not stale must not wait, or each new screen would make it run again.
+    all_wait = always_wait or (build.skip and plan.resolved.format.positional)
+    stale_wait = plan.has_earlier_outputs
     decode_jobs = [shard.job for shard in build.shards]
     emit_jobs = [bundle.job for bundle in build.bundles]
     decode_threads = threads_for(decode_jobs)
@@ -52,6 +54,7 @@ def deal_cards(plan: Plan, local_cores: int | None, always_wait: bool = False) -
     cards = {job: Card([], mem_mb=BASE_MB, minutes=START_MINUTES) for job in demo}
     for bundle in build.bundles:
         shards = [build.shards[index] for index in bundle.shards]
+        waits = all_wait or (stale_wait and bundle.job in plan.stale)
         group = "shard" if not waits and len(shards) == 1 else None
         for shard in shards:
             cards[shard.job] = card(demo, shard.count, decode_threads, group)
@@ -63,6 +66,4 @@ def deal_cards(plan: Plan, local_cores: int | None, always_wait: bool = False) -
     memory, minutes = BASE_MB + total // 1000, START_MINUTES + total // 100_000
     cards[build.screen_job] = Card(decode_jobs, mem_mb=memory, minutes=minutes)
     cards[build.seal_job] = Card([build.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes)
-    for job in plan.stale:
-        cards[job].is_stale = True
     return cards

@@ -30,9 +30,8 @@ def explain(plan: Plan) -> list[str]:
     total = sum(build.counts.values())
     if not plan.stale:
         seal = read_record(plan.state.file(build.seal_job), Seal)
-        return [
-            f"up to date: {counted(seal.samples if seal else total, 'sample')} in {build.folder.shown}"
-        ]
+        samples = counted(seal.samples if seal else total, "sample")
+        return [f"up to date: {samples} in {build.folder.shown}"]
     shards = [shard for shard in build.shards if shard.job in plan.stale]
     bundles = [bundle for bundle in build.bundles if bundle.job in plan.stale]
     need = needed(plan)
