@@ -1,6 +1,6 @@
 """Small pieces of the messages that people read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 
 def counted(number: int, noun: str) -> str:
@@ -20,9 +20,9 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def some_of(names: Sequence[str], most: int = 3) -> str:
+def some_of(names: Collection[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(printable, names[:most])) + more
+    return ", ".join(map(printable, sorted(names)[:most])) + more
 
 
 def table(rows: Sequence[tuple[str, str]]) -> str:

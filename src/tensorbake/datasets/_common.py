@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tensorbake.datasets import Context
 from tensorbake.errors import UserError, describe_os_error
-from tensorbake.sources.names import is_image, some, spell
+from tensorbake.sources.names import is_image, spell
+from tensorbake.wording import some_of
 
 
 @contextlib.contextmanager
@@ -51,5 +52,5 @@ def note_images_outside(split_path: Path, root: Path) -> list[str]:
         return []
     return [
         f"warning: reading {split_path.relative_to(root)}, and leaving out the images that lie "
-        f"directly in {root}: {some(names)}"
+        f"directly in {root}: {some_of(names)}"
     ]

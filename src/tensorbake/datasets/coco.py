@@ -17,9 +17,10 @@ from tensorbake.errors import UserError
 from tensorbake.sample import Listing
 from tensorbake.sources import SampleReader
 from tensorbake.sources.index import indexed
-from tensorbake.sources.names import existing_path, some
+from tensorbake.sources.names import existing_path
 from tensorbake.sources.text import decode_text, parse_json, read_text
 from tensorbake.sources.tree import list_tree
+from tensorbake.wording import some_of
 
 SPLITS = ("train", "val", "test")
 _NUMBERED = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{1,18})\.[A-Za-z]+")
@@ -116,8 +117,8 @@ def _read_ids(file: Path, split: str, context: Context) -> dict[str, int | str]:
 def _check_names(ids: dict[str, int | str], present: set[str], file: Path, path: Path) -> None:
     problems = []
     if missing := ids.keys() - present:
-        problems.append(f"{len(missing):,} annotated images are missing: {some(missing)}")
+        problems.append(f"{len(missing):,} annotated images are missing: {some_of(missing)}")
     if unknown := present - ids.keys():
-        problems.append(f"{len(unknown):,} images are not in the annotations: {some(unknown)}")
+        problems.append(f"{len(unknown):,} images are not in the annotations: {some_of(unknown)}")
     if problems:
         raise UserError("\n  ".join([f"{file} does not match {path}", *problems]))

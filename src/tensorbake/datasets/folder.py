@@ -6,9 +6,9 @@ from tensorbake.datasets import BaseDataset, Context
 from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
 from tensorbake.errors import UserError
 from tensorbake.sample import Listing
-from tensorbake.sources.names import existing_path, some
+from tensorbake.sources.names import existing_path
 from tensorbake.sources.tree import Tree, list_tree
-from tensorbake.wording import counted
+from tensorbake.wording import counted, some_of
 
 _SPLIT_NAMES = {"train", "val", "valid", "validation", "test"}
 
@@ -40,12 +40,12 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
             listing.samples = [sample for sample in listing.samples if sample.group]
             listing.notes.append(
                 f"warning: leaving out {counted(len(loose), 'image')} beside the class folders: "
-                f"{some(loose)}"
+                f"{some_of(loose)}"
             )
         elif loose:
             raise UserError(
                 f"{tree.root} has images both in class folders and beside them, where they would "
-                f"get no label: {some(loose)}. Move them into a class folder, or set the "
+                f"get no label: {some_of(loose)}. Move them into a class folder, or set the "
                 "dataset's `loose_images: skip`."
             )
         listing.class_names = _folders_in(tree, top)
@@ -53,15 +53,15 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
         for sample in listing.samples:
             sample.label = labels[sample.group]
         if empty := labels.keys() - {sample.group for sample in listing.samples}:
-            listing.notes.append(f"folders without images still count as classes: {some(empty)}")
+            listing.notes.append(f"folders without images still count as classes: {some_of(empty)}")
         if labels.keys() <= _SPLIT_NAMES:
             if split in labels:
                 raise UserError(
-                    f"{tree.root} holds {some(labels)}, which `kind: folder` would take for "
+                    f"{tree.root} holds {some_of(labels)}, which `kind: folder` would take for "
                     f"classes. Set `path` to its `{split}` folder, or the target's `split` to null."
                 )
             listing.notes.append(
-                f"the classes are {some(labels)}; if those are splits, set `path` to one of them"
+                f"the classes are {some_of(labels)}; if those are splits, set `path` to one of them"
             )
         return listing
 

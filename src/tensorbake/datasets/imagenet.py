@@ -18,7 +18,8 @@ from tensorbake.datasets._imagenet_layout import Place, find_splits, list_place
 from tensorbake.datasets._label_table import WNID, image_key, read_label_table
 from tensorbake.errors import UserError
 from tensorbake.sample import Listing, Sample
-from tensorbake.sources.names import existing_path, some
+from tensorbake.sources.names import existing_path
+from tensorbake.wording import some_of
 
 _KAGGLE_LABELS = "LOC_val_solution.csv"
 _TRAINING_NAME = re.compile(r"n\d{8}_\d+")
@@ -76,7 +77,7 @@ def assign_labels(listing: Listing, classes: Classes, context: Context, root: Pa
     except KeyError:
         unknown = {sample.group for sample in listing.samples} - labels.keys()
         raise UserError(
-            f"{root} has classes that are not among ILSVRC2012's: {some(unknown)}. "
+            f"{root} has classes that are not among ILSVRC2012's: {some_of(unknown)}. "
             "For other classes, use `kind: folder`."
         ) from None
     words = dict(zip(classes.wnids, classes.words, strict=True))
@@ -127,11 +128,13 @@ def _group_by_name(
                 f" Put {NAME}.tar.gz there, or set the dataset's `labels` to the devkit, a "
                 f"val_label.txt or {_KAGGLE_LABELS}. For other images, use `kind: folder`."
             )
-        raise UserError(f"{root}: {len(unlabelled):,} images {cause}: {some(unlabelled)}.{advice}")
+        raise UserError(
+            f"{root}: {len(unlabelled):,} images {cause}: {some_of(unlabelled)}.{advice}"
+        )
     named = [s for s in listing.samples if image_key(s.source) in wnids]
     if disputed := [s.source for s in named if wnids[image_key(s.source)] != s.group]:
         raise UserError(
-            f"{table or 'the devkit'} and the class folders of {root} disagree on {some(disputed)}"
+            f"{table or 'the devkit'} and the class folders of {root} disagree on {some_of(disputed)}"
         )
     if 0 < len(named) < len(wnids):
         listing.notes.append(

@@ -12,8 +12,9 @@ from tensorbake.datasets._ocr_text import IMAGE_SUFFIX, Entry
 from tensorbake.errors import UserError
 from tensorbake.sample import Listing, Sample
 from tensorbake.sources.lmdbs import data_file
-from tensorbake.sources.names import confine, existing_path, is_image, some, spell
+from tensorbake.sources.names import confine, existing_path, is_image, spell
 from tensorbake.sources.tree import Tree, file_sample, list_tree
+from tensorbake.wording import some_of
 
 _SPLIT_WORDS = {"train": "train(ing)?", "val": "val(id|idation)?", "test": "test(ing)?"}
 # In order of preference: JSON holds any text exactly, and files have better names than LMDB's keys.
@@ -47,7 +48,7 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
             tree = list_tree(root, context.index_dir, context.limits)
             listing = _join(annotations.entries, tree, files[0])
         if len(files) > 1:
-            others = some([file.name for file in files[1:]])
+            others = some_of([file.name for file in files[1:]])
             listing.notes.append(
                 f"reading {files[0].name}, and not {others}; set `annotations` to choose"
             )
@@ -127,14 +128,14 @@ def _join(entries: list[Entry], tree: Tree, file: Path) -> Listing:
         sample.extra = entry.extra
         samples[sample.source] = sample
     if all(sample.reader == "unreadable" for sample in samples.values()):
-        raise UserError(f"none of the images that {file} names is in {tree.root}: {some(names)}")
+        raise UserError(f"none of the images that {file} names is in {tree.root}: {some_of(names)}")
     listing = Listing(list(samples.values()), notes=tree.notes)
     listing.passed_over = tree.hidden + len(present.keys() - samples.keys())
     if repeated:
-        listing.notes.append(f"{file.name} repeats rows, which count once: {some(repeated)}")
+        listing.notes.append(f"{file.name} repeats rows, which count once: {some_of(repeated)}")
     if unnamed := {image.source for image in tree.images} - samples.keys():
         listing.notes.append(
-            f"{len(unnamed):,} images are not in {file.name}, and are left out: {some(unnamed)}"
+            f"{len(unnamed):,} images are not in {file.name}, and are left out: {some_of(unnamed)}"
         )
     return listing
 
@@ -158,7 +159,7 @@ def _image_folder(names: list[str], present: dict[str, Sample], tree: Tree, file
         best = [folder for folder in best if _split_in(folder) == split] or best
     if len(best) > 1:
         raise UserError(
-            f"the names in {file} fit several folders of {tree.root}: {some(best)}. "
+            f"the names in {file} fit several folders of {tree.root}: {some_of(best)}. "
             "Set `path` to the right one, and `annotations` to the file."
         )
     return best[0]

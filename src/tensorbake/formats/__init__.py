@@ -133,8 +133,8 @@ def add_tallies(
         return sums if total is None else total
     if len(total) != len(sums):
         raise UserError(f"{file}: its images differ in size from those before it")
-    total = total + sums
-    return total
+    added: NDArray[Any] = total + sums
+    return added
 
 
 def raw_bytes(array: NDArray[Any]) -> memoryview:

@@ -10,9 +10,10 @@ from tensorbake.datasets._ocr_text import Entry
 from tensorbake.errors import UserError
 from tensorbake.mmocr.evaluation import Columns, ImageSet
 from tensorbake.sample import Listing, Sample
-from tensorbake.sources.names import confine, some, spell
+from tensorbake.sources.names import confine, spell
 from tensorbake.sources.text import numbered_lines, read_text
 from tensorbake.sources.tree import file_sample
+from tensorbake.wording import some_of
 
 
 class ConfigDataset(BaseDataset, frozen=True, kw_only=True):
@@ -37,7 +38,7 @@ class ConfigDataset(BaseDataset, frozen=True, kw_only=True):
             if unique.setdefault(sample.source, sample) is not sample:
                 repeated.add(sample.source)
         if repeated:
-            listing.notes.append(f"images that are listed again count once: {some(repeated)}")
+            listing.notes.append(f"images that are listed again count once: {some_of(repeated)}")
         listing.samples = list(unique.values())
         return listing
 
@@ -67,7 +68,9 @@ class ConfigDataset(BaseDataset, frozen=True, kw_only=True):
             samples[-1].extra = extra
         if all(sample.reader == "unreadable" for sample in samples):
             names = [entry.name for entry in annotations.entries]
-            raise UserError(f"none of the images that {file} names is in {folder}: {some(names)}")
+            raise UserError(
+                f"none of the images that {file} names is in {folder}: {some_of(names)}"
+            )
         return os.path.normpath(folder), samples
 
 
@@ -102,5 +105,7 @@ def _read_columns(file: Path, columns: Columns, notes: list[str]) -> list[Entry]
         if columns.separator == " " and columns.text == last < len(fields) - 1:
             cut.add(name)
     if cut:
-        notes.append(f"as in MMOCR, the texts in {file.name} end at their first space: {some(cut)}")
+        notes.append(
+            f"as in MMOCR, the texts in {file.name} end at their first space: {some_of(cut)}"
+        )
     return entries

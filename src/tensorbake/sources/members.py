@@ -5,7 +5,8 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from tensorbake.errors import UserError
-from tensorbake.sources.names import confine, is_hidden, some, spell
+from tensorbake.sources.names import confine, is_hidden, spell
+from tensorbake.wording import some_of
 
 # A member's offset, size and detail, or else the reason why it cannot be read.
 Place = tuple[int, int, str] | str
@@ -89,11 +90,11 @@ class MemberCollector:
         if self._repeated:
             members.notes.append(
                 f"{self._archive.name} holds several members of one name, and the last of each is "
-                f"used, as unpacking would: {some(self._repeated)}"
+                f"used, as unpacking would: {some_of(self._repeated)}"
             )
         if self._escaping:
             members.notes.append(
                 f"{self._archive.name} has names that lead outside it, which lose their leading "
-                f"`/` and any `..`: {some(self._escaping)}"
+                f"`/` and any `..`: {some_of(self._escaping)}"
             )
         return members

@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections.abc import Collection
-from itertools import islice
 from pathlib import Path
 
 from tensorbake.errors import UserError
@@ -47,9 +45,3 @@ def existing_path(path: str | os.PathLike[str] | None, key: str = "path") -> Pat
     except (FileNotFoundError, NotADirectoryError):
         raise UserError(f"{absolute} does not exist (the dataset's `{key}`)") from None
     return absolute
-
-
-def some(names: Collection[str], shown: int = 5) -> str:
-    """A few names for a message: "a, b and 3 more"."""
-    listed = ", ".join(islice(sorted(names), shown))
-    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"

@@ -13,7 +13,7 @@ from tensorbake.errors import UserError
 from tensorbake.sample import Sample
 from tensorbake.sources import table
 from tensorbake.sources.index import indexed
-from tensorbake.sources.reader import read_span
+from tensorbake.sources.spans import read_span
 from tensorbake.sources.zips import STORED, read_local_header
 
 _DATA = "data.npy"

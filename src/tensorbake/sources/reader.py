@@ -11,6 +11,7 @@ from tensorbake.digests import stamp
 from tensorbake.errors import BadSample, UserError
 from tensorbake.limits import Limits
 from tensorbake.sample import Sample
+from tensorbake.sources.spans import read_span
 
 T = TypeVar("T")
 
@@ -125,15 +126,6 @@ class SampleReader:
                 f"too large: {size:,} bytes is over the limit of {self._limits.max_member_mb} MB; "
                 "raise `limits.max_member_mb` to read it"
             )
-
-
-def read_span(descriptor: int, offset: int, size: int) -> bytes:
-    data = os.pread(descriptor, size, offset)
-    while len(data) < size:  # network file systems may return less than was asked for
-        if not (more := os.pread(descriptor, size - len(data), offset + len(data))):
-            raise BadSample(f"truncated: ends after {len(data):,} of {size:,} bytes")
-        data += more
-    return data
 
 
 def _changed(sample: Sample, how: str) -> UserError:

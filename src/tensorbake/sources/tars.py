@@ -12,7 +12,8 @@ from pathlib import Path
 
 from tensorbake.errors import UserError
 from tensorbake.sources.members import MemberCollector, Members
-from tensorbake.sources.names import confine, is_hidden, some, spell
+from tensorbake.sources.names import confine, is_hidden, spell
+from tensorbake.wording import some_of
 
 BLOCK = 512
 _END = bytes(BLOCK)
@@ -94,7 +95,7 @@ def _add_symlinks(symlinks: dict[bytes, bytes], collector: MemberCollector, path
             unresolved.append(spell(name))
     if unresolved:
         collector.members.notes.append(
-            f"{path.name} has links that lead to no file inside it: {some(unresolved)}"
+            f"{path.name} has links that lead to no file inside it: {some_of(unresolved)}"
         )
 
 

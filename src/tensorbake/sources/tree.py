@@ -13,9 +13,10 @@ from tensorbake.limits import Limits
 from tensorbake.sample import Listing, Sample
 from tensorbake.sources.index import indexed
 from tensorbake.sources.members import Members
-from tensorbake.sources.names import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES, is_image, some, spell
+from tensorbake.sources.names import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES, is_image, spell
 from tensorbake.sources.tars import BLOCK, is_tar_header, scan_tar
 from tensorbake.sources.zips import scan_zip
+from tensorbake.wording import some_of
 
 _DECOMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "zstd"}
 _OTHER_IMAGE_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jfif", ".jpe", ".jp2", ".jxl")
@@ -40,7 +41,7 @@ class Tree(Struct):
             (_OTHER_IMAGE_SUFFIXES, "pictures whose suffix is not ImageFolder's were passed over"),
         ):
             if names := [s.source for s in self.others if s.source.lower().endswith(suffixes)]:
-                notes.append(f"{what}: {some(names)}")
+                notes.append(f"{what}: {some_of(names)}")
         if not self.images:
             suffixes_named = " ".join(suffix[1:] for suffix in IMAGE_SUFFIXES)
             raise UserError("; ".join([f"{self.root} holds no images ({suffixes_named})", *notes]))
