@@ -114,7 +114,8 @@ def test_spelling_does_not_change_a_key():
         (edit(RESIZE, filter="opencv-linear"), "opencv", "6.0.0", True),
         (edit(RESIZE, filter="opencv-area", enlarge="opencv-cubic"), "opencv", "5.1.0", True),
         (RESIZE, "simplejpeg", "1.9.1", False),
-        (JPEG, "simplejpeg", "1.9.1", True),
+        (JPEG, "simplejpeg", "1.9.1", False),
+        (JPEG, "opencv", "5.1.0", True),
     ],
 )
 def test_a_version_counts_only_where_it_may_decide_bytes(

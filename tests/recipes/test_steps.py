@@ -238,3 +238,15 @@ def test_a_jpeg_shows_true_colours(color):
     shown = np.atleast_3d(Image.open(io.BytesIO(made.array.tobytes())))
     assert made.array.ndim == 1 and list(shown.shape) == made.facts["shape"]
     assert math.dist(shown[9, 9], [115] if color == "gray" else [200, 90, 20]) < 3
+
+
+@pytest.mark.parametrize("quality", [1, 30, 75, 95, 100])
+@pytest.mark.parametrize("color", ["rgb", "bgr", "gray"])
+@pytest.mark.parametrize("size", [(1, 1), (37, 3), (64, 48), (99, 131)])
+def test_a_jpeg_has_the_bytes_of_opencv_and_pillow(size, color, quality):
+    image = Image.fromarray(noise(*size)).convert("L" if color == "gray" else "RGB")
+    decode = {"decode": DECODE["decode"] | {"color": color}}
+    made = bake([decode, {"jpeg": {"quality": quality}}], image).array.tobytes()
+    bgr = np.atleast_3d(image)[..., ::-1].copy()
+    assert made == cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+    assert made == encode(image, "JPEG", quality=quality)

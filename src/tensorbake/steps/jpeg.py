@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from msgspec import Meta
 
@@ -20,10 +20,12 @@ LARGEST_SIDE = 65_500
 class Jpeg(Step, frozen=True):
     """Baseline, with 4:2:0 chroma. Any decoder shows true colours, whatever `decode`'s order."""
 
+    version: ClassVar[int] = 2
+
     quality: Annotated[int, Meta(ge=1, le=100)]
 
     def libraries(self) -> dict[str, str]:
-        return {"simplejpeg": versions.installed("simplejpeg")}
+        return {"opencv": versions.installed("opencv")}
 
     def plan(self, outline: Outline) -> None:
         if outline.floats:
@@ -36,16 +38,18 @@ class Jpeg(Step, frozen=True):
         return size
 
     def apply(self, canvas: Canvas) -> None:
+        # simplejpeg's encoder gives other bytes than OpenCV's and Pillow's, which agree.
+        import cv2
         import numpy as np
-        import simplejpeg
 
         self.size_after(canvas.size)
         pixels = np.ascontiguousarray(canvas.flatten())
-        sampling = "Gray" if canvas.color == "gray" else "420"
-        data = simplejpeg.encode_jpeg(
-            pixels, self.quality, canvas.color.upper(), sampling, fastdct=False
-        )
-        canvas.encoded = np.frombuffer(data, np.uint8)
+        if canvas.color == "rgb":
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+        done, data = cv2.imencode(".jpg", pixels, (cv2.IMWRITE_JPEG_QUALITY, self.quality))
+        if not done:
+            raise BadSample(f"OpenCV cannot encode it as a JPEG: it is {describe(canvas.size)}")
+        canvas.encoded = data.ravel()
 
 
 STEP = Jpeg
