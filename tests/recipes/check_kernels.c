@@ -5,6 +5,8 @@
 
 #include "kernels.h"
 
+enum { AREA = -1 }; /* In place of a filter. */
+
 int main(void) {
     int64_t n[11];
     fputs(tb_instructions(), stderr);
@@ -16,13 +18,23 @@ int main(void) {
         uint8_t *tables = malloc(entries * (size_t)item), *planes = malloc(out * (size_t)item);
         if (fread(source, 1, in, stdin) != in || fread(tables, (size_t)item, entries, stdin) != entries)
             return 1;
-        if (tb_resample(resized, source, n[1] * channels, n[0], n[1], channels, n[3], n[4], n[5],
-                        n[6], height, width, n[9]))
+        if (n[9] == AREA ? tb_shrink_area(resized, source, n[1] * channels, n[0], n[1], channels,
+                                          n[3], n[4], n[5], n[6], height, width)
+                         : tb_resample(resized, source, n[1] * channels, n[0], n[1], channels, n[3],
+                                       n[4], n[5], n[6], height, width, n[9]))
             return 1;
         tb_look_up(planes, resized, tables, width * channels, height, width, channels, width * item,
                    item, height * width * item, item);
         fwrite(resized, 1, out, stdout);
         fwrite(planes, (size_t)item, out, stdout);
+        if (channels == 3) {
+            uint32_t *totals = calloc(out, sizeof *totals);
+            uint64_t products[9] = {0};
+            tb_add_colors(totals, products, resized, width * 3, height, width);
+            fwrite(totals, sizeof *totals, out, stdout);
+            fwrite(products, sizeof products, 1, stdout);
+            free(totals);
+        }
         free(source), free(resized), free(tables), free(planes);
     }
     return 0;

@@ -2,6 +2,7 @@
 
 import io
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -61,3 +62,24 @@ def pillow_resize(pixels, height, width, kernel):
     for size in (width, image.height), (width, height):
         image = image.resize(size, Image.Resampling[kernel.upper()])
     return np.atleast_3d(image)
+
+
+def opencv_area(pixels, height, width):
+    return np.atleast_3d(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA))
+
+
+def shrinkings(count):
+    """Seeded (pixels, size, top, left, window), where the two ratios are not both whole."""
+    random = np.random.default_rng(0)
+    while count:
+        most = random.choice([(8, 8), (60, 60), (200, 200), (4, 5000), (5000, 4)])
+        old = random.integers(1, most, endpoint=True)
+        # Nearly equal sizes leave slivers of pixels, and simple ratios give sums that end in .5.
+        sizes = [random.integers(1, old, endpoint=True), old, old - 1, old // 2, old * 2 // 3]
+        new = np.choose(random.choice([0, 0, 0, 1, 2, 3, 4], 2), sizes).clip(min=1)
+        if (old % new).any():
+            count -= 1
+            window = new if count % 2 else random.integers(1, new, endpoint=True)
+            top, left = random.integers(0, new - window, endpoint=True).tolist()
+            pixels = noise(*old, random.choice([1, 3]), count)
+            yield pixels, tuple(new.tolist()), top, left, tuple(window.tolist())

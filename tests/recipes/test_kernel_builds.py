@@ -1,5 +1,6 @@
-"""Other builds of the C library against Pillow. Set TENSORBAKE_TEST_KERNELS=1 to run them.
+"""Other builds of the C library against Pillow, OpenCV and numpy.
 
+Set TENSORBAKE_TEST_KERNELS=1 to run them.
 NEON needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
 """
 
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from recipes.support import noise, pillow_resize
+from recipes.support import noise, opencv_area, pillow_resize, shrinkings
 
 from tensorbake import native
 from tensorbake.native.calls import FILTERS
@@ -22,6 +23,7 @@ SOURCES = Path(native.__file__).parent
 SANITISE = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 ARM, QEMU = ["aarch64-linux-gnu-gcc"], ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 HOST = "neon" if platform.machine() == "aarch64" else "avx2"
+AREA = -1  # As in check_kernels.c.
 BUILDS = {
     "vector, sanitised": (["gcc", *SANITISE], [], HOST),
     "scalar, sanitised": (["gcc", "-DTB_SCALAR", *SANITISE], [], "scalar"),
@@ -31,26 +33,37 @@ BUILDS = {
 }
 
 
-@pytest.fixture(scope="module")
-def cases():
-    random, given, expected = np.random.default_rng(0), [], []
+def resizes(random):
     for number in range(600):
         old, new = random.integers(1, random.choice([8, 40, 300], (2, 2)), endpoint=True)
         new = np.where(random.random(2) < 0.1, old, new)
         window = new if number % 2 else random.integers(1, new, endpoint=True)
         top, left = random.integers(0, new - window, endpoint=True)
-        channels, kernel, item = random.choice([1, 3]), random.integers(6), random.choice([1, 2, 4])
-        pixels = noise(*old, channels, number)
+        pixels, kernel = noise(*old, random.choice([1, 3]), number), random.integers(6)
+        yield pixels, pillow_resize(pixels, *new, FILTERS[kernel]), top, left, window, kernel
+    if platform.machine() == "x86_64":  # Elsewhere OpenCV may round otherwise.
+        for pixels, new, top, left, window in shrinkings(300):
+            yield pixels, opencv_area(pixels, *new), top, left, window, AREA
+
+
+@pytest.fixture(scope="module")
+def cases():
+    random, given, expected = np.random.default_rng(0), [], []
+    for pixels, resized, top, left, window, kernel in resizes(random):
+        channels, item = pixels.shape[2], random.choice([1, 2, 4])
         tables = np.frombuffer(random.bytes(channels * 256 * item), f"u{item}").reshape(-1, 256)
-        header = np.array([*old, channels, *new, top, left, *window, kernel, item], np.int64)
-        kept = pillow_resize(pixels, *new, FILTERS[kernel])[top:, left:][: window[0], : window[1]]
-        given += [header, pixels, tables]
+        header = [*pixels.shape, *resized.shape[:2], top, left, *window, kernel, item]
+        kept = resized[top:, left:][: window[0], : window[1]]
+        given += [np.array(header, np.int64), pixels, tables]
         expected += [kept, *(table[kept[..., c]] for c, table in enumerate(tables))]
+        if channels == 3:
+            colors = kept.reshape(-1, 3).astype(np.uint64)
+            expected += [kept.astype(np.uint32), np.tril(colors.T @ colors)]
     return [b"".join(array.tobytes() for array in arrays) for arrays in (given, expected)]
 
 
 @pytest.mark.parametrize("build", BUILDS)
-def test_build_equals_pillow(build, cases, tmp_path):
+def test_build_equals_the_libraries(build, cases, tmp_path):
     compiler, runner, instructions = BUILDS[build]
     if "x86" in build and platform.machine() != "x86_64":
         pytest.skip("needs an x86-64 compiler")

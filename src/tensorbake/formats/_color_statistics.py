@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorbake import native
 from tensorbake.errors import UserError
 from tensorbake.formats import decode_jpeg
+from tensorbake.native import calls
 
 Floats = NDArray[np.floating[Any]]
 
@@ -38,18 +40,26 @@ class ColorSums:
                 f"not {len(self.pixels)}. Resize to a `short_side`."
             )
         self.count += 1
-        self.pixels += square
-        planes = np.zeros((3, -(-side * side // EXACT_RUN) * EXACT_RUN), np.float32)
-        planes[:, : side * side] = square.reshape(-1, 3).T
-        runs = planes.reshape(3, -1, EXACT_RUN)
-        for i in range(3):
-            sums = np.einsum("rk,crk->cr", runs[i], runs[i:])
-            self.products[i:, i] += sums.sum(axis=1, dtype=np.float64)
+        add_colors = calls.add_colors if native.available() else _add_colors
+        self.products += add_colors(square, self.pixels)
 
     def vector(self) -> Floats:
         assert self.pixels is not None
         planar = self.pixels.transpose(2, 0, 1)
         return np.concatenate([[self.count], self.products.ravel(), planar.ravel()])
+
+
+def _add_colors(pixels: NDArray[np.uint8], totals: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    """`calls.add_colors` in numpy."""
+    totals += pixels
+    count = pixels.size // 3
+    planes = np.zeros((3, -(-count // EXACT_RUN) * EXACT_RUN), np.float32)
+    planes[:, :count] = pixels.reshape(-1, 3).T
+    runs = planes.reshape(3, -1, EXACT_RUN)
+    products = np.zeros((3, 3), np.uint64)
+    for i in range(3):
+        products[i:, i] = np.einsum("rk,crk->cr", runs[i], runs[i:]).sum(axis=1, dtype=np.uint64)
+    return products
 
 
 def mean_and_pca(vector: Floats) -> tuple[Floats, tuple[Floats, Floats]]:

@@ -4,11 +4,11 @@ import ctypes
 import functools
 import os
 
-INTERFACE = 1  # Equals TB_INTERFACE in kernels.h, or the library is a stale build.
+INTERFACE = 2  # Equals TB_INTERFACE in kernels.h, or the library is a stale build.
 
 
 def available() -> bool:
-    """Whether the tuned path is in use. Without it, Pillow and numpy give the same bytes."""
+    """Whether the tuned path is in use. Without it, other libraries give the same bytes."""
     return os.environ.get("TENSORBAKE_NO_NATIVE", "0") in ("", "0") and library() is not None
 
 

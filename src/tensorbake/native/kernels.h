@@ -1,4 +1,4 @@
-/* Resampling and table lookup for 8-bit images whose channels are interleaved. */
+/* Resampling, table lookup and colour sums for 8-bit images whose channels are interleaved. */
 #ifndef TENSORBAKE_KERNELS_H
 #define TENSORBAKE_KERNELS_H
 
@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* Raise it, and INTERFACE in __init__.py, when a signature or a result changes. */
-#define TB_INTERFACE 1
+#define TB_INTERFACE 2
 #define TB_PRIVATE __attribute__((visibility("hidden")))
 
 enum { TB_NEAREST, TB_BOX, TB_BILINEAR, TB_HAMMING, TB_BICUBIC, TB_LANCZOS };
@@ -21,6 +21,16 @@ int tb_resample(uint8_t *result, const uint8_t *source, ptrdiff_t source_stride,
                 ptrdiff_t source_height, ptrdiff_t source_width, ptrdiff_t channels,
                 ptrdiff_t height, ptrdiff_t width, ptrdiff_t top, ptrdiff_t left,
                 ptrdiff_t window_height, ptrdiff_t window_width, ptrdiff_t filter);
+
+/* The same for OpenCV's INTER_AREA, for up to 4 channels. Neither side may grow. */
+int tb_shrink_area(uint8_t *result, const uint8_t *source, ptrdiff_t source_stride,
+                   ptrdiff_t source_height, ptrdiff_t source_width, ptrdiff_t channels,
+                   ptrdiff_t height, ptrdiff_t width, ptrdiff_t top, ptrdiff_t left,
+                   ptrdiff_t window_height, ptrdiff_t window_width);
+
+/* Add a 3-channel image to `totals`, and channel i times channel j <= i to products[3 * i + j]. */
+void tb_add_colors(uint32_t *totals, uint64_t *products, const uint8_t *source,
+                   ptrdiff_t source_stride, ptrdiff_t height, ptrdiff_t width);
 
 /* result[y, x, c] = tables[c][source[y, x, c]], for items of 1, 2 or 4 bytes. Strides are bytes. */
 void tb_look_up(void *result, const uint8_t *source, const void *tables, ptrdiff_t source_stride,
@@ -67,6 +77,15 @@ TB_PRIVATE const Instructions *vector_instructions(void);
 #define TB_AVX2
 #elif !defined(TB_SCALAR) && defined(__aarch64__)
 #define TB_NEON
+#endif
+
+/* Plain loops are TB_INLINE, and compiled a second time inside a TB_WIDE function, which may be
+ * called only if there are vector_instructions(). */
+#define TB_INLINE static inline __attribute__((always_inline))
+#ifdef TB_AVX2
+#define TB_WIDE __attribute__((target("avx2")))
+#else
+#define TB_WIDE
 #endif
 
 #endif

@@ -4,7 +4,7 @@
 #include "kernels.h"
 
 /* Inlined with constant sizes, so that each memcpy becomes one load and one store. */
-static inline __attribute__((always_inline)) void
+TB_INLINE void
 look_up_row(char *restrict result, const uint8_t *restrict source, const char *restrict tables,
             ptrdiff_t width, ptrdiff_t channels, ptrdiff_t column_stride, ptrdiff_t channel_stride,
             ptrdiff_t size) {

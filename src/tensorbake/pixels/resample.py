@@ -1,11 +1,12 @@
 """Resize an image and keep a window of the result."""
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbake import native
+from tensorbake import native, versions
 from tensorbake.errors import BadSample
 from tensorbake.native import calls
 from tensorbake.pixels import like_torch
@@ -38,6 +39,8 @@ def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = Non
             f"too large once resized: {height:,} by {width:,} pixels is over {max_pixels:,}. "
             "Raise `limits.max_pixels` to allow it."
         )
+    if job.filter == "opencv-area" and _shrinks_natively(pixels, job.size):
+        return calls.shrink_area(pixels, job.size, job.top, job.left, job.window)
     if library == "opencv":
         return _with_opencv(pixels, kernel, job)
     if library == "torch":
@@ -45,6 +48,16 @@ def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = Non
     if native.available():
         return calls.resample(pixels, kernel, job.size, job.top, job.left, job.window)
     return _with_pillow(pixels, kernel, job)
+
+
+def _shrinks_natively(pixels: NDArray[Any], size: Size) -> bool:
+    """Whether the C library is known to give the bytes of the installed OpenCV's INTER_AREA."""
+    height, width = pixels.shape[:2]
+    # OpenCV has other arithmetic for enlarging, and for two whole ratios.
+    general = size[0] <= height and size[1] <= width and bool(height % size[0] or width % size[1])
+    # On other processors it may fuse multiplications with additions.
+    compared = os.uname().machine == "x86_64" and not versions.if_untested("opencv")
+    return general and compared and pixels.dtype == np.uint8 and native.available()
 
 
 def _with_pillow(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[Any]:
