@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.pipeline import Picture
+from tensorbake.pixels import PerChannel, Size
 from tensorbake.pixels.placement import Placement
 from tensorbake.pixels.render import Border, render
 from tensorbake.pixels.resample import Resampling, resample
-from tensorbake.steps import PerChannel, Size
 
 Compute = Callable[[NDArray[Any]], NDArray[Any]]
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbake.steps import Size
+from tensorbake.pixels import Size
 
 RADIUS = {"bilinear": 1, "bicubic": 2}
 MOST_BITS = 22

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tensorbake.steps import Size
+from tensorbake.pixels import Size
 
 EDGES = ("top", "left", "bottom", "right")
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tensorbake import native
 from tensorbake.native import calls
-from tensorbake.steps import Size
+from tensorbake.pixels import Size
 
 
 class Border(NamedTuple):

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from tensorbake import native, versions
 from tensorbake.errors import BadSample
 from tensorbake.native import calls
-from tensorbake.pixels import like_torch
-from tensorbake.steps import Size
+from tensorbake.pixels import Size, like_torch
 
 STRIP_PIXELS = 1 << 22
 LARGE_BYTES = 1 << 27

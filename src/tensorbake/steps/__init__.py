@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 from msgspec import Struct
 
+from tensorbake.pixels import PerChannel, Size
+
 if TYPE_CHECKING:
     from tensorbake.pixels.canvas import Canvas
 
-Size = tuple[int, int]  # height, width
-PerChannel = float | tuple[float, ...]
+__all__ = ["Half", "Outline", "PerChannel", "Size", "Step"]
 
 
 class Half(enum.Enum):
