@@ -3,8 +3,8 @@
 import io
 import json
 import os
-import sys
 import tarfile
+import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import cycle, islice
 from pathlib import Path
@@ -23,7 +23,11 @@ def photographs(pattern: str) -> list[bytes]:
     folder = os.environ.get("TENSORBAKE_TEST_DATA")
     if paths := sorted(Path(folder, "data").glob(pattern)) if folder else []:
         return [path.read_bytes() for path in paths]
-    sys.exit(f"Set TENSORBAKE_TEST_DATA to a folder with JPEG photographs in data/{pattern}")
+    print(f"No $TENSORBAKE_TEST_DATA/data/{pattern}: using drawings, which decode much faster.")
+    with tempfile.TemporaryDirectory() as demo:
+        generate(load_dataset({"kind": "imagenet"}, "imagenet"), Path(demo))
+        with tarfile.open(Path(demo, "ILSVRC2012_img_val.tar")) as tar:
+            return [file.read() for member in tar if (file := tar.extractfile(member))]
 
 
 def tiny_jpeg() -> bytes:

@@ -134,7 +134,8 @@ def _group_by_name(
     named = [s for s in listing.samples if image_key(s.source) in wnids]
     if disputed := [s.source for s in named if wnids[image_key(s.source)] != s.group]:
         raise UserError(
-            f"{table or 'the devkit'} and the class folders of {root} disagree on {some_of(disputed)}"
+            f"{table or 'the devkit'} and the class folders of {root} "
+            f"disagree on {some_of(disputed)}"
         )
     if 0 < len(named) < len(wnids):
         listing.notes.append(
