@@ -11,7 +11,7 @@ rule decode_shard:
         LOG,
     wildcard_constraints:
         job=r"pixels/[\w-]+",
-    priority: 1
+    priority: session.priority
     group:
         session.group
     conda:
@@ -36,7 +36,7 @@ rule screen_samples:
         LOG,
     wildcard_constraints:
         job=r"screens/[\w-]+",
-    priority: 2
+    priority: session.priority
     retries: 0
     localrule: True
     conda:

@@ -11,6 +11,7 @@ rule emit_shard:
         LOG,
     wildcard_constraints:
         job=r"receipts/[\w-]+",
+    priority: session.priority
     group:
         session.group
     conda:

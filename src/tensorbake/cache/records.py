@@ -37,6 +37,7 @@ class Card(Struct):
     mem_mb: int = 0
     minutes: int = 0
     group: str | None = None
+    priority: int = 0
 
 
 class Basis(Struct):

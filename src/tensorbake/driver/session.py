@@ -91,6 +91,9 @@ class Session:
     def runtime(self, wildcards: Any, attempt: int) -> int:
         return self._card(wildcards).minutes * attempt
 
+    def priority(self, wildcards: Any) -> int:
+        return self._card(wildcards).priority
+
     def group(self, wildcards: Any) -> str | None:
         return self._card(wildcards).group
 

@@ -62,8 +62,17 @@ def deal_cards(plan: Plan, local_cores: int | None, always_wait: bool = False) -
         threads = min(emit_threads, bundle.stop_piece - bundle.first_piece)
         cards[bundle.job] = card(inputs, plan.size_of(bundle), threads, group)
 
+    # Writing follows decoding at a distance. The disk then works while the cores decode, pixels
+    # are read back while still in memory, and short jobs are left to fill the end.
+    lead = 2 * (local_cores or 0) // decode_threads
+    for place, bundle in enumerate(reversed(build.bundles), 1):
+        cards[bundle.job].priority = place
+        for index in bundle.shards:
+            cards[build.shards[index].job].priority = place + lead
+
     total = sum(build.counts.values())
     memory, minutes = BASE_MB + total // 1000, START_MINUTES + total // 100_000
-    cards[build.screen_job] = Card(decode_jobs, mem_mb=memory, minutes=minutes)
+    first = len(build.bundles) + lead + 1  # so that bad images are reported at once
+    cards[build.screen_job] = Card(decode_jobs, mem_mb=memory, minutes=minutes, priority=first)
     cards[build.seal_job] = Card([build.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes)
     return cards
