@@ -41,8 +41,8 @@ def main() -> None:
     parser.add_argument("--scratch", help="a folder with 12 GB and 1.5 million inodes free")
     arguments = parser.parse_args()
     print(machine(), "\n")
-    print("| Dataset | Run | Seconds | Times a trivial Snakefile's | Largest process, MB |")
-    print("| --- | --- | --: | --: | --: |")
+    print("| Dataset | Run | Seconds | Times trivial | CPU seconds | Largest process, MB |")
+    print("| --- | --- | --: | --: | --: | --: |")
     cases = [("folders", 0, arguments.val), ("tar", 0, arguments.val)] if arguments.val else []
     for layout, train, val in cases + [("tar of tars", count, 1000) for count in arguments.train]:
         with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
@@ -54,10 +54,14 @@ def measure(folder: Path, layout: str, train: int, val: int, rounds: int) -> Non
         return median([(before(), timed(command, folder))[1] for _ in range(rounds)])
 
     def show(run: str, timing: Timing) -> None:
-        figures = (
-            f"{timing.seconds:.1f} | {timing.seconds / trivial.seconds:.1f} | {timing.peak_mb:.0f}"
+        # Timed beside each figure, as a machine's speed drifts over a long benchmark.
+        trivial = repeated([SNAKEMAKE, "-s", "trivial.smk", "--cores", "32"])
+        print(
+            f"| {train or val:,}, {layout} | {run} | {timing.seconds:.1f} "
+            f"| {timing.seconds / trivial.seconds:.1f} | {timing.cpu_seconds:.1f} "
+            f"| {timing.peak_mb:.0f} |",
+            flush=True,
         )
-        print(f"| {train or val:,}, {layout} | {run} | {figures} |", flush=True)
 
     data = folder / "data"
     if layout == "folders":
@@ -68,8 +72,6 @@ def measure(folder: Path, layout: str, train: int, val: int, rounds: int) -> Non
     (folder / "trivial.smk").write_text("rule all:\n    input: []\n")
     ours = bake("imagenet_convnet" if train else "imagenet_val_bin", "--configfile", "config.json")
 
-    trivial = repeated([SNAKEMAKE, "-s", "trivial.smk", "--cores", "32"])
-    show("trivial Snakefile", trivial)
     if layout != "folders":
         tar = data / f"ILSVRC2012_img_{'train' if train else 'val'}.tar"
         show("bare `tarfile` listing", repeated([sys.executable, "-c", LIST_TARS, tar]))
