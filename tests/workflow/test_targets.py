@@ -135,3 +135,12 @@ def test_mmocr_configs_equal_the_mmocr_script(bare, shared, name):
     out = bare.bake("mmocr_test_bin")
     assert digests(out / "bin") == expected_digests(shared, name)
     shutil.rmtree(out)
+
+
+def test_work_that_holds_pythons_lock_gets_no_threads(bare):
+    from tensorbake.plan.cards import deal_cards
+
+    def most_threads(name):
+        return max(card.threads for card in deal_cards(bare.plan(name), 8).values())
+
+    assert (most_threads("arrays_ofrecord"), most_threads("imagenet_val_bin")) == (1, 8)

@@ -17,6 +17,7 @@ START_MINUTES = 5
 # Beyond this, threads mostly wait for Python's lock.
 MOST_THREADS = 8
 CLUSTER_THREADS = 4
+SMALL_SOURCE_BYTES = 8000
 
 
 def deal_cards(plan: Plan, local_cores: int | None, always_wait: bool = False) -> dict[str, Card]:
@@ -26,7 +27,7 @@ def deal_cards(plan: Plan, local_cores: int | None, always_wait: bool = False) -
     sample_mb = sum(pipeline.estimate_bytes()) / 1e6
 
     def threads_for(jobs: list[str]) -> int:
-        if is_mmocr:
+        if is_mmocr or _is_bound_by_python(plan):
             return 1
         if local_cores is None:
             return CLUSTER_THREADS
@@ -76,3 +77,12 @@ def deal_cards(plan: Plan, local_cores: int | None, always_wait: bool = False) -
     cards[build.screen_job] = Card(decode_jobs, mem_mb=memory, minutes=minutes, priority=first)
     cards[build.seal_job] = Card([build.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes)
     return cards
+
+
+def _is_bound_by_python(plan: Plan) -> bool:
+    """Parsing rows and handling tiny images hold Python's lock, so threads would only contend."""
+    if plan.resolved.pipeline.spec["engine"] == "rows":
+        return True
+    probes = [sample for split in plan.resolved.splits.values() for sample in split[:100]]
+    is_small = all(0 < sample.size < SMALL_SOURCE_BYTES for sample in probes)
+    return is_small and plan.resolved.pipeline.estimate_bytes()[1] < 10 * SMALL_SOURCE_BYTES
