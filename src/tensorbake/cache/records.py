@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from tensorbake.config.model import Target
+from tensorbake.formats import BaseFormat
 from tensorbake.limits import Limits
 from tensorbake.outputs.folder import Folder
 
@@ -72,6 +73,10 @@ class Build(Struct, kw_only=True):
     seal_job: str = ""
     cards: dict[str, Card] = field(default_factory=dict)
     to_withdraw: list[str] = field(default_factory=list)  # before the first output changes
+
+    def closes_up(self, output: BaseFormat) -> bool:
+        """Whether a skipped sample moves later ones into other files, so writing must wait."""
+        return self.skip and output.positional
 
 
 class PixelIndex(Struct):

@@ -17,7 +17,7 @@ class Member(NamedTuple):
 
 def pieces_of(job: Job, bundle: Bundle, output: BaseFormat) -> Iterator[tuple[Piece, list[Member]]]:
     build, split = job.build, bundle.split
-    if build.skip and output.positional:
+    if build.closes_up(output):
         screening = job.read(job.state.file(build.screen_job), Screening)
         counts = screening.counts
         pieces = range(

@@ -45,7 +45,7 @@ def deal_cards(plan: Plan, local_cores: int | None, always_wait: bool = False) -
     # Waiting for the screen keeps earlier outputs whole when an image is bad. A first build has
     # none to keep, so there a shard goes straight on, and its two stages are one cluster job.
     # A job that is not stale must not wait, or each new screen would make it run again.
-    all_wait = always_wait or (build.skip and plan.resolved.format.positional)
+    all_wait = always_wait or build.closes_up(plan.resolved.format)
     stale_wait = plan.has_earlier_outputs
     decode_jobs = [shard.job for shard in build.shards]
     emit_jobs = [bundle.job for bundle in build.bundles]

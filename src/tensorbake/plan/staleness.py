@@ -92,7 +92,7 @@ class _Planner:
 
     def plan(self) -> Plan:
         build, stale = self.result.build, self.generations.stale
-        closes_up = build.skip and self.resolved.format.positional
+        closes_up = build.closes_up(self.resolved.format)
         build.bundles = [self._bundle(*entry, build.basis, closes_up) for entry in self.cuts]
         build.seal_job = self.generations.job(SEALS, fingerprint(build.basis), self._seal_is_true)
         is_finished = not stale
