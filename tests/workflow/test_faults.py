@@ -73,10 +73,39 @@ def test_ctrl_c(project):
     process = project.start()
     wait_for_jobs(project, process)
     os.killpg(process.pid, signal.SIGINT)
-    assert "Traceback" not in process.communicate()[1]
-    assert process.returncode != 0
+    errors = process.communicate()[1]
+    assert "Traceback" not in errors
+    assert "interrupted. Run the same command" in errors and process.returncode != 0
     project.snakemake()
     assert contents(project.out) == project.clean_build()
+
+
+INTERRUPT_A_STARTING_JOB = """
+import os, signal, threading, traceback
+
+start = threading.Thread.start
+
+def start_and_interrupt(thread):
+    start(thread)
+    if any(frame.name == "run_single_job" for frame in traceback.extract_stack()) and (
+        not any(frame.name == "job_args_and_prepare" for frame in traceback.extract_stack())
+    ):
+        threading.Thread.start = start
+        os.killpg(0, signal.SIGINT)
+
+threading.Thread.start = start_and_interrupt
+"""
+
+
+def test_ctrl_c_while_a_job_is_starting(project, monkeypatch):
+    """Snakemake does not yet know the job's thread, and the job's process misses the signal."""
+    (project.folder / "sitecustomize.py").write_text(INTERRUPT_A_STARTING_JOB)
+    monkeypatch.setenv("PYTHONPATH", str(project.folder))
+    process = project.start()
+    errors = process.communicate()[1]
+    assert "Traceback" not in errors and "error" not in errors.lower()
+    assert "interrupted. Run the same command" in errors and process.returncode != 0
+    assert not list(project.out.parent.glob(".tensorbake/t/pixels/*"))
 
 
 @pytest.mark.skipif(not shutil.which("pgrep"), reason="needs pgrep")

@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Iterator
 
+from tensorbake.driver.interruption import Interruption
 from tensorbake.driver.summary import job_errors
 from tensorbake.errors import UserError, describe_os_error
 from tensorbake.plan.staleness import Plan
@@ -29,9 +30,12 @@ def reporting_mistakes() -> Iterator[None]:
 class Quiet(logging.Filter):
     """Keep Snakemake's account of each job off the console, and of a failure that we explain."""
 
-    def __init__(self, plans: list[Plan]) -> None:
+    def __init__(self, plans: list[Plan], interruption: Interruption) -> None:
         super().__init__()
+        self._interruption = interruption
         self._plans = list(plans)
 
     def filter(self, record: logging.LogRecord) -> bool:
-        return record.levelno >= logging.WARNING and not any(map(job_errors, self._plans))
+        if record.levelno < logging.WARNING or self._interruption.happened:
+            return False
+        return not any(map(job_errors, self._plans))

@@ -2,10 +2,13 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tensorbake.driver.machine import usable_cores, usable_memory_mb
+
+SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class Engine:
@@ -64,6 +67,21 @@ class Engine:
             if workflow.global_resources.get("mem_mb").value is None:
                 workflow.register_resource("mem_mb", usable_memory_mb())
         return cores
+
+    def interrupt_when(self, is_interrupted: Callable[[], bool]) -> None:
+        """Raise KeyboardInterrupt where the scheduler waits, so that it cancels every job."""
+        open_jobs = self._workflow.scheduler._open_jobs
+        acquire = open_jobs.acquire
+
+        def wait() -> bool:
+            while True:
+                acquired = acquire(timeout=SECONDS_BETWEEN_LOOKS)
+                if is_interrupted():
+                    raise KeyboardInterrupt
+                if acquired:
+                    return True
+
+        open_jobs.acquire = wait
 
     def filter_console(self, keep: logging.Filter) -> None:
         """The log file still gets everything, and so does a user who asks for detail."""

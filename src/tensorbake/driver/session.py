@@ -20,6 +20,7 @@ from tensorbake.config.loading import find_target, load_config, read_config_file
 from tensorbake.digests import digest
 from tensorbake.driver.console import Quiet, reporting_mistakes, say
 from tensorbake.driver.engine import Engine
+from tensorbake.driver.interruption import Interruption
 from tensorbake.driver.summary import job_errors, summary
 from tensorbake.errors import UserError
 from tensorbake.files import read_record
@@ -41,6 +42,7 @@ class Session:
         self._locked: set[str] = set()
         self._staged: list[Plan] = []
         self._progress: Any = None
+        self._interruption = Interruption()
         with reporting_mistakes():
             for path in self.engine.config_files:
                 read_config_file(path)  # for the mistakes that Snakemake lets pass
@@ -119,13 +121,16 @@ class Session:
         with reporting_mistakes():
             for plan in self._plans.values():
                 self._stage(plan)
-        self.engine.filter_console(Quiet(self._staged))
+        self._interruption.listen(plan.state for plan in self._staged)
+        self.engine.interrupt_when(lambda: self._interruption.happened)
+        self.engine.filter_console(Quiet(self._staged, self._interruption))
         if not self.engine.is_quiet:
             self._progress = Progress(self._staged)
             self._progress.start()
 
     def finish(self) -> None:
         """For `onsuccess` and `onerror`."""
+        self._interruption.stop_listening()
         if self._progress:
             self._progress.stop()
             self._progress = None
@@ -133,6 +138,9 @@ class Session:
         for plan in plans:
             if plan.stale or any(plan.state.progress.glob("*")):
                 say(plan.build.name, summary(plan))
+        if self._interruption.happened:
+            print("interrupted. Run the same command to resume.", file=sys.stderr)
+            return
         for plan in plans:
             for message in job_errors(plan)[:MOST_ERRORS]:
                 print(f"error: {message}", file=sys.stderr)
