@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,14 @@ class Engine:
                     return True
 
         open_jobs.acquire = wait
+
+    def cancel_timers(self) -> None:
+        """The scheduler's last reminders to itself would keep the process alive for a second."""
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                owner = getattr(thread.function, "__module__", None)
+                if owner == type(self._workflow.scheduler).__module__:
+                    thread.cancel()
 
     def filter_console(self, keep: logging.Filter) -> None:
         """The log file still gets everything, and so does a user who asks for detail."""

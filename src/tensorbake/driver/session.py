@@ -36,6 +36,7 @@ MOST_ERRORS = 5
 
 class Session:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        gc.freeze()  # walking Snakemake's modules, above all at exit, costs 0.4 s
         self.engine = Engine(workflow)
         self._plans: dict[str, Plan] = {}
         self._builds: dict[str, Build] = {}
@@ -131,6 +132,7 @@ class Session:
     def finish(self) -> None:
         """For `onsuccess` and `onerror`."""
         self._interruption.stop_listening()
+        self.engine.cancel_timers()
         if self._progress:
             self._progress.stop()
             self._progress = None
