@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import inputs
-from benchmarks.timing import ROOT, Command, Timing, bake, machine, median, timed
+from benchmarks.timing import ROOT, Command, Timing, bake, machine, median, timed, touch_memory
 from tensorbake.config.loading import load_config
 
 OURS = "tensorbake"
@@ -22,6 +22,7 @@ RESCALED = "tensorbake, after a change of mean and std"
 class Contest(NamedTuple):
     dataset: str
     samples: int
+    kilobytes_written: int  # for each sample, with the cache and room to spare
     prepare: Callable[[Path, int], None]
     # By name: the Python to use, then the script in `methods/` and its arguments.
     rivals: dict[str, tuple[str, ...]]
@@ -31,6 +32,7 @@ CONTESTS = {
     "imagenet_val_bin": Contest(
         "imagenet",
         20_000,
+        850,
         lambda data, n: inputs.class_folders(data, inputs.photographs("imagenet/*/*"), n),
         {
             "floor: read, decode, write": ("reference", "pools.py", "floor"),
@@ -45,6 +47,7 @@ CONTESTS = {
     "coco_val_bin": Contest(
         "coco",
         2000,
+        16_000,
         lambda data, n: inputs.flat_folder(data, inputs.photographs("coco/val2017/*"), n),
         {
             "floor: read, decode, write": ("reference", "pools.py", "floor_coco"),
@@ -53,13 +56,15 @@ CONTESTS = {
     ),
     "mmocr_test_bin": Contest(
         "ocr",
-        2000,
+        20_000,
+        100,
         lambda data, n: inputs.words(data, inputs.photographs("ocr/recog/imgs/*"), n),
         {"original: MMOCR's loader": ("mmocr", "mmocr_loader.py")},
     ),
     "imagenet_convnet": Contest(
         "imagenet",
-        2000,
+        20_000,
+        150,
         lambda data, n: inputs.archives(
             data, inputs.photographs("imagenet/*/*"), n - n // 26, n // 26
         ),
@@ -67,7 +72,8 @@ CONTESTS = {
     ),
     "arrays_ofrecord": Contest(
         "arrays",
-        2000,
+        20_000,
+        200,
         inputs.arrays,
         {"original: json and protobuf": ("reference", "json_protobuf.py")},
     ),
@@ -79,7 +85,7 @@ def main() -> None:
     parser.add_argument("targets", nargs="*", default=list(CONTESTS), metavar="TARGET")
     parser.add_argument("--reference", required=True, help="a Python with requirements.txt")
     parser.add_argument("--mmocr", help="a Python of the environment envs/mmocr0.yaml")
-    parser.add_argument("--samples", type=int, help="default: 20,000 for ImageNet, else 2,000")
+    parser.add_argument("--samples", type=int, help="default: 20,000, but 2,000 for COCO")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="only rivals whose name holds one of A,B,...")
     parser.add_argument("--scratch", help="a folder with 35 GB free, on the disk to be measured")
@@ -89,7 +95,8 @@ def main() -> None:
         samples = arguments.samples or CONTESTS[target].samples
         with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
             CONTESTS[target].prepare(Path(folder, "data"), samples)
-            timings = compete(target, rivals_of(target, arguments), Path(folder), arguments.rounds)
+            rivals = rivals_of(target, arguments)
+            timings = compete(target, samples, rivals, Path(folder), arguments.rounds)
         print(f"\n{target}, {samples:,} samples, median of {arguments.rounds}\n")
         print(report(timings), flush=True)
 
@@ -108,12 +115,17 @@ def rivals_of(target: str, arguments: argparse.Namespace) -> dict[str, Command]:
 
 
 def compete(
-    target: str, rivals: dict[str, Command], folder: Path, rounds: int
+    target: str, samples: int, rivals: dict[str, Command], folder: Path, rounds: int
 ) -> dict[str, list[Timing]]:
     ours = bake(target, "--config", f"{CONTESTS[target].dataset}=data")
     timings = defaultdict(list)
+
+    def run(name: str, command: Command) -> None:
+        touch_memory(samples * CONTESTS[target].kilobytes_written * 1000)
+        timings[name].append(timed(command, folder))
+
     for _ in range(rounds):
-        timings[OURS].append(timed(ours, folder))
+        run(OURS, ours)
         # One file in a hundred is kept, to hold against the original's.
         shutil.rmtree(folder / "kept", ignore_errors=True)
         (folder / "kept").mkdir()
@@ -122,11 +134,11 @@ def compete(
         if target == "imagenet_val_bin":
             recipe = load_config({}).recipes["smlp"]
             recipe[3]["normalize"] |= {"mean": [0.5] * 3, "std": [0.5] * 3}
-            timings[RESCALED].append(timed([*ours, f"recipes={{smlp: {recipe}}}"], folder))
+            run(RESCALED, [*ours, f"recipes={{smlp: {recipe}}}"])
         for name in ("results", ".cache", ".snakemake"):
             shutil.rmtree(folder / name)
         for name, command in rivals.items():
-            timings[name].append(timed(command, folder))
+            run(name, command)
             if name.startswith("original"):
                 names = os.listdir(folder / "kept")
                 same = filecmp.cmpfiles(folder / "kept", folder / "out", names, shallow=False)[0]

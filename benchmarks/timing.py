@@ -1,5 +1,6 @@
 """Time whole commands."""
 
+import mmap
 import os
 import platform
 import statistics
@@ -36,6 +37,14 @@ def timed(command: Command, folder: Path) -> Timing:
     if status:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read_text()[-3000:]}")
     return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+
+
+def touch_memory(size: int) -> None:
+    """A virtual machine hands idle memory back to its host, and pays to touch it again. Without
+    this, a command's time would depend on how much the one before it had just freed."""
+    free = os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
+    mmap.mmap(-1, min(size, free * 9 // 10), flags).close()
 
 
 def median(timings: Sequence[Timing]) -> Timing:

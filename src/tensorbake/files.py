@@ -13,24 +13,41 @@ AnyPath = str | os.PathLike[str]
 # Records can always be derived again, so one of another version simply counts as absent.
 RECORD_MAGIC = b"TBREC001"
 TEMPORARY_SUFFIX = ".tensorbake-tmp"
+NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 def temporary_name(folder: AnyPath) -> str:
-    return os.path.join(folder, f".{os.urandom(8).hex()}{TEMPORARY_SUFFIX}")
+    return f"{folder}/.{os.urandom(8).hex()}{TEMPORARY_SUFFIX}"
+
+
+def _create(path: str) -> int:
+    """A descriptor of a new file, in a folder that is made if need be."""
+    try:
+        return os.open(path, NEW_FILE, 0o666)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return os.open(path, NEW_FILE, 0o666)
+
+
+def write_all(descriptor: int, *chunks: bytes | memoryview) -> None:
+    """In one call where the disk allows, which lets the kernel allocate large pages."""
+    written = os.writev(descriptor, chunks)
+    # A full disk takes half without an error, and refuses the rest with one.
+    for chunk in chunks:
+        while written < len(chunk):
+            written += os.write(descriptor, memoryview(chunk)[written:])
+        written -= len(chunk)
 
 
 def write_atomically(path: AnyPath, *chunks: bytes | memoryview) -> None:
     """Write beside `path` and rename, making the folder if need be."""
-    folder = os.path.dirname(path) or "."
-    temporary = temporary_name(folder)
+    temporary = temporary_name(os.path.dirname(path) or ".")
     try:
+        descriptor = _create(temporary)
         try:
-            file = open(temporary, "wb")  # noqa: SIM115
-        except FileNotFoundError:
-            os.makedirs(folder, exist_ok=True)
-            file = open(temporary, "wb")  # noqa: SIM115
-        with file:
-            file.writelines(chunks)
+            write_all(descriptor, *chunks)
+        finally:
+            os.close(descriptor)
         os.replace(temporary, path)
     except BaseException as error:
         with contextlib.suppress(OSError):

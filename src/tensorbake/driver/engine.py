@@ -69,9 +69,14 @@ class Engine:
                 workflow.register_resource("mem_mb", usable_memory_mb())
         return cores
 
-    def interrupt_when(self, is_interrupted: Callable[[], bool]) -> None:
-        """Raise KeyboardInterrupt where the scheduler waits, so that it cancels every job."""
-        open_jobs = self._workflow.scheduler._open_jobs
+    def interrupt_when(self, is_interrupted: Callable[[], bool]) -> bool:
+        """Raise KeyboardInterrupt where the scheduler waits, so that it cancels every job.
+
+        False for a Snakemake that waits in another way.
+        """
+        open_jobs = getattr(self._workflow.scheduler, "_open_jobs", None)
+        if not isinstance(open_jobs, threading.Semaphore):
+            return False
         acquire = open_jobs.acquire
 
         def wait() -> bool:
@@ -82,7 +87,8 @@ class Engine:
                 if acquired:
                     return True
 
-        open_jobs.acquire = wait
+        vars(open_jobs)["acquire"] = wait
+        return True
 
     def cancel_timers(self) -> None:
         """The scheduler's last reminders to itself would keep the process alive for a second."""

@@ -122,8 +122,8 @@ class Session:
         with reporting_mistakes():
             for plan in self._plans.values():
                 self._stage(plan)
-        self._interruption.listen(plan.state for plan in self._staged)
-        self.engine.interrupt_when(lambda: self._interruption.happened)
+        if self.engine.interrupt_when(lambda: self._interruption.happened):
+            self._interruption.listen(plan.state for plan in self._staged)
         self.engine.filter_console(Quiet(self._staged, self._interruption))
         if not self.engine.is_quiet:
             self._progress = Progress(self._staged)

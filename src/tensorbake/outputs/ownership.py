@@ -15,7 +15,7 @@ from msgspec import Struct, field
 
 from tensorbake.cache.state import State
 from tensorbake.errors import UserError
-from tensorbake.files import read_record, write_record
+from tensorbake.files import read_record, write_all, write_record
 from tensorbake.outputs.checksums import read_checksums
 from tensorbake.outputs.draft import move_into_place
 from tensorbake.outputs.folder import CHECKSUMS, PROVENANCE, Folder, is_plain_name
@@ -34,9 +34,7 @@ class Journal:
     def claim(self, name: str) -> None:
         if self._descriptor is None:
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-        entry = name.encode() + b"\0"
-        while entry:  # a full disk takes half without an error, and refuses the rest with one
-            entry = entry[os.write(self._descriptor, entry) :]
+        write_all(self._descriptor, name.encode() + b"\0")
 
     def close(self) -> None:
         if self._descriptor is not None:
