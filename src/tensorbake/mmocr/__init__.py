@@ -8,7 +8,7 @@ from tensorbake.errors import UserError
 from tensorbake.mmocr.dataset import ConfigDataset
 from tensorbake.mmocr.engine import MmocrPipeline
 from tensorbake.mmocr.evaluation import read_evaluation
-from tensorbake.mmocr.native import NotNative, native_recipe
+from tensorbake.mmocr.translation import NotNative, native_recipe
 from tensorbake.pipeline import Pipeline
 
 
