@@ -114,10 +114,15 @@ class Row(Struct, array_like=True, gc=False):
     facts: dict[str, Any]
 
 
-class Details(Struct):
+class Totals(Struct):
+    """`Details` without its rows, which are slow to read."""
+
     digests: dict[str, str]
-    rows: list[Row]
     tally: bytes | None
+
+
+class Details(Totals):
+    rows: list[Row]
 
 
 class Seal(Struct):

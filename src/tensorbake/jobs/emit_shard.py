@@ -35,9 +35,8 @@ def emit_shard(job: Job) -> None:
     job.counters.samples = sum(build.shards[index].count for index in bundle.shards)
     files = sorted(emitter.digests)
     details = job.state.details_of(job.name)
-    write_record(
-        details, Details(emitter.digests, rows, None if tally is None else tally.tobytes())
-    )
+    tally_bytes = None if tally is None else tally.tobytes()
+    write_record(details, Details(emitter.digests, tally_bytes, rows))
     job.finish(Receipt(files, [emitter.stamps[name] for name in files], stamp_of(str(details))))
 
 

@@ -39,6 +39,11 @@ class Folder(Struct, frozen=True):
     def stamps(self, names: Iterable[str]) -> list[int]:
         return [stamp_of(self.path(name)) for name in names]
 
+    def altered(self, names: list[str], stamps: list[int]) -> list[str]:
+        """The files that have changed or gone since their `stamps` were taken."""
+        pairs = zip(names, stamps, strict=True)
+        return [name for name, then in pairs if stamp_of(self.path(name)) != then]
+
     @property
     def shown(self) -> str:
         """The place to point the user to."""

@@ -117,7 +117,7 @@ class _Planner:
                 fingerprint(
                     build.dataset, {self.result.samples_of(s)[0].stamp for s in self.shards}
                 ),
-                lambda job: _is_intact(Folder(str(self.state.demo_data)), self.state, job),
+                self._demo_is_intact,
             )
             if not any(shard.job in stale for shard in self.shards):
                 stale.discard(build.demo_job)
@@ -173,15 +173,15 @@ class _Planner:
         )
 
     def _files_are_intact(self, record: Receipt | Seal) -> bool:
-        stamps = self.folder.stamps(record.files)
+        altered = self.folder.altered(record.files, record.stamps)
         self.result.intact.update(record.files)
-        if stamps == record.stamps:
-            return True
-        states = zip(record.files, stamps, record.stamps, strict=True)
-        altered = [name for name, now, then in states if now != then]
         self.result.intact.difference_update(altered)
         self.result.altered += altered
-        return False
+        return not altered
+
+    def _demo_is_intact(self, job: str) -> bool:
+        receipt, folder = read_record(self.state.file(job), Receipt), str(self.state.demo_data)
+        return receipt is not None and not Folder(folder).altered(receipt.files, receipt.stamps)
 
     def _index_is_whole(self, job: str) -> bool:
         return not self.generations.stale or bool(read_record(self.state.file(job), PixelIndex))
@@ -194,8 +194,3 @@ class _Planner:
         are_there = all(store.has(digest) for digest in index.digests if digest)
         self.result.pixels_lost |= not are_there
         return are_there
-
-
-def _is_intact(folder: Folder, state: State, job: str) -> bool:
-    receipt = read_record(state.file(job), Receipt)
-    return receipt is not None and folder.stamps(receipt.files) == receipt.stamps
