@@ -44,7 +44,9 @@ def touch_memory(size: int) -> None:
     this, a command's time would depend on how much the one before it had just freed."""
     free = os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
-    mmap.mmap(-1, min(size, free * 9 // 10), flags).close()
+    # In another process, as every later command would inherit this one's peak memory.
+    program = f"import mmap; mmap.mmap(-1, {min(size, free * 9 // 10)}, {flags})"
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def median(timings: Sequence[Timing]) -> Timing:
