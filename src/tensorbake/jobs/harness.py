@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import gc
 import os
 import sys
 import threading
@@ -23,7 +22,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 SECONDS_BETWEEN_REPORTS = 0.25
-OBJECTS_BETWEEN_COLLECTIONS = 100_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
@@ -106,7 +104,6 @@ def _tune_process() -> None:
     # The job spreads its own work; a library's pool would only compete with it.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ[variable] = "1"
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)  # imports and records make no cycles to find
     # Keep freed image buffers, so that the next image does not fault its pages in afresh.
     with contextlib.suppress(AttributeError):
         mallopt = ctypes.CDLL(None).mallopt
