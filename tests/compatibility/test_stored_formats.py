@@ -1,5 +1,9 @@
-"""What earlier releases stored must still open. The folders beside this file never change."""
+"""What earlier releases stored must still open. The folders beside this file never change.
 
+Each folder is a project as a release left it: config, data, targets, bookkeeping and cache.
+"""
+
+import json
 import shutil
 from pathlib import Path
 
@@ -10,29 +14,59 @@ from project import BIN, Project, contents, identities, small_tensor
 import tensorbake
 from tensorbake import versions
 
+HERE = Path(__file__).parent
+DESCRIPTIONS = ("manifest.jsonl", "checksums.xxh128", "provenance.json")
 
-@pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("v*")))
+
+def copy_of(name, tmp_path):
+    return Project(shutil.copytree(HERE / name, tmp_path / "project"))
+
+
+@pytest.fixture(params=sorted(path.name for path in HERE.glob("v*")))
 def stored(request, tmp_path):
-    return Project(shutil.copytree(Path(__file__).parent / request.param, tmp_path / "project"))
+    return copy_of(request.param, tmp_path)
 
 
-def test_the_target_verifies_and_reads(stored):
-    stored.execute([BIN / "tensorbake", "verify", "t"])
+def targets_of(project):
+    return sorted((project.folder / "built").glob("[!.]*"))
+
+
+def test_the_stored_tensors_are_those_of_the_sources(tmp_path):
+    stored = copy_of("v1", tmp_path)
     built = tensorbake.open_target(stored.folder / "built/t")
     np.testing.assert_array_equal([a for a, _ in built], list(map(small_tensor, stored.pictures)))
     assert built.labels.tolist() == [0, 1, 2]
 
 
-def test_a_run_reuses_its_cache_and_outputs(stored):
-    out = stored.folder / "built/t"
-    before = contents(out / "bin"), identities(out / "bin"), (out / "labels.npy").read_bytes()
-    run = stored.execute([BIN / "tensorbake", "run", "t"])
-    assert before == (
-        contents(out / "bin"),
-        identities(out / "bin"),
-        (out / "labels.npy").read_bytes(),
-    )
-    assert "3 samples:" in run.err
-    # A decoder that has not been compared yet is in the cache key, and rightly misses.
-    if not any(map(versions.if_untested, versions.SAME_BYTES)):
-        assert run.decoded == 0
+def test_every_target_verifies_and_reads(stored):
+    run = stored.execute([BIN / "tensorbake", "verify"])
+    assert run.out.count("as recorded") == len(targets_of(stored))
+    for folder in targets_of(stored):
+        built = tensorbake.open_target(folder)
+        assert len(built) > 0
+        for (array, label), line in zip(built, built.manifest, strict=True):
+            assert list(array.shape) == line["shape"]
+            assert label == (-1 if line["label"] is None else line["label"])
+
+
+def test_a_run_decodes_nothing_and_rewrites_only_descriptions(stored):
+    def data_files(folder):
+        both = contents(folder), identities(folder)
+        return [{k: v for k, v in files.items() if k not in DESCRIPTIONS} for files in both]
+
+    def manifest(folder):
+        return list(map(json.loads, (folder / "manifest.jsonl").read_bytes().splitlines()))
+
+    before = {folder: (data_files(folder), manifest(folder)) for folder in targets_of(stored)}
+    run = stored.execute([BIN / "tensorbake", "run", *(folder.name for folder in before)])
+    for folder, (files, lines) in before.items():
+        assert data_files(folder) == files
+        # A manifest may gain fields, and keeps those that it had.
+        for old, new in zip(lines, manifest(folder), strict=True):
+            assert old.items() <= new.items()
+    assert not list((stored.folder / "built").glob(".tensorbake/*/displaced"))
+    # A library that has not been compared yet is in the cache key, and rightly misses.
+    provenance = json.loads((HERE / "v1-formats/built/records/provenance.json").read_bytes())
+    same_encoder = provenance["versions"]["opencv"] == versions.installed("opencv")
+    if same_encoder and not any(map(versions.if_untested, versions.SAME_BYTES)):
+        assert "0 decoded" in run.err and run.decoded == 0
