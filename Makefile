@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := pyproject.toml setup.py $(wildcard src/tensorbake/native/*.[ch])
+SOURCES := pyproject.toml setup.py $(wildcard src/tensorbake/imaging/native/*.[ch])
 
 .PHONY: run test lint bench
 

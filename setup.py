@@ -26,9 +26,9 @@ class BuildWithWorkflow(build_py):
 
 # Loaded with ctypes and free of Python's ABI, so one build serves every conda environment.
 kernels = Extension(
-    "tensorbake.native._kernels",
-    sources=sorted(str(path) for path in Path("src/tensorbake/native").glob("*.c")),
-    depends=sorted(str(path) for path in Path("src/tensorbake/native").glob("*.h")),
+    "tensorbake.imaging.native._kernels",
+    sources=sorted(str(path) for path in Path("src/tensorbake/imaging/native").glob("*.c")),
+    depends=sorted(str(path) for path in Path("src/tensorbake/imaging/native").glob("*.h")),
     # A fused multiply-add would round the filter weights differently from Pillow.
     extra_compile_args=["-O3", "-std=c11", "-ffp-contract=off"],
     libraries=["m"],

@@ -14,7 +14,7 @@ from PIL import Image
 
 from benchmarks.timing import ROOT
 from tensorbake.datasets import load_dataset
-from tensorbake.demo import generate
+from tensorbake.datasets.demo import generate
 
 WNIDS = sorted((ROOT / "src/tensorbake/datasets/_wnids.txt").read_text().split())
 

@@ -21,11 +21,11 @@ from typing import Any, NamedTuple, get_args
 import yaml
 
 from tensorbake.errors import BadSample
-from tensorbake.limits import Limits
-from tensorbake.recipe import compile_recipe
-from tensorbake.recipe_text import recipe_yaml
+from tensorbake.recipes.recipe import compile_recipe
+from tensorbake.recipes.text import recipe_yaml
 from tensorbake.steps._filters import Filter
 from tensorbake.steps._sizes import ROUND
+from tensorbake.support.limits import Limits
 
 Steps = list[dict[str, Any]]
 

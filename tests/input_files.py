@@ -6,8 +6,8 @@ import tarfile
 import zipfile
 
 from tensorbake.datasets import Context, load_dataset
-from tensorbake.limits import Limits
 from tensorbake.sources import SampleReader
+from tensorbake.support.limits import Limits
 
 
 def named(*names):

@@ -14,16 +14,16 @@ import numpy as np
 import yaml
 from PIL import Image
 
+from tensorbake.builder.jobs.decode_shard import decode_shard
+from tensorbake.builder.jobs.emit_shard import emit_shard
+from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.make_demo import make_demo
+from tensorbake.builder.jobs.publish_target import publish_target
+from tensorbake.builder.jobs.screen_samples import screen_samples
+from tensorbake.builder.plan.cards import deal_cards
+from tensorbake.builder.plan.staging import stage
+from tensorbake.builder.plan.staleness import make_plan
 from tensorbake.config.loading import load_config, merge
-from tensorbake.jobs.decode_shard import decode_shard
-from tensorbake.jobs.emit_shard import emit_shard
-from tensorbake.jobs.harness import Job
-from tensorbake.jobs.make_demo import make_demo
-from tensorbake.jobs.publish_target import publish_target
-from tensorbake.jobs.screen_samples import screen_samples
-from tensorbake.plan.cards import deal_cards
-from tensorbake.plan.staging import stage
-from tensorbake.plan.staleness import make_plan
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tensorbake.files import write_atomically
+from tensorbake.support.files import write_atomically
 
 
 @pytest.mark.parametrize("taken", range(9))

@@ -19,12 +19,12 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from tensorbake.digests import digest
 from tensorbake.errors import BadSample, UserError
-from tensorbake.limits import Limits
 from tensorbake.mmocr import load_target, native_steps
 from tensorbake.mmocr.config import read_config
-from tensorbake.pipeline import Pipeline, load_pipeline
+from tensorbake.recipes.pipeline import Pipeline, load_pipeline
+from tensorbake.support.digests import digest
+from tensorbake.support.limits import Limits
 
 FACTS = ("ori_shape", "img_shape", "scale", "offset", "padding", "valid_ratio")
 Results = list[list[Any]]  # for each image: its tensor's digest, shape and facts

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorbake.builder.outputs.folder import MANIFEST, is_plain_name
+from tensorbake.builder.outputs.provenance import read_provenance
 from tensorbake.errors import BadSample, UserError
 from tensorbake.formats import format_class
-from tensorbake.limits import Limits
-from tensorbake.outputs.folder import MANIFEST, is_plain_name
-from tensorbake.outputs.provenance import read_provenance
-from tensorbake.recipe import compile_recipe
+from tensorbake.recipes.recipe import compile_recipe
+from tensorbake.support.limits import Limits
 
 __all__ = ["BuiltTarget", "UserError", "apply_recipe", "open_target"]
 

@@ -12,7 +12,7 @@ import pytest
 from project import BIN, Project, contents, identities, small_tensor
 
 import tensorbake
-from tensorbake import versions
+from tensorbake.support import versions
 
 HERE = Path(__file__).parent
 DESCRIPTIONS = ("manifest.jsonl", "checksums.xxh128", "provenance.json")

@@ -6,8 +6,8 @@ from input_files import dataset_of, read_all, write
 
 from tensorbake.datasets import Context
 from tensorbake.errors import BadSample, UserError
-from tensorbake.limits import Limits
-from tensorbake.pipeline import load_pipeline
+from tensorbake.recipes.pipeline import load_pipeline
+from tensorbake.support.limits import Limits
 
 SHAPE, LABELS = [3, 1, 2], [4, 0, 2]
 FLOATS = np.random.default_rng(0).normal(size=(3, 6)) * [1, 1e-42, 1e30, 255, 1, 1]

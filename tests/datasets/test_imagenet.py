@@ -6,7 +6,7 @@ from input_files import dataset_of, labels_of, listing_of, named, tar_bytes, wri
 
 from tensorbake.datasets import Context
 from tensorbake.datasets._devkit import packaged_classes
-from tensorbake.demo import generate
+from tensorbake.datasets.demo import generate
 from tensorbake.errors import UserError
 
 # Each class's wnid, its place among the sorted wnids, and its ILSVRC2012_ID.

@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from tensorbake.datasets import Context, detect, load_dataset
-from tensorbake.demo import demo_dataset, generate
+from tensorbake.datasets.demo import demo_dataset, generate
 from tensorbake.errors import UserError
-from tensorbake.limits import Limits
 from tensorbake.sources import SampleReader
+from tensorbake.support.limits import Limits
 
 DEMOS = [
     {"kind": "imagenet"},
@@ -56,7 +56,7 @@ def test_planning_and_reading_import_no_heavy_library(tmp_path):
 import sys
 from pathlib import Path
 from tensorbake.datasets import Context, load_dataset
-from tensorbake.demo import demo_dataset
+from tensorbake.datasets.demo import demo_dataset
 for kind, split in {"imagenet": "val", "coco": "val", "ocr": None, "arrays": "test"}.items():
     dataset = demo_dataset(load_dataset({"kind": kind}, kind), Path("demo"))
     assert dataset.list_samples(split, Context(Path("index"))).samples

@@ -39,7 +39,7 @@ def test_jobs_use_their_environments_libraries_and_the_resampler(project):
     for log in logs:
         text = log.read_text()
         assert sys.prefix not in text and os.environ["TENSORBAKE_CONDA"] in text
-        assert "tensorbake.native.calls" in text or log.parent.name != "pixels"
+        assert "tensorbake.imaging.native.calls" in text or log.parent.name != "pixels"
 
 
 def test_parity_with_all_three_libraries(project, shared):

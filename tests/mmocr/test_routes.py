@@ -15,11 +15,11 @@ from input_files import read_all, write
 
 from tensorbake.datasets import Context
 from tensorbake.errors import UserError
-from tensorbake.limits import Limits
 from tensorbake.mmocr import load_target, native_steps
 from tensorbake.mmocr.engine import LIBRARIES
-from tensorbake.pipeline import load_pipeline
+from tensorbake.recipes.pipeline import load_pipeline
 from tensorbake.steps.resize_short import ResizeShort
+from tensorbake.support.limits import Limits
 
 ROOT = Path(__file__).parents[2]
 PIXELS = np.random.default_rng(0).integers(0, 256, (21, 50, 3), np.uint8)
@@ -218,8 +218,8 @@ def through_mmocr(version, jobs, folder):
     program = """
 import json, sys
 from tensorbake.errors import UserError
-from tensorbake.limits import Limits
-from tensorbake.pipeline import load_pipeline
+from tensorbake.support.limits import Limits
+from tensorbake.recipes.pipeline import load_pipeline
 results = []
 for spec, data in json.load(sys.stdin):
     try:

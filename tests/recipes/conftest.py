@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from recipes.support import encode, scene
 
-from tensorbake import native
+from tensorbake.imaging import native
 
 
 @pytest.fixture(params=["native", "fallback"])

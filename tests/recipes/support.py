@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tensorbake.limits import Limits
-from tensorbake.recipe import compile_recipe
+from tensorbake.recipes.recipe import compile_recipe
+from tensorbake.support.limits import Limits
 
 DECODE = {"decode": {"library": "pillow", "exif": "ignore", "color": "rgb"}}
 BYTES = {"tensor": {"layout": "hwc", "dtype": "uint8"}}

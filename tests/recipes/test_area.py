@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from recipes.support import assert_same, noise, opencv_area, opened, shrinkings
 
-from tensorbake import native, versions
-from tensorbake.native import calls
-from tensorbake.pixels.resample import Resampling, resample
+from tensorbake.imaging import native
+from tensorbake.imaging.native import calls
+from tensorbake.imaging.resample import Resampling, resample
+from tensorbake.support import versions
 
 needs_library = pytest.mark.skipif(not native.available(), reason="the C library is not built")
 needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="OpenCV may round otherwise")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from recipes.support import encode, noise, opened
 
-from tensorbake import native
 from tensorbake.formats._color_statistics import ColorSums
-from tensorbake.native import calls
+from tensorbake.imaging import native
+from tensorbake.imaging.native import calls
 
 needs_library = pytest.mark.skipif(not native.available(), reason="the C library is not built")
 

@@ -5,11 +5,11 @@ import sys
 import pytest
 from recipes.support import BYTES, DECODE, FLOATS, NORMALIZE, bake, encode, noise
 
-from tensorbake import versions
 from tensorbake.errors import UserError
-from tensorbake.pipeline import load_pipeline
-from tensorbake.recipe import compile_recipe
+from tensorbake.recipes.pipeline import load_pipeline
+from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.steps.crop import Crop
+from tensorbake.support import versions
 
 RESIZE = {"resize": {"short_side": 256, "filter": "pillow-bicubic", "rounding": "floor"}}
 CROP = {"crop": {"height": 224, "width": 224, "rounding": "half-even"}}
@@ -146,9 +146,9 @@ def test_a_spec_survives_json():
 def test_only_what_is_needed_is_imported():
     script = f"""
 import sys
-from tensorbake import native
-from tensorbake.limits import Limits
-from tensorbake.recipe import compile_recipe
+from tensorbake.imaging import native
+from tensorbake.support.limits import Limits
+from tensorbake.recipes.recipe import compile_recipe
 loaded = lambda: sorted({{"numpy", "PIL", "cv2"}} & set(sys.modules))
 compile_recipe({[DECODE, edit(RESIZE, filter="opencv-cubic"), JPEG]}).finish_key()
 recipe = compile_recipe({USUAL})

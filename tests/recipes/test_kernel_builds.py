@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 from recipes.support import noise, opencv_area, pillow_resize, shrinkings
 
-from tensorbake import native
-from tensorbake.native.calls import FILTERS
+from tensorbake.imaging import native
+from tensorbake.imaging.native.calls import FILTERS
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("TENSORBAKE_TEST_KERNELS"), reason="TENSORBAKE_TEST_KERNELS is not set"

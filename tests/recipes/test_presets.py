@@ -10,8 +10,8 @@ from recipes.support import MEAN, STD, assert_same, bake, opened, pillow_resize
 
 from tensorbake.cli import main
 from tensorbake.presets import preset_names, preset_steps
-from tensorbake.recipe import compile_recipe
-from tensorbake.recipe_text import recipe_yaml
+from tensorbake.recipes.recipe import compile_recipe
+from tensorbake.recipes.text import recipe_yaml
 
 CLIP = [0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711]
 

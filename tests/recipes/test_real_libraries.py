@@ -10,9 +10,9 @@ import PIL
 import pytest
 from recipes.support import BYTES, DECODE, assert_same, bake, noise, opened
 
-from tensorbake.importers import import_recipe
-from tensorbake.importers.huggingface import PROCESSORS
 from tensorbake.presets import preset_steps
+from tensorbake.tools.importers import import_recipe
+from tensorbake.tools.importers.huggingface import PROCESSORS
 
 torch = pytest.importorskip("torch")
 torchvision = pytest.importorskip("torchvision")

@@ -5,9 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from recipes.support import assert_same, noise, pillow_resize
 
-from tensorbake import native
-from tensorbake.native import calls
-from tensorbake.pixels import resample
+from tensorbake.imaging import native, resample
+from tensorbake.imaging.native import calls
 
 needs_library = pytest.mark.skipif(not native.available(), reason="the C library is not built")
 sides = st.one_of(st.integers(1, 40), st.integers(1, 400), st.sampled_from([16, 32, 33, 64]))

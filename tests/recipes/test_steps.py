@@ -22,9 +22,9 @@ from recipes.support import (
 )
 
 from tensorbake.errors import BadSample
-from tensorbake.limits import Limits
-from tensorbake.pipeline import Picture
-from tensorbake.recipe import compile_recipe
+from tensorbake.imaging import Picture
+from tensorbake.recipes.recipe import compile_recipe
+from tensorbake.support.limits import Limits
 
 BOX = {"height": 60, "width": 90}
 RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16, 1).repeat(3, axis=2)

@@ -6,9 +6,9 @@ import pytest
 from input_files import named, read_all, tar_bytes, write, zip_bytes
 
 from tensorbake.errors import BadSample, UserError
-from tensorbake.limits import Limits
 from tensorbake.sources import tree
 from tensorbake.sources.tree import list_tree
+from tensorbake.support.limits import Limits
 
 FILES = named("a.jpg", "cat/猫.PNG", "deep/" * 25 + "long.jpg") | {"big.jpg": bytes(range(256)) * 9}
 

@@ -5,10 +5,10 @@ import pytest
 from input_files import named, read_all, write
 
 from tensorbake.errors import BadSample, UserError
-from tensorbake.limits import Limits
 from tensorbake.sources import SampleReader
 from tensorbake.sources.text import read_lines
 from tensorbake.sources.tree import list_tree
+from tensorbake.support.limits import Limits
 
 FORMS = ["data", "data.tar", "data.zip"]
 

@@ -8,7 +8,7 @@ from PIL import Image
 from project import Project, contents, small_recipe
 
 from tensorbake.datasets import load_dataset
-from tensorbake.demo import generate
+from tensorbake.datasets.demo import generate
 
 
 def test_verify_needs_only_the_targets_folder(project, tmp_path):

@@ -10,7 +10,7 @@ from project import contents, draw
 
 import tensorbake
 from tensorbake.datasets import load_dataset
-from tensorbake.demo import generate
+from tensorbake.datasets.demo import generate
 
 
 def demo(kind, folder):

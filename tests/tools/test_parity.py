@@ -7,10 +7,10 @@ from project import small_tensor
 
 from tensorbake.config.loading import load_config
 from tensorbake.errors import UserError
-from tensorbake.files import write_record
-from tensorbake.parity import Reference, Tensor
-from tensorbake.parity.jobs import check_parity
-from tensorbake.parity.requests import make_request
+from tensorbake.support.files import write_record
+from tensorbake.tools.parity import Reference, Tensor
+from tensorbake.tools.parity.jobs import check_parity
+from tensorbake.tools.parity.requests import make_request
 
 
 def test_one_differing_bit_fails_the_check(project, tmp_path):

@@ -14,11 +14,11 @@ import pytest
 from project import Project, contents, draw, identities, small_recipe, small_tensor
 
 import tensorbake
+from tensorbake.builder.jobs.decode_shard import decode_shard
+from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.plan.cards import deal_cards
+from tensorbake.builder.plan.staging import stage
 from tensorbake.errors import UserError
-from tensorbake.jobs.decode_shard import decode_shard
-from tensorbake.jobs.harness import Job
-from tensorbake.plan.cards import deal_cards
-from tensorbake.plan.staging import stage
 
 KILLS = int(os.environ.get("TENSORBAKE_KILLS", 3))
 

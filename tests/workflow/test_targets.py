@@ -138,7 +138,7 @@ def test_mmocr_configs_equal_the_mmocr_script(bare, shared, name):
 
 
 def test_work_that_holds_pythons_lock_gets_no_threads(bare):
-    from tensorbake.plan.cards import deal_cards
+    from tensorbake.builder.plan.cards import deal_cards
 
     def most_threads(name):
         return max(card.threads for card in deal_cards(bare.plan(name), 8).values())

@@ -1,4 +1,4 @@
-from tensorbake.jobs.decode_shard import decode_shard
-from tensorbake.jobs.harness import run_job
+from tensorbake.builder.jobs.decode_shard import decode_shard
+from tensorbake.builder.jobs.harness import run_job
 
 run_job(decode_shard)

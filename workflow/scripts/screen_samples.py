@@ -1,4 +1,4 @@
-from tensorbake.jobs.harness import run_job
-from tensorbake.jobs.screen_samples import screen_samples
+from tensorbake.builder.jobs.harness import run_job
+from tensorbake.builder.jobs.screen_samples import screen_samples
 
 run_job(screen_samples)

@@ -1,1 +1,1 @@
-"""What is kept between runs: pixels in the shared cache, and each target's own bookkeeping."""
+"""What lies in `cache_dir`: prepared pixels, and the listings of archives."""

@@ -14,9 +14,9 @@ from typing import Any
 import msgspec
 import xxhash
 
-from tensorbake.files import write_atomically
-from tensorbake.limits import Limits
-from tensorbake.pipeline import Picture
+from tensorbake.imaging import Picture
+from tensorbake.support.files import write_atomically
+from tensorbake.support.limits import Limits
 
 MAGIC = b"TBPIX001"
 PREFIX = struct.Struct("<8s8sQ")  # magic, checksum of all that follows, header length

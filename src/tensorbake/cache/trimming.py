@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensorbake.cache.pixel_store import index_folder, pixels_folder
-from tensorbake.files import RECORD_MAGIC, TEMPORARY_SUFFIX
+from tensorbake.support.files import RECORD_MAGIC, TEMPORARY_SUFFIX
 
 PIXEL_ENTRY = re.compile(r"[0-9a-f]{30}")
 SECONDS_FOR_A_WRITE = 3600  # a temporary file older than this was left by a killed job

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from tensorbake import __version__
 from tensorbake.errors import UserError, describe_os_error
-from tensorbake.plugins import plugin_names
+from tensorbake.support.plugins import plugin_names
 
 
 def build_parser(wanted: str | None) -> argparse.ArgumentParser:

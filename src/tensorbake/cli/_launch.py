@@ -5,7 +5,7 @@ import re
 import sys
 from typing import NoReturn
 
-from tensorbake.installation import workflow_root
+from tensorbake.support.installation import workflow_root
 
 SETS_CORES = re.compile(r"-[cje]|--(cores|jobs|profile|executor)\b")
 

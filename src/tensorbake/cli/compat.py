@@ -9,14 +9,14 @@ import json
 import os
 from pathlib import Path
 
-from tensorbake.cache.state import STATE_FOLDER
+from tensorbake.builder.state import STATE_FOLDER
 from tensorbake.cli._launch import launch
-from tensorbake.compat import Translation
-from tensorbake.digests import digest
-from tensorbake.files import write_atomically
-from tensorbake.plugins import plugin_names
+from tensorbake.support.digests import digest
+from tensorbake.support.files import write_atomically
+from tensorbake.support.plugins import plugin_names
+from tensorbake.tools.compat import Translation
 
-PACKAGE = "tensorbake.compat"
+PACKAGE = "tensorbake.tools.compat"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

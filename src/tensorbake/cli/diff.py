@@ -6,7 +6,7 @@ They may be anyone's .bin, .raw or .npy files. The exit status is 0 only if all 
 import argparse
 from pathlib import Path
 
-from tensorbake.forensics import limit_threads
+from tensorbake.tools.forensics import limit_threads
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     limit_threads()
-    from tensorbake.forensics.diff import compare
-    from tensorbake.forensics.readings import parse_shape
+    from tensorbake.tools.forensics.diff import compare
+    from tensorbake.tools.forensics.readings import parse_shape
 
     report = compare(arguments.first, arguments.second, parse_shape(arguments.shape))
     print(*report.lines, sep="\n")

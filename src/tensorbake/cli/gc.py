@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from tensorbake.cache.trimming import Entry, entries, surplus
 from tensorbake.cli._settings import add_config_options, read_config
-from tensorbake.wording import counted, size_text
+from tensorbake.support.wording import counted, size_text
 
 DAY = 24 * 3600
 BYTES = {"": 1, "b": 1} | {

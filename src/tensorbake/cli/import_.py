@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tensorbake.importers import import_recipe
-    from tensorbake.recipe_text import recipe_yaml
+    from tensorbake.recipes.text import recipe_yaml
+    from tensorbake.tools.importers import import_recipe
 
     steps, notes = import_recipe(arguments.source, arguments.backend, arguments.test_size)
     print(recipe_yaml(steps), end="")

@@ -9,7 +9,7 @@ from tensorbake.cli._settings import PROJECT_CONFIG
 from tensorbake.config.loading import load_config
 from tensorbake.datasets import Context, detect, load_dataset
 from tensorbake.errors import UserError
-from tensorbake.wording import counted
+from tensorbake.support.wording import counted
 
 TARGETS = {
     "imagenet": "imagenet_val_bin",

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from tensorbake.errors import UserError
-from tensorbake.forensics import limit_threads
+from tensorbake.tools.forensics import limit_threads
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,10 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     limit_threads()
-    from tensorbake.forensics.match import match
-    from tensorbake.forensics.readings import parse_shape
-    from tensorbake.forensics.verdict import describe
-    from tensorbake.recipe_text import recipe_yaml
+    from tensorbake.recipes.text import recipe_yaml
+    from tensorbake.tools.forensics.match import match
+    from tensorbake.tools.forensics.readings import parse_shape
+    from tensorbake.tools.forensics.verdict import describe
 
     files = arguments.files
     if len(files) % 2:

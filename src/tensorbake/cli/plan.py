@@ -2,10 +2,10 @@
 
 import argparse
 
+from tensorbake.builder.plan.disk import check_fit
+from tensorbake.builder.plan.explain import explain, opening_remarks
+from tensorbake.builder.plan.staleness import make_plan
 from tensorbake.cli._settings import add_config_options, read_config
-from tensorbake.plan.disk import check_fit
-from tensorbake.plan.explain import explain, opening_remarks
-from tensorbake.plan.staleness import make_plan
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

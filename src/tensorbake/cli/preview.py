@@ -17,8 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tensorbake.plan.resolve import resolve
-    from tensorbake.preview import draw_preview
+    from tensorbake.builder.plan.resolve import resolve
+    from tensorbake.tools.preview import draw_preview
 
     if not 1 <= arguments.count <= 600:
         raise UserError("--count: expected 1 to 600")

@@ -9,13 +9,13 @@ import os
 import sys
 from pathlib import Path
 
+from tensorbake.builder.outputs.checksums import faults, read_checksums
+from tensorbake.builder.outputs.folder import CHECKSUMS, DESCRIPTIONS, Folder
+from tensorbake.builder.outputs.provenance import read_provenance
 from tensorbake.cli._settings import add_config_options, read_config
 from tensorbake.config.model import Config
 from tensorbake.errors import UserError, describe_os_error, suggest
-from tensorbake.outputs.checksums import faults, read_checksums
-from tensorbake.outputs.folder import CHECKSUMS, DESCRIPTIONS, Folder
-from tensorbake.outputs.provenance import read_provenance
-from tensorbake.wording import counted, some_of, table
+from tensorbake.support.wording import counted, some_of, table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,9 +12,9 @@ from tensorbake.config.model import Config, Steps, Target
 from tensorbake.datasets import load_dataset
 from tensorbake.errors import UserError, suggest
 from tensorbake.formats import format_class
-from tensorbake.installation import workflow_root
-from tensorbake.recipe import compile_recipe
-from tensorbake.validation import validate
+from tensorbake.recipes.recipe import compile_recipe
+from tensorbake.support.installation import workflow_root
+from tensorbake.support.validation import validate
 
 RULE_NAMES = {
     *("all", "parity", "make_demo", "decode_shard", "screen_samples", "emit_shard"),

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from tensorbake.limits import Limits, Positive
+from tensorbake.support.limits import Limits, Positive
 
 Steps = list[dict[str, Any]]
 Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]

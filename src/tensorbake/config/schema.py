@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from tensorbake.config.model import Config
-from tensorbake.plugins import load_plugin, plugin_names
+from tensorbake.support.plugins import load_plugin, plugin_names
 
 
 def config_schema() -> dict[str, Any]:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from tensorbake.errors import UserError
-from tensorbake.limits import Limits
-from tensorbake.pipeline import Pipeline
-from tensorbake.plugins import load_plugin
-from tensorbake.sample import Listing
-from tensorbake.validation import validate
+from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.sources.sample import Listing
+from tensorbake.support.limits import Limits
+from tensorbake.support.plugins import load_plugin
+from tensorbake.support.validation import validate
 
 
 class Context(NamedTuple):

@@ -8,7 +8,7 @@ from pathlib import Path
 from tensorbake.datasets import Context
 from tensorbake.errors import UserError, describe_os_error
 from tensorbake.sources.names import is_image, spell
-from tensorbake.wording import some_of
+from tensorbake.support.wording import some_of
 
 
 @contextlib.contextmanager

@@ -9,9 +9,9 @@ from tensorbake.datasets._common import reporting_os_errors
 from tensorbake.datasets._devkit import find_devkit, packaged_classes
 from tensorbake.datasets._imagenet_layout import VALIDATION_PREFIX, places_in_folder
 from tensorbake.datasets._label_table import WNID
-from tensorbake.limits import Limits
 from tensorbake.sources.names import existing_path
 from tensorbake.sources.tree import list_tree
+from tensorbake.support.limits import Limits
 
 
 @reporting_os_errors()

@@ -10,9 +10,9 @@ from msgspec import Struct, field
 from tensorbake.datasets import Context
 from tensorbake.datasets._ocr_text import Entry, parse_text, parse_text_line
 from tensorbake.errors import UserError
-from tensorbake.sample import Sample
 from tensorbake.sources.index import indexed
 from tensorbake.sources.lmdbs import data_file, open_lmdb
+from tensorbake.sources.sample import Sample
 from tensorbake.sources.text import decode_text, numbered_lines, parse_json, read_text
 
 _JSON_START = re.compile(r"""\[\s*(\]|\{|$)|\{\s*(["'}]|$)""")

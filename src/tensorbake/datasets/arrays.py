@@ -8,13 +8,13 @@ from msgspec import Meta
 from tensorbake.datasets import BaseDataset, Context
 from tensorbake.datasets._common import choose_split, refuse_devkit_order, reporting_os_errors
 from tensorbake.errors import UserError
-from tensorbake.pipeline import Pipeline
-from tensorbake.rows import RowPipeline
-from tensorbake.sample import Listing
+from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.recipes.rows import RowPipeline
+from tensorbake.sources.array_rows import Table
 from tensorbake.sources.json_rows import list_json_rows
 from tensorbake.sources.names import existing_path
 from tensorbake.sources.npz import list_npz_rows
-from tensorbake.sources.table import Table
+from tensorbake.sources.sample import Listing
 
 SPLITS = ("train", "test")
 _LISTERS = {".json": list_json_rows, ".npz": list_npz_rows}

@@ -14,13 +14,13 @@ from tensorbake.datasets._common import (
     reporting_os_errors,
 )
 from tensorbake.errors import UserError
-from tensorbake.sample import Listing
 from tensorbake.sources import SampleReader
 from tensorbake.sources.index import indexed
 from tensorbake.sources.names import existing_path
+from tensorbake.sources.sample import Listing
 from tensorbake.sources.text import decode_text, parse_json, read_text
 from tensorbake.sources.tree import list_tree
-from tensorbake.wording import some_of
+from tensorbake.support.wording import some_of
 
 SPLITS = ("train", "val", "test")
 _NUMBERED = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{1,18})\.[A-Za-z]+")

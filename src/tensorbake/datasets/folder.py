@@ -5,10 +5,10 @@ from typing import Literal
 from tensorbake.datasets import BaseDataset, Context
 from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
 from tensorbake.errors import UserError
-from tensorbake.sample import Listing
 from tensorbake.sources.names import existing_path
+from tensorbake.sources.sample import Listing
 from tensorbake.sources.tree import Tree, list_tree
-from tensorbake.wording import counted, some_of
+from tensorbake.support.wording import counted, some_of
 
 _SPLIT_NAMES = {"train", "val", "valid", "validation", "test"}
 

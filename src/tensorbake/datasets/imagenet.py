@@ -17,9 +17,9 @@ from tensorbake.datasets._devkit import (
 from tensorbake.datasets._imagenet_layout import Place, find_splits, list_place
 from tensorbake.datasets._label_table import WNID, image_key, read_label_table
 from tensorbake.errors import UserError
-from tensorbake.sample import Listing, Sample
 from tensorbake.sources.names import existing_path
-from tensorbake.wording import some_of
+from tensorbake.sources.sample import Listing, Sample
+from tensorbake.support.wording import some_of
 
 _KAGGLE_LABELS = "LOC_val_solution.csv"
 _TRAINING_NAME = re.compile(r"n\d{8}_\d+")

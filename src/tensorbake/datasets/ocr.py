@@ -10,11 +10,11 @@ from tensorbake.datasets._common import choose_split, refuse_devkit_order, repor
 from tensorbake.datasets._ocr_annotations import embedded_samples, read_annotations
 from tensorbake.datasets._ocr_text import IMAGE_SUFFIX, Entry
 from tensorbake.errors import UserError
-from tensorbake.sample import Listing, Sample
 from tensorbake.sources.lmdbs import data_file
 from tensorbake.sources.names import confine, existing_path, is_image, spell
+from tensorbake.sources.sample import Listing, Sample
 from tensorbake.sources.tree import Tree, file_sample, list_tree
-from tensorbake.wording import some_of
+from tensorbake.support.wording import some_of
 
 _SPLIT_WORDS = {"train": "train(ing)?", "val": "val(id|idation)?", "test": "test(ing)?"}
 # In order of preference: JSON holds any text exactly, and files have better names than LMDB's keys.

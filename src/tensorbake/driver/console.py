@@ -5,10 +5,10 @@ import logging
 import sys
 from collections.abc import Iterator
 
+from tensorbake.builder.plan.staleness import Plan
 from tensorbake.driver.interruption import Interruption
 from tensorbake.driver.summary import job_errors
 from tensorbake.errors import UserError, describe_os_error
-from tensorbake.plan.staleness import Plan
 
 
 def say(target: str, lines: list[str]) -> None:

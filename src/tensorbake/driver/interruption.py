@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable
 from types import FrameType
 
-from tensorbake.cache.state import State
+from tensorbake.builder.state import State
 
 
 class Interruption:

@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from tensorbake.cache.state import State
+from tensorbake.builder.plan.resolve import resolve
+from tensorbake.builder.plan.staging import link_library
+from tensorbake.builder.state import State
 from tensorbake.driver.console import reporting_mistakes, say
 from tensorbake.driver.session import Session
 from tensorbake.errors import UserError
-from tensorbake.installation import environment_file
-from tensorbake.plan.resolve import resolve
-from tensorbake.plan.staging import link_library
+from tensorbake.support.installation import environment_file
 
 
 class Parity:
@@ -34,8 +34,8 @@ class Parity:
         return Path(self._session.state, target, "parity", self._check)
 
     def _plan(self) -> None:
-        from tensorbake.parity.libraries import NoEquivalent
-        from tensorbake.parity.requests import make_request, stage_request, targets_to_check
+        from tensorbake.tools.parity.libraries import NoEquivalent
+        from tensorbake.tools.parity.requests import make_request, stage_request, targets_to_check
 
         config = self._session.config
         for target in targets_to_check(config):

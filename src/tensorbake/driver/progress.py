@@ -6,10 +6,10 @@ import time
 
 from tqdm import tqdm
 
-from tensorbake.cache.records import Counters
-from tensorbake.cache.state import flat
-from tensorbake.files import read_record
-from tensorbake.plan.staleness import Plan
+from tensorbake.builder.plan.staleness import Plan
+from tensorbake.builder.records import Counters
+from tensorbake.builder.state import flat
+from tensorbake.support.files import read_record
 
 DECODE_WEIGHT = 2  # decoding an image takes about twice as long as writing it
 SECONDS_BETWEEN_FRAMES = 0.25

@@ -12,24 +12,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tensorbake import native
-from tensorbake.cache.locks import lock_target
-from tensorbake.cache.records import Build, Card
-from tensorbake.cache.state import STATE_FOLDER, State
+from tensorbake.builder.locks import lock_target
+from tensorbake.builder.plan.cards import deal_cards
+from tensorbake.builder.plan.disk import check_fit
+from tensorbake.builder.plan.explain import closing_remarks, explain, opening_remarks
+from tensorbake.builder.plan.staging import stage
+from tensorbake.builder.plan.staleness import Plan, make_plan
+from tensorbake.builder.records import Build, Card
+from tensorbake.builder.state import STATE_FOLDER, State
 from tensorbake.config.loading import find_target, load_config, read_config_file
-from tensorbake.digests import digest
 from tensorbake.driver.console import Quiet, reporting_mistakes, say
 from tensorbake.driver.engine import Engine
 from tensorbake.driver.interruption import Interruption
 from tensorbake.driver.summary import job_errors, summary
 from tensorbake.errors import UserError
-from tensorbake.files import read_record
-from tensorbake.installation import environment_file, workflow_root
-from tensorbake.plan.cards import deal_cards
-from tensorbake.plan.disk import check_fit
-from tensorbake.plan.explain import closing_remarks, explain, opening_remarks
-from tensorbake.plan.staging import stage
-from tensorbake.plan.staleness import Plan, make_plan
+from tensorbake.imaging import native
+from tensorbake.support.digests import digest
+from tensorbake.support.files import read_record
+from tensorbake.support.installation import environment_file, workflow_root
 
 MOST_ERRORS = 5
 
@@ -72,7 +72,7 @@ class Session:
         """Contact sheets for `--report`. It runs no job, so they are drawn here."""
         if not self.engine.writes_report:
             return []
-        from tensorbake.preview import draw_preview
+        from tensorbake.tools.preview import draw_preview
 
         paths = [f"{self.state}/{name}/preview.png" for name in targets]
         with reporting_mistakes():

@@ -1,11 +1,11 @@
 """What a run says when it ends."""
 
-from tensorbake.cache.records import Counters, Seal
-from tensorbake.cache.state import flat
-from tensorbake.files import read_record
-from tensorbake.plan.explain import closing_remarks
-from tensorbake.plan.staleness import Plan
-from tensorbake.wording import counted
+from tensorbake.builder.plan.explain import closing_remarks
+from tensorbake.builder.plan.staleness import Plan
+from tensorbake.builder.records import Counters, Seal
+from tensorbake.builder.state import flat
+from tensorbake.support.files import read_record
+from tensorbake.support.wording import counted
 
 
 def summary(plan: Plan) -> list[str]:

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from tensorbake.config.model import Target
 from tensorbake.errors import UserError
-from tensorbake.pipeline import Pipeline
-from tensorbake.plugins import load_plugin
-from tensorbake.sample import Sample
+from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.sources.sample import Sample
+from tensorbake.support.plugins import load_plugin
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbake import native
 from tensorbake.errors import UserError
 from tensorbake.formats import decode_jpeg
-from tensorbake.native import calls
+from tensorbake.imaging import native
+from tensorbake.imaging.native import calls
 
 Floats = NDArray[np.floating[Any]]
 

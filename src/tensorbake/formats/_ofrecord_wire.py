@@ -9,7 +9,7 @@ import os
 import struct
 from collections.abc import Iterator
 
-from tensorbake.digests import stamp
+from tensorbake.support.digests import stamp
 
 LENGTH = struct.Struct("<q")
 BYTES_LIST, FLOAT_LIST, INT32_LIST = 1, 2, 4  # field numbers in `Feature`

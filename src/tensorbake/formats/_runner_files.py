@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from tensorbake.config.model import Aipp, Target
 from tensorbake.errors import UserError
 from tensorbake.formats import Create, Outcome
-from tensorbake.pipeline import Pipeline
-from tensorbake.sample import file_name
-from tensorbake.wording import some_of
+from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.sources.sample import file_name
+from tensorbake.support.wording import some_of
 
 
 def check_runner_files(target: Target, pipeline: Pipeline) -> None:

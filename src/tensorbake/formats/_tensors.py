@@ -12,9 +12,9 @@ from tensorbake.config.model import Target
 from tensorbake.errors import UserError
 from tensorbake.formats import BaseFormat, Counts, Create, Item, Outcome, Piece, raw_bytes
 from tensorbake.formats._runner_files import check_runner_files, write_runner_files
-from tensorbake.pipeline import Pipeline
-from tensorbake.sample import Sample, file_name
-from tensorbake.wording import counted, some_of, table
+from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.sources.sample import Sample, file_name
+from tensorbake.support.wording import counted, some_of, table
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

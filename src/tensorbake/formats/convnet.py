@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.config.model import Target
-from tensorbake.digests import stamp
 from tensorbake.errors import UserError
 from tensorbake.formats import (
     TRAINING,
@@ -22,9 +21,10 @@ from tensorbake.formats import (
     decode_jpeg,
 )
 from tensorbake.formats._python2_pickle import dump, load_plain
-from tensorbake.ordering import by_name, shuffled
-from tensorbake.pipeline import Pipeline
-from tensorbake.sample import Sample
+from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.sources.ordering import by_name, shuffled
+from tensorbake.sources.sample import Sample
+from tensorbake.support.digests import stamp
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

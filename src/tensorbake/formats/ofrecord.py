@@ -18,9 +18,9 @@ from tensorbake.formats import (
     decode_jpeg,
 )
 from tensorbake.formats import _ofrecord_wire as wire
-from tensorbake.ordering import shuffled
-from tensorbake.sample import Sample
-from tensorbake.wording import counted
+from tensorbake.sources.ordering import shuffled
+from tensorbake.sources.sample import Sample
+from tensorbake.support.wording import counted
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

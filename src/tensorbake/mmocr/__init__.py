@@ -9,7 +9,7 @@ from tensorbake.mmocr.dataset import ConfigDataset
 from tensorbake.mmocr.engine import MmocrPipeline
 from tensorbake.mmocr.evaluation import read_evaluation
 from tensorbake.mmocr.translation import NotNative, native_recipe
-from tensorbake.pipeline import Pipeline
+from tensorbake.recipes.pipeline import Pipeline
 
 
 def load_target(config: Path, engine: Literal["auto", "mmocr"]) -> tuple[BaseDataset, Pipeline]:

@@ -9,11 +9,11 @@ from tensorbake.datasets._ocr_annotations import Annotations, embedded_samples, 
 from tensorbake.datasets._ocr_text import Entry
 from tensorbake.errors import UserError
 from tensorbake.mmocr.evaluation import Columns, ImageSet
-from tensorbake.sample import Listing, Sample
 from tensorbake.sources.names import confine, spell
+from tensorbake.sources.sample import Listing, Sample
 from tensorbake.sources.text import numbered_lines, read_text
 from tensorbake.sources.tree import file_sample
-from tensorbake.wording import some_of
+from tensorbake.support.wording import some_of
 
 
 class ConfigDataset(BaseDataset, frozen=True, kw_only=True):

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tensorbake.digests import digest, fingerprint
 from tensorbake.errors import UserError
-from tensorbake.limits import Limits
+from tensorbake.imaging import Picture
 from tensorbake.mmocr.evaluation import Evaluation, flatten, type_of
-from tensorbake.pipeline import Picture
+from tensorbake.support.digests import digest, fingerprint
+from tensorbake.support.limits import Limits
 
 if TYPE_CHECKING:
     from tensorbake.mmocr.runner import Runner

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbake.decoding import Request, decode
-from tensorbake.digests import digest
 from tensorbake.errors import BadSample, UserError
-from tensorbake.limits import Limits
+from tensorbake.imaging import Picture
+from tensorbake.imaging.decoding import Request, decode
 from tensorbake.mmocr.config import INHERITS
 from tensorbake.mmocr.evaluation import Transform, flatten, type_of
-from tensorbake.pipeline import Picture
+from tensorbake.support.digests import digest
+from tensorbake.support.limits import Limits
 
 _KEEP_GEOMETRY = (
     *("Load", "Pack", "Normalize", "ToTensor", "ImageToTensor", "Collect", "FixInvalidPolygon"),

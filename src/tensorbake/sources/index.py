@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import msgspec
 
-from tensorbake.digests import fingerprint, stamp
 from tensorbake.errors import UserError
-from tensorbake.files import read_record, write_record
+from tensorbake.support.digests import fingerprint, stamp
+from tensorbake.support.files import read_record, write_record
 
 T = TypeVar("T")
 

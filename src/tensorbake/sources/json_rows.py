@@ -9,9 +9,9 @@ from typing import Any
 from msgspec import Struct
 
 from tensorbake.errors import UserError
-from tensorbake.sample import Sample
-from tensorbake.sources import table
+from tensorbake.sources import array_rows
 from tensorbake.sources.index import indexed
+from tensorbake.sources.sample import Sample
 from tensorbake.sources.text import encoding_of, parse_json
 
 _STRING = rb'"(?:[^"\\]|\\.)*"'
@@ -29,16 +29,18 @@ class JsonRows(Struct):
     shape: tuple[int, int, int]
 
 
-def list_json_rows(path: Path, index_dir: Path | None) -> table.Table:
+def list_json_rows(path: Path, index_dir: Path | None) -> array_rows.Table:
     rows, file_stamp = indexed(path, JsonRows, lambda: _scan(path), index_dir)
     location, split = os.fsencode(path), path.stem
     samples = [
-        Sample(table.row_name(split, row), "span", location, file_stamp, offset, size, label=label)
+        Sample(
+            array_rows.row_name(split, row), "span", location, file_stamp, offset, size, label=label
+        )
         for row, (offset, size, label) in enumerate(
             zip(rows.offsets, rows.sizes, rows.labels, strict=True)
         )
     ]
-    return table.Table(samples, rows.shape)
+    return array_rows.Table(samples, rows.shape)
 
 
 def _scan(path: Path) -> JsonRows:
@@ -50,9 +52,9 @@ def _scan(path: Path) -> JsonRows:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
             scanner = _Scanner(text, path)
             values = scanner.read_object()
-            table.require_keys(list(values), table.KEYS, path)
-            shape = table.checked_shape(values["shape"], path)
-            labels = table.checked_labels(values["label"], len(scanner.offsets), path)
+            array_rows.require_keys(list(values), array_rows.KEYS, path)
+            shape = array_rows.checked_shape(values["shape"], path)
+            labels = array_rows.checked_labels(values["label"], len(scanner.offsets), path)
             # Jobs check every row. Checking one here turns a wrong `shape` into one message.
             first = text[scanner.offsets[0] : scanner.offsets[0] + scanner.sizes[0]]
     row: Any = parse_json(first, list, f"{path}: row 0")
@@ -60,7 +62,7 @@ def _scan(path: Path) -> JsonRows:
     while isinstance(row, list):
         sides.append(len(row))
         row = row[0] if row else None
-    if problem := table.shape_mismatch(tuple(sides), shape):
+    if problem := array_rows.shape_mismatch(tuple(sides), shape):
         raise UserError(f"{path}: row 0 {problem}")
     return JsonRows(scanner.offsets, scanner.sizes, labels, shape)
 

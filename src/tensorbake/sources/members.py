@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from tensorbake.errors import UserError
 from tensorbake.sources.names import confine, is_hidden, spell
-from tensorbake.wording import some_of
+from tensorbake.support.wording import some_of
 
 # A member's offset, size and detail, or else the reason why it cannot be read.
 Place = tuple[int, int, str] | str

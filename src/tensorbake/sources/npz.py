@@ -10,9 +10,9 @@ from typing import IO, Any, NamedTuple
 from msgspec import Struct
 
 from tensorbake.errors import UserError
-from tensorbake.sample import Sample
-from tensorbake.sources import table
+from tensorbake.sources import array_rows
 from tensorbake.sources.index import indexed
+from tensorbake.sources.sample import Sample
 from tensorbake.sources.spans import read_span
 from tensorbake.sources.zips import STORED, read_local_header
 
@@ -36,15 +36,15 @@ class _Header(NamedTuple):
         return int(math.prod(self.shape[1:]) * self.dtype.itemsize)
 
 
-def list_npz_rows(path: Path, index_dir: Path | None) -> table.Table:
+def list_npz_rows(path: Path, index_dir: Path | None) -> array_rows.Table:
     """A sample's `offset` is the number of its row."""
     rows, file_stamp = indexed(path, NpzRows, lambda: _scan(path), index_dir)
     location, split, size = os.fsencode(path), path.stem, rows.row_bytes
     samples = [
-        Sample(table.row_name(split, row), "npz", location, file_stamp, row, size, label=label)
+        Sample(array_rows.row_name(split, row), "npz", location, file_stamp, row, size, label=label)
         for row, label in enumerate(rows.labels)
     ]
-    return table.Table(samples, rows.shape)
+    return array_rows.Table(samples, rows.shape)
 
 
 @contextlib.contextmanager
@@ -84,7 +84,7 @@ def _scan(path: Path) -> NpzRows:
 
     with _reporting_damage(path), zipfile.ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
-        table.require_keys(keys, ("data", "label"), path)
+        array_rows.require_keys(keys, ("data", "label"), path)
         with archive.open(_DATA) as stream:
             header = _read_header(stream)
             # Reading to the end checks the CRC, which reading single rows cannot.
@@ -100,11 +100,11 @@ def _scan(path: Path) -> NpzRows:
         )
     if size != header.shape[0] * header.row_bytes:
         raise UserError(f"{path} is damaged: `data` is not as long as its header says")
-    table.require_keys(keys, table.KEYS, path)
-    shape = table.checked_shape(values["shape"], path)
-    if problem := table.shape_mismatch(header.shape[1:], shape):
+    array_rows.require_keys(keys, array_rows.KEYS, path)
+    shape = array_rows.checked_shape(values["shape"], path)
+    if problem := array_rows.shape_mismatch(header.shape[1:], shape):
         raise UserError(f"{path}: each row {problem}")
-    labels = table.checked_labels(values["label"], header.shape[0], path)
+    labels = array_rows.checked_labels(values["label"], header.shape[0], path)
     return NpzRows(labels, shape, header.row_bytes)
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tensorbake.digests import stamp
 from tensorbake.errors import BadSample, UserError
-from tensorbake.limits import Limits
-from tensorbake.sample import Sample
+from tensorbake.sources.sample import Sample
 from tensorbake.sources.spans import read_span
+from tensorbake.support.digests import stamp
+from tensorbake.support.limits import Limits
 
 T = TypeVar("T")
 

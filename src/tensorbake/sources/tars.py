@@ -13,7 +13,7 @@ from pathlib import Path
 from tensorbake.errors import UserError
 from tensorbake.sources.members import MemberCollector, Members
 from tensorbake.sources.names import confine, is_hidden, spell
-from tensorbake.wording import some_of
+from tensorbake.support.wording import some_of
 
 BLOCK = 512
 _END = bytes(BLOCK)

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from tensorbake.digests import stamp
 from tensorbake.errors import UserError
-from tensorbake.limits import Limits
-from tensorbake.sample import Listing, Sample
 from tensorbake.sources.index import indexed
 from tensorbake.sources.members import Members
 from tensorbake.sources.names import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES, is_image, spell
+from tensorbake.sources.sample import Listing, Sample
 from tensorbake.sources.tars import BLOCK, is_tar_header, scan_tar
 from tensorbake.sources.zips import scan_zip
-from tensorbake.wording import some_of
+from tensorbake.support.digests import stamp
+from tensorbake.support.limits import Limits
+from tensorbake.support.wording import some_of
 
 _DECOMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "zstd"}
 _OTHER_IMAGE_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jfif", ".jpe", ".jp2", ".jxl")

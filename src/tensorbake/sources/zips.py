@@ -7,8 +7,8 @@ import zlib
 from pathlib import Path
 
 from tensorbake.errors import BadSample, UserError
-from tensorbake.sample import Sample
 from tensorbake.sources.members import MemberCollector, Members
+from tensorbake.sources.sample import Sample
 
 STORED, DEFLATED, BZIP2 = 0, 8, 12
 _ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800

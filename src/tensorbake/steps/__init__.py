@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, ClassVar
 
 from msgspec import Struct
 
-from tensorbake.pixels import PerChannel, Size
+from tensorbake.imaging import PerChannel, Size
 
 if TYPE_CHECKING:
-    from tensorbake.pixels.canvas import Canvas
+    from tensorbake.imaging.canvas import Canvas
 
 __all__ = ["Half", "Outline", "PerChannel", "Size", "Step"]
 

@@ -3,8 +3,8 @@
 import os
 from typing import Literal
 
-from tensorbake import versions
 from tensorbake.steps import Outline
+from tensorbake.support import versions
 
 Filter = Literal[
     "pillow-nearest",

@@ -12,7 +12,7 @@ from tensorbake.steps import Size, Step
 from tensorbake.steps._sizes import ROUND, Rounding, Side, describe
 
 if TYPE_CHECKING:
-    from tensorbake.pixels.canvas import Canvas
+    from tensorbake.imaging.canvas import Canvas
 
 
 class Crop(Step, frozen=True, kw_only=True):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from tensorbake import versions
 from tensorbake.steps import Outline, Step
+from tensorbake.support import versions
 
 if TYPE_CHECKING:
-    from tensorbake.limits import Limits
-    from tensorbake.pixels.canvas import Canvas
+    from tensorbake.imaging.canvas import Canvas
+    from tensorbake.support.limits import Limits
 
 
 class Decode(Step, frozen=True):
@@ -26,8 +26,8 @@ class Decode(Step, frozen=True):
         outline.channels = 1 if self.color == "gray" else 3
 
     def open(self, data: bytes, limits: Limits) -> Canvas:
-        from tensorbake.decoding import Request, decode
-        from tensorbake.pixels.canvas import Canvas
+        from tensorbake.imaging.canvas import Canvas
+        from tensorbake.imaging.decoding import Request, decode
 
         request = Request(self.library, self.color, self.exif == "apply", limits, [])
         pixels = decode(data, request)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from msgspec import Meta
 
-from tensorbake import versions
 from tensorbake.errors import BadSample
 from tensorbake.steps import Outline, Size, Step
 from tensorbake.steps._sizes import describe
+from tensorbake.support import versions
 
 if TYPE_CHECKING:
-    from tensorbake.pixels.canvas import Canvas
+    from tensorbake.imaging.canvas import Canvas
 
 LARGEST_SIDE = 65_500
 

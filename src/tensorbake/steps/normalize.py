@@ -9,7 +9,7 @@ from tensorbake.steps import Half, Outline, PerChannel, Step
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from tensorbake.pixels.canvas import Canvas
+    from tensorbake.imaging.canvas import Canvas
 
 
 class Normalize(Step, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from tensorbake.steps import Half, Outline, PerChannel, Size, Step
 from tensorbake.steps._sizes import Side, describe
 
 if TYPE_CHECKING:
-    from tensorbake.pixels.canvas import Canvas
+    from tensorbake.imaging.canvas import Canvas
 
 
 class Pad(Step, frozen=True, kw_only=True):

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from tensorbake import versions
 from tensorbake.steps import Half, Outline, Size, Step
 from tensorbake.steps._filters import Filter, filter_libraries, require_bytes
 from tensorbake.steps._sizes import ROUND, Rounding, Side
+from tensorbake.support import versions
 
 if TYPE_CHECKING:
-    from tensorbake.pixels.canvas import Canvas
+    from tensorbake.imaging.canvas import Canvas
 
 
 class Exact(Struct, frozen=True, forbid_unknown_fields=True):

@@ -9,7 +9,7 @@ from tensorbake.steps._filters import Filter, filter_libraries, require_bytes
 from tensorbake.steps._sizes import Side
 
 if TYPE_CHECKING:
-    from tensorbake.pixels.canvas import Canvas
+    from tensorbake.imaging.canvas import Canvas
 
 
 class ResizeDetr(Step, frozen=True):

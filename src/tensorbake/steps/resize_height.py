@@ -11,7 +11,7 @@ from tensorbake.steps._filters import Filter, filter_libraries, require_bytes
 from tensorbake.steps._sizes import Side, describe
 
 if TYPE_CHECKING:
-    from tensorbake.pixels.canvas import Canvas
+    from tensorbake.imaging.canvas import Canvas
 
 
 class ResizeHeight(Step, frozen=True, kw_only=True):

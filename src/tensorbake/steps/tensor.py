@@ -11,7 +11,7 @@ from tensorbake.steps import Half, Outline, Step
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from tensorbake.pixels.canvas import Canvas
+    from tensorbake.imaging.canvas import Canvas
 
 INTEGER_RANGES = {"uint8": (0, 255), "int8": (-128, 127)}
 

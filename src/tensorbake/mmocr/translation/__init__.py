@@ -9,7 +9,7 @@ from tensorbake.mmocr.config import INHERITS
 from tensorbake.mmocr.evaluation import Evaluation
 from tensorbake.mmocr.translation import version0, version1
 from tensorbake.mmocr.translation.draft import Draft, NotNative, translate
-from tensorbake.recipe import Recipe, compile_recipe
+from tensorbake.recipes.recipe import Recipe, compile_recipe
 
 __all__ = ["NotNative", "native_recipe"]
 

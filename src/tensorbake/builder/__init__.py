@@ -1,0 +1,1 @@
+"""Build a target: plan its jobs, run them, and keep its folder and bookkeeping."""

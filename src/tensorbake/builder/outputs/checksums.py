@@ -1,0 +1,55 @@
+"""The digest of every output, in the form that `xxhsum --check` reads."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import xxhash
+
+from tensorbake.builder.outputs.folder import CHECKSUMS, PROVENANCE, Folder, is_plain_name
+from tensorbake.errors import UserError
+
+ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
+UNESCAPES = {escape: character for character, escape in ESCAPES.items()}
+LINE = re.compile(r"\\?([0-9a-f]{32})  (.+)")
+
+
+def checksum_line(name: str, digest: str) -> bytes:
+    escaped = re.sub(r"[\\\n\r]", lambda found: ESCAPES[found[0]], name)
+    marker = "" if escaped == name else "\\"
+    return f"{marker}{digest}  {escaped}\n".encode()
+
+
+def read_checksums(path: Path) -> dict[str, str]:
+    digests = {}
+    lines = path.read_bytes().decode(errors="replace").removesuffix("\n").split("\n")
+    for number, line in enumerate(lines, 1):
+        found = LINE.fullmatch(line)
+        name = re.sub(r"\\[\\nr]", lambda e: UNESCAPES[e[0]], found[2]) if found else ""
+        if not found or not is_plain_name(name):
+            raise UserError(f"{path}: line {number} is damaged")
+        digests[name] = found[1]
+    # The provenance is listed last, so a list that lacks it has lost its end.
+    if PROVENANCE not in digests:
+        raise UserError(f"{path}: cut short")
+    return digests
+
+
+def file_digest(path: str) -> str:
+    digest = xxhash.xxh3_128()
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def faults(folder: Folder, digests: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Each file that is not as recorded, with the cause."""
+    for name, digest in digests.items():
+        try:
+            if file_digest(folder.path(name)) != digest:
+                yield name, f"differs from its digest in {CHECKSUMS}"
+        except FileNotFoundError:
+            yield name, "missing"
+        except OSError as error:
+            yield name, f"unreadable: {error.strerror}"

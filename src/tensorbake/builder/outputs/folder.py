@@ -1,0 +1,62 @@
+"""Where each of a target's files lies."""
+
+import os
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from tensorbake.support.digests import stamp
+
+MANIFEST = "manifest.jsonl"
+SKIPPED = "skipped.jsonl"
+CHECKSUMS = "checksums.xxh128"
+PROVENANCE = "provenance.json"  # written last and withdrawn first: it marks a finished target
+DESCRIPTIONS = (MANIFEST, SKIPPED, CHECKSUMS, PROVENANCE)
+
+FORMAT_VERSION = 1  # of all the above, recorded in the provenance
+ABSENT = 0  # the stamp of a file that is not there
+
+
+class Folder(Struct, frozen=True):
+    """Outputs are named by their path within the target's folder, with `/`.
+
+    The drop-in commands send them elsewhere: `routes` maps a name's first part to the path that
+    stands in for it, and `*` to the folder for all other names but the descriptions.
+    """
+
+    root: str
+    routes: dict[str, str] = field(default_factory=dict)
+
+    def path(self, name: str) -> str:
+        if self.routes and name not in DESCRIPTIONS:
+            first, slash, rest = name.partition("/")
+            if first in self.routes:
+                return self.routes[first] + slash + rest
+            if "*" in self.routes:
+                return f"{self.routes['*']}/{name}"
+        return f"{self.root}/{name}"
+
+    def stamps(self, names: Iterable[str]) -> list[int]:
+        return [stamp_of(self.path(name)) for name in names]
+
+    def altered(self, names: list[str], stamps: list[int]) -> list[str]:
+        """The files that have changed or gone since their `stamps` were taken."""
+        pairs = zip(names, stamps, strict=True)
+        return [name for name, then in pairs if stamp_of(self.path(name)) != then]
+
+    @property
+    def shown(self) -> str:
+        """The place to point the user to."""
+        return next(iter(self.routes.values()), self.root)
+
+
+def stamp_of(path: str) -> int:
+    try:
+        return stamp(os.lstat(path))
+    except OSError:
+        return ABSENT
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a name that was read from disk stays within the target's folder."""
+    return "\0" not in name and not {"", ".", ".."} & set(name.split("/"))

@@ -1,0 +1,36 @@
+"""Generated data for datasets without a path, in the layouts of the real ones.
+
+Each public module is named after a dataset kind. It defines `generate(dataset, folder)`, and
+`StandIn`, a subclass of that kind's `Dataset` that lists the files before they exist.
+"""
+
+from pathlib import Path
+from types import ModuleType
+
+from msgspec.structs import asdict
+
+from tensorbake.datasets import BaseDataset
+from tensorbake.errors import UserError
+from tensorbake.support.plugins import load_plugin, plugin_names
+
+
+def demo_dataset(dataset: BaseDataset, folder: Path) -> BaseDataset:
+    """What `dataset` will be once `generate` has filled `folder`."""
+    settings = asdict(dataset) | {"path": str(folder.absolute())}
+    module = _module(dataset)
+    for key in ("labels", "annotations"):
+        if settings.get(key) is not None:
+            raise UserError(f"a dataset of kind `{dataset.kind}` sets `{key}`, but no `path`")
+    stand_in: BaseDataset = module.StandIn(**settings)
+    return stand_in
+
+
+def generate(dataset: BaseDataset, folder: Path) -> None:
+    """Write the demo data: the same bytes every time, and each file whole or not at all."""
+    _module(dataset).generate(dataset, folder)
+
+
+def _module(dataset: BaseDataset) -> ModuleType:
+    if dataset.kind not in plugin_names(__name__):
+        raise UserError(f"a dataset of kind `{dataset.kind}` has no demo data. Set its `path`.")
+    return load_plugin(__name__, dataset.kind, "no demo data for")

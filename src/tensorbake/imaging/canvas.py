@@ -1,0 +1,130 @@
+"""The image that steps work on. It puts work off, so that neighbouring steps fuse.
+
+A resize waits for the crop, and computes only what that keeps. Steps that change values change a
+table of 256 entries, which is applied in one pass together with the padding and the layout.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorbake.imaging import PerChannel, Picture, Size
+from tensorbake.imaging.placement import Placement
+from tensorbake.imaging.render import Border, render
+from tensorbake.imaging.resample import Resampling, resample
+
+Compute = Callable[[NDArray[Any]], NDArray[Any]]
+
+
+@functools.lru_cache(maxsize=64)
+def _table_of(computations: tuple[Compute, ...], channels: int) -> NDArray[Any]:
+    table = np.arange(256, dtype=np.uint8)[:, None].repeat(channels, axis=1)
+    for compute in computations:
+        table = compute(table)
+    table = np.asfortranarray(table)  # A channel's entries lie together, as the C library wants.
+    table.flags.writeable = False
+    return table
+
+
+class Canvas:
+    """Pending work runs in a fixed order: resampling, then the table, then the border."""
+
+    def __init__(
+        self,
+        pixels: NDArray[Any],
+        color: str = "",
+        max_pixels: int | None = None,
+        warnings: Sequence[str] = (),
+    ) -> None:
+        self.size: Size = pixels.shape[0], pixels.shape[1]
+        self.channels: int = pixels.shape[2]
+        self.color = color  # Known only in the costly half.
+        self.layout = "hwc"
+        self.encoded: NDArray[np.uint8] | None = None
+        self.placement = Placement(self.size)
+        self.warnings = list(warnings)
+        self._pixels = pixels
+        self._max_pixels = max_pixels
+        self._resampling: Resampling | None = None
+        self._computations: tuple[Compute, ...] = ()
+        self._table: NDArray[Any] | None = None
+        self._border: Border | None = None
+
+    @classmethod
+    def resume(cls, picture: Picture) -> Canvas:
+        canvas = cls(picture.array, warnings=picture.warnings)
+        canvas.placement = Placement.from_facts(picture.facts)
+        return canvas
+
+    def resize(self, size: Size, filter: str, ratio: float | None = None) -> None:
+        self.placement.resize(self.size, size, ratio)
+        if size != self.size:
+            self.flatten()
+            self._resampling = Resampling(filter, size, 0, 0, size)
+            self.size = size
+
+    def crop(self, top: int, left: int, size: Size) -> None:
+        if self._border:
+            self.flatten()
+        if pending := self._resampling:
+            self._resampling = Resampling(
+                pending.filter, pending.size, pending.top + top, pending.left + left, size
+            )
+        else:
+            self._pixels = self._pixels[top : top + size[0], left : left + size[1]]
+        self.placement.reframe(self.size, size, -top, -left)
+        self.size = size
+
+    def pad(self, top: int, left: int, size: Size, value: PerChannel) -> None:
+        if size == self.size:
+            return
+        if self._border:
+            self.flatten()
+        dtype = (self._pixels if self._table is None else self._table).dtype
+        self._border = Border(top, left, size, np.full(self.channels, value, dtype))
+        self.placement.reframe(self.size, size, top, left)
+        self.size = size
+
+    def map_values(self, compute: Compute) -> None:
+        """Change each value by itself. `compute` gets arrays whose last axis is the channel."""
+        if self._pixels.dtype == np.uint8:
+            self._computations += (compute,)
+            self._table = _table_of(self._computations, self.channels)
+        else:
+            self._pixels = compute(self._resampled())
+        if self._border:
+            self._border = self._border._replace(fill=compute(self._border.fill))
+
+    def to_floats(self) -> None:
+        self._pixels = self.flatten().astype(np.float32, copy=False)
+
+    def flatten(self) -> NDArray[Any]:
+        """Do all pending work, and return the image as (height, width, channels)."""
+        self._resampled()
+        if self._table is not None or self._border:
+            self._pixels = render(self._pixels, self._table, self._border, "hwc")
+            self._computations, self._table, self._border = (), None, None
+        return self._pixels
+
+    def replace(self, pixels: NDArray[Any]) -> None:
+        """Take a changed copy, of the same shape and type, of what `flatten` returned."""
+        self._pixels = pixels
+
+    def picture(self) -> Picture:
+        facts = self.placement.facts(self.size, self.channels)
+        if self.encoded is not None:
+            array, facts["shape"] = self.encoded, [*self.size, self.channels]
+        else:
+            array = render(self._resampled(), self._table, self._border, self.layout)
+        return Picture(array, facts, tuple(self.warnings))
+
+    def _resampled(self) -> NDArray[Any]:
+        if self._resampling:
+            self._pixels = resample(self._pixels, self._resampling, self._max_pixels)
+            self._resampling = None
+        return self._pixels

@@ -1,0 +1,104 @@
+"""The C library's functions on numpy arrays. ctypes releases the GIL while they run."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorbake.imaging import native
+
+FILTERS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")  # As in kernels.h.
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    library = native.library()
+    assert library is not None
+    pointer, number = ctypes.c_void_p, ctypes.c_ssize_t
+    library.tb_resample.argtypes = [pointer, pointer, *[number] * 11]
+    library.tb_shrink_area.argtypes = [pointer, pointer, *[number] * 10]
+    library.tb_add_colors.argtypes = [pointer, pointer, pointer, *[number] * 3]
+    library.tb_add_colors.restype = None
+    library.tb_look_up.argtypes = [pointer, pointer, pointer, *[number] * 8]
+    library.tb_look_up.restype = None
+    return library
+
+
+def resample(
+    pixels: NDArray[np.uint8],
+    kernel: str,
+    size: tuple[int, int],
+    top: int,
+    left: int,
+    window: tuple[int, int],
+) -> NDArray[np.uint8]:
+    """A window of the image, resized with one of Pillow's filters."""
+    return _resize(_library().tb_resample, pixels, size, top, left, window, FILTERS.index(kernel))
+
+
+def shrink_area(
+    pixels: NDArray[np.uint8], size: tuple[int, int], top: int, left: int, window: tuple[int, int]
+) -> NDArray[np.uint8]:
+    """A window of the image, shrunk as OpenCV's INTER_AREA does unless both ratios are whole."""
+    if size[0] > pixels.shape[0] or size[1] > pixels.shape[1] or pixels.shape[2] > 4:
+        raise ValueError("expected at most 4 channels, and no side that grows")
+    return _resize(_library().tb_shrink_area, pixels, size, top, left, window)
+
+
+def _resize(
+    function: Callable[..., int],
+    pixels: NDArray[np.uint8],
+    size: tuple[int, int],
+    top: int,
+    left: int,
+    window: tuple[int, int],
+    *options: int,
+) -> NDArray[np.uint8]:
+    pixels = _with_packed_rows(pixels)
+    if min(window) < 1:
+        raise ValueError("the window is empty")
+    if not (0 <= top <= size[0] - window[0] and 0 <= left <= size[1] - window[1]):
+        raise ValueError("the window lies outside the resized image")
+    result = np.empty((*window, pixels.shape[2]), np.uint8)
+    source = (pixels.strides[0], *pixels.shape)
+    target = (*size, top, left, *window, *options)
+    if function(result.ctypes.data, pixels.ctypes.data, *source, *target):
+        raise MemoryError
+    return result
+
+
+def look_up(pixels: NDArray[np.uint8], table: NDArray[Any], result: NDArray[Any]) -> None:
+    """`result[y, x, c] = table[pixels[y, x, c], c]`, where `result` may have any strides."""
+    pixels = _with_packed_rows(pixels)
+    if (result.shape, result.dtype, (256, pixels.shape[2])) != (
+        pixels.shape,
+        table.dtype,
+        table.shape,
+    ):
+        raise ValueError("the pixels, the table and the result do not agree")
+    by_channel = np.ascontiguousarray(table.T)
+    addresses = result.ctypes.data, pixels.ctypes.data, by_channel.ctypes.data
+    _library().tb_look_up(
+        *addresses, pixels.strides[0], *pixels.shape, *result.strides, table.itemsize
+    )
+
+
+def add_colors(pixels: NDArray[np.uint8], totals: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    """Add `pixels` to `totals`. Returns the sums of the channels' products, as a lower triangle."""
+    pixels = _with_packed_rows(pixels)
+    agree = totals.shape == pixels.shape and pixels.shape[2] == 3
+    if not (agree and totals.dtype == np.uint32 and totals.flags.carray):
+        raise ValueError("expected 3 channels, and packed 32-bit totals of the same shape")
+    products = np.zeros((3, 3), np.uint64)
+    addresses = totals.ctypes.data, products.ctypes.data, pixels.ctypes.data
+    _library().tb_add_colors(*addresses, pixels.strides[0], *pixels.shape[:2])
+    return products
+
+
+def _with_packed_rows(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or not pixels.size:
+        raise ValueError("expected 8-bit pixels as (height, width, channels)")
+    return pixels if pixels.strides[1:] == (pixels.shape[2], 1) else np.ascontiguousarray(pixels)

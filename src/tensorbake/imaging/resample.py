@@ -1,0 +1,118 @@
+"""Resize an image and keep a window of the result."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorbake.errors import BadSample
+from tensorbake.imaging import Size, like_torch, native
+from tensorbake.imaging.native import calls
+from tensorbake.support import versions
+
+STRIP_PIXELS = 1 << 22
+LARGE_BYTES = 1 << 27
+LONGEST_SIDE = (1 << 31) - 1
+OPENCV_VECTOR = 64
+OPENCV_FILTERS = {"nearest": 0, "linear": 1, "cubic": 2, "area": 3, "lanczos": 4}
+
+
+class Resampling(NamedTuple):
+    """Resize to `size`, then keep `window` pixels from (`top`, `left`)."""
+
+    filter: str
+    size: Size
+    top: int
+    left: int
+    window: Size
+
+
+def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = None) -> NDArray[Any]:
+    library, _, kernel = job.filter.partition("-")
+    height, width = job.size if library == "opencv" else job.window
+    if max(job.size) > LONGEST_SIDE:
+        raise BadSample(f"too thin to resize: a side would have {max(job.size):,} pixels")
+    if max_pixels and height * width > max_pixels:
+        raise BadSample(
+            f"too large once resized: {height:,} by {width:,} pixels is over {max_pixels:,}. "
+            "Raise `limits.max_pixels` to allow it."
+        )
+    if job.filter == "opencv-area" and _shrinks_natively(pixels, job.size):
+        return calls.shrink_area(pixels, job.size, job.top, job.left, job.window)
+    if library == "opencv":
+        return _with_opencv(pixels, kernel, job)
+    if library == "torch":
+        return like_torch.resample(pixels, kernel, job.size, job.top, job.left, job.window)
+    if native.available():
+        return calls.resample(pixels, kernel, job.size, job.top, job.left, job.window)
+    return _with_pillow(pixels, kernel, job)
+
+
+def _shrinks_natively(pixels: NDArray[Any], size: Size) -> bool:
+    """Whether the C library is known to give the bytes of the installed OpenCV's INTER_AREA."""
+    height, width = pixels.shape[:2]
+    # OpenCV has other arithmetic for enlarging, and for two whole ratios.
+    general = size[0] <= height and size[1] <= width and bool(height % size[0] or width % size[1])
+    # On other processors it may fuse multiplications with additions.
+    compared = os.uname().machine == "x86_64" and not versions.if_untested("opencv")
+    return general and compared and pixels.dtype == np.uint8 and native.available()
+
+
+def _with_pillow(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[Any]:
+    """One call for each axis, as Pillow 13 would otherwise take tall images' height first.
+
+    The passes go in strips, so a thin image is never held at its full enlarged size.
+    """
+    from PIL import Image
+
+    def resized(strip: NDArray[Any], height: int, width: int, box: tuple[int, ...]) -> NDArray[Any]:
+        image = Image.fromarray(strip[..., 0] if strip.shape[2] == 1 else strip)
+        image = image.resize((width, height), Image.Resampling[kernel.upper()])
+        return np.atleast_3d(np.asarray(image.crop((box[0], box[1], box[2], box[3]))))
+
+    (height, width), bottom, right = job.size, job.top + job.window[0], job.left + job.window[1]
+    step = max(1, STRIP_PIXELS // max(width, pixels.shape[1]))
+    strips = [pixels[start : start + step] for start in range(0, len(pixels), step)]
+    narrow = np.concatenate(
+        [resized(strip, len(strip), width, (job.left, 0, right, len(strip))) for strip in strips]
+    )
+    step = max(1, STRIP_PIXELS // max(height, len(pixels)))
+    strips = [narrow[:, start : start + step] for start in range(0, job.window[1], step)]
+    return np.hstack(
+        [resized(s, height, s.shape[1], (0, job.top, s.shape[1], bottom)) for s in strips]
+    )
+
+
+def _with_opencv(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[Any]:
+    import cv2
+
+    (height, width), bottom, right = job.size, job.top + job.window[0], job.left + job.window[1]
+
+    def resized(source: NDArray[Any]) -> NDArray[Any]:
+        try:
+            whole = cv2.resize(
+                np.ascontiguousarray(source), (width, height), interpolation=OPENCV_FILTERS[kernel]
+            )
+        except cv2.error as error:
+            raise BadSample(
+                f"OpenCV cannot resize it to {height} by {width}: {error.err}"
+            ) from None
+        kept = np.atleast_3d(whole)[job.top : bottom, job.left : right]
+        return kept if job.window == job.size else kept.copy()
+
+    # OpenCV cannot compute just a window, but a channel at a time takes a third of the memory.
+    if height * width * pixels.shape[2] > LARGE_BYTES and _channels_agree(pixels, kernel, job):
+        return np.dstack([resized(pixels[..., channel]) for channel in range(pixels.shape[2])])
+    return resized(pixels)
+
+
+def _channels_agree(pixels: NDArray[Any], kernel: str, job: Resampling) -> bool:
+    """Whether OpenCV gives the window the same bytes channel by channel as all at once."""
+    height, width = job.size
+    enlarges = height > pixels.shape[0] and width > pixels.shape[1]
+    # At the end of a row, vector code hands over to scalar code that rounds otherwise.
+    avoids_end = width % OPENCV_VECTOR == 0 or job.left + job.window[1] <= width - OPENCV_VECTOR
+    # From four pixels a side, x86 builds pass cubic resizes to Intel's IPP, which uses floats.
+    uses_ipp = kernel == "cubic" and min(pixels.shape[:2]) >= 4
+    return pixels.dtype == np.uint8 and enlarges and avoids_end and not uses_ipp

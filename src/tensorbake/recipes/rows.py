@@ -1,0 +1,109 @@
+"""The pipeline of the `arrays` dataset: one row of numbers to a float32 tensor, unscaled."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from tensorbake.errors import BadSample
+from tensorbake.imaging import Picture
+from tensorbake.sources.array_rows import shape_mismatch
+from tensorbake.support.digests import fingerprint
+from tensorbake.support.limits import Limits
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+# Raise it when the same row would give other bytes.
+VERSION = 1
+
+_decode_integers = msgspec.json.Decoder(list[int]).decode
+_decode_floats = msgspec.json.Decoder(list[float]).decode
+
+
+class RowPipeline:
+    """A row is a JSON list, or a numpy type's name, a newline and raw values."""
+
+    environment = "core"
+    dtype = "float32"
+    layout = "chw"
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._shape = shape
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {"engine": "rows", "shape": list(self._shape)}
+
+    def prepare_key(self) -> str:
+        return fingerprint("prepare", VERSION, self.spec)
+
+    def finish_key(self) -> str:
+        return fingerprint("finish", VERSION, self.spec)
+
+    def estimate_bytes(self) -> tuple[int, int]:
+        size = 4 * math.prod(self._shape)
+        return size, size
+
+    def prepare(self, data: bytes, limits: Limits) -> Picture:
+        """Rows of bytes stay uint8, a quarter of the size to cache."""
+        import numpy as np
+
+        if data[:1] == b"[":
+            values = _parse_json_row(data)
+        else:
+            end = data.index(b"\n")
+            values = np.frombuffer(data[end + 1 :], data[:end].decode())
+        if problem := shape_mismatch(values.shape, self._shape):
+            raise BadSample(problem)
+        if values.dtype != np.uint8:
+            # As protobuf stores a Python number in a float field: by way of a double.
+            with np.errstate(over="ignore"):
+                values = values.astype(np.float64, copy=False).astype(np.float32)
+            if not np.isfinite(values).all():
+                raise BadSample("holds NaN, infinity or a number too large for float32")
+        return Picture(values.reshape(self._shape), {})
+
+    def finish(self, picture: Picture) -> Picture:
+        return Picture(picture.array.astype("float32", copy=False), picture.facts)
+
+
+def from_spec(spec: Mapping[str, Any]) -> RowPipeline:
+    return RowPipeline(tuple(spec["shape"]))
+
+
+def _parse_json_row(data: bytes) -> NDArray[Any]:
+    import numpy as np
+
+    # `bytes` and `struct` turn a list into memory several times faster than numpy does.
+    try:
+        return np.frombuffer(bytes(_decode_integers(data)), np.uint8)
+    except (msgspec.DecodeError, ValueError):
+        pass
+    try:
+        numbers = _decode_floats(data)
+        return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers), np.float64)
+    except msgspec.DecodeError:
+        return _parse_nested_row(data)
+
+
+def _parse_nested_row(data: bytes) -> NDArray[Any]:
+    import numpy as np
+
+    try:
+        row = msgspec.json.decode(data)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        if b"NaN" in data or b"Infinity" in data:
+            raise BadSample("holds NaN or infinity") from None
+        raise BadSample(f"not a list of numbers: {error}") from None
+    try:
+        values = np.array(row)
+    except ValueError:
+        raise BadSample("its nested lists differ in length") from None
+    if values.dtype.kind not in "uif" or b"true" in data or b"false" in data:
+        raise BadSample("holds a value that is not a number, such as null or a quoted text")
+    return values

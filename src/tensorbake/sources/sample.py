@@ -1,0 +1,44 @@
+"""What a dataset hands to the planner: which samples exist, and where their bytes lie."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Sample(Struct, array_like=True, gc=False):
+    """One image or row. There can be millions, so it stays small and flat.
+
+    `source`, `stamp`, `offset`, `size` and `member` identify its bytes: while they stay the
+    same, so must what `sources.SampleReader` returns.
+    """
+
+    source: str  # its path within the dataset, with `/`; always valid Unicode
+    reader: str  # how `sources.SampleReader` gets at its bytes
+    path: bytes  # the absolute path of the file that holds it
+    stamp: int  # `digests.stamp` of that file when it was listed
+    offset: int = 0
+    size: int = 0
+    member: str = ""  # whatever else the reader needs
+    group: str = ""  # its class folder or wnid: the first key of `order: class`
+    label: int | None = None
+    extra: dict[str, Any] | None = None  # further manifest fields, such as `text` or `image_id`
+    # Further files of this sample, such as its mask, by name. A missing one is `unreadable`.
+    partners: "dict[str, Sample] | None" = None
+    # The part of the image that this sample is about: x, y, width and height.
+    box: tuple[float, float, float, float] | None = None
+
+
+class Listing(Struct):
+    """One split of a dataset, in the dataset's own order: that of its rows, members or annotations.
+
+    Samples share a `source` only if each has a `box`.
+    """
+
+    samples: list[Sample]
+    class_names: list[str] = field(default_factory=list)  # by label; empty when unknown
+    passed_over: int = 0  # hidden files and others that are not samples
+    notes: list[str] = field(default_factory=list)  # warnings to show on every build
+
+
+def file_name(sample: Sample) -> str:
+    return sample.source.rpartition("/")[2]

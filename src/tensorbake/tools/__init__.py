@@ -1,0 +1,1 @@
+"""What the commands do besides building: compare, import, preview and stand in for scripts."""

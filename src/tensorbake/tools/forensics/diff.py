@@ -1,0 +1,179 @@
+"""Compare two tensor files, or two folders of them."""
+
+import filecmp
+import itertools
+import json
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tensorbake.errors import UserError
+from tensorbake.support.digests import digest
+from tensorbake.tools.forensics.causes import UNRELATED, Cause, Floats, explain, likeness, measure
+from tensorbake.tools.forensics.readings import RAW_TYPES, Reading, Shape, parse_shape, read_tensor
+
+SUFFIXES = (".bin", ".npy", ".raw")
+MOST_EXAMINED = 12
+MOST_SEARCHED = 1000
+
+
+class Report(NamedTuple):
+    same: bool
+    lines: list[str]
+
+
+class Side:
+    """One of the two things compared. Beside a manifest, shapes need no guessing."""
+
+    def __init__(self, path: Path, shape: Shape | None) -> None:
+        path.stat()
+        inner = [path / name for name in ("bin", "npy") if (path / name).is_dir()]
+        self.folder = inner[0] if inner else path if path.is_dir() else path.parent
+        self.labels = next(path.glob("labels.npy"), None) if inner else None
+        self.files = _tensor_files(self.folder) if path.is_dir() else [path]
+        self._shape = shape
+        self._recorded = _recorded_forms(self.folder.absolute().parent / "manifest.jsonl")
+
+    def name(self, file: Path) -> str:
+        return str(file.relative_to(self.folder))
+
+    def read(self, file: Path) -> list[Reading]:
+        if form := self._recorded.get(f"{self.folder.absolute().name}/{self.name(file)}"):
+            with suppress(UserError):
+                return read_tensor(file, *form)
+        return read_tensor(file, self._shape)
+
+
+def compare(first: Path, second: Path, shape: Shape | None = None) -> Report:
+    a, b = Side(first, shape), Side(second, shape)
+    if first.is_dir() != second.is_dir():
+        raise UserError(f"give two files or two folders, not {first} and {second}")
+    if first.is_dir():
+        return _compare_folders(a, b)
+    if filecmp.cmp(first, second, shallow=False):
+        return Report(True, ["Identical."])
+    readings = _read_both(a, b, first, second)
+    lines = [f"A: {readings[0].describe()}", f"B: {readings[1].describe()}"]
+    lines += filter(None, [measure(*readings)])
+    return Report(
+        False, lines + [f"Likely cause: {c.name} ({c.detail})" for c in explain(*readings)]
+    )
+
+
+def _read_both(a: Side, b: Side, first: Path, second: Path) -> tuple[Reading, Reading]:
+    """Each file's likeliest reading, unless a close second gives both the same shape."""
+    ours, theirs = a.read(first)[:3], b.read(second)[:3]
+    for x, y in [(ours[0], y) for y in theirs] + [(x, theirs[0]) for x in ours]:
+        if x.samples.shape == y.samples.shape and likeness(x.image) @ likeness(y.image) > 0.9:
+            return x, y
+    return ours[0], theirs[0]
+
+
+def _compare_folders(a: Side, b: Side) -> Report:
+    pairs, lines = _pair_up(a, b)
+    same = len(pairs) == len(a.files) == len(b.files)
+    differing = [pair for pair in pairs if not filecmp.cmp(*pair, shallow=False)]
+    if differing:
+        lines.append(f"{len(differing):,} of {len(pairs):,} pairs of files differ.")
+        lines += _reordered(a, b, differing) or _common_causes(a, b, differing)
+    else:
+        lines.append(f"Identical: {len(pairs):,} pairs of files.")
+    if a.labels and b.labels and not filecmp.cmp(a.labels, b.labels, shallow=False):
+        return Report(False, [*lines, "labels.npy differs."])
+    return Report(same and not differing, lines)
+
+
+def _pair_up(a: Side, b: Side) -> tuple[list[tuple[Path, Path]], list[str]]:
+    """By name; failing that, by name without suffixes; failing that, by place."""
+    for key in (str, lambda name: name.partition(".")[0]):
+        ours, theirs = ({key(side.name(file)): file for file in side.files} for side in (a, b))
+        distinct = len(ours) == len(a.files) and len(theirs) == len(b.files)
+        if distinct and ours.keys() & theirs.keys():
+            lines = [
+                f"{len(only):,} only in {label}, such as {only[0]}."
+                for label, these, those in (("A", ours, theirs), ("B", theirs, ours))
+                if (only := [name for name in these if name not in those])
+            ]
+            return [(file, theirs[name]) for name, file in ours.items() if name in theirs], lines
+    note = f"No names agree, so A's {len(a.files):,} files and B's {len(b.files):,} pair in order."
+    return list(zip(a.files, b.files, strict=False)), [note]
+
+
+def _reordered(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> list[str]:
+    if not {first.stat().st_size for first, _ in differing} & {f.stat().st_size for f in b.files}:
+        return []
+    theirs = {digest(file.read_bytes()): file for file in b.files}
+    moved = [(x, y) for x, _ in differing if (y := theirs.get(digest(x.read_bytes())))]
+    if 2 * len(moved) <= len(differing):
+        return []
+    return [
+        f"Likely cause: another order of files ({len(moved):,} of them are in B under other "
+        f"names: A's {a.name(moved[0][0])} is B's {b.name(moved[0][1])})"
+    ]
+
+
+def _common_causes(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> list[str]:
+    examined = differing[:: -(-len(differing) // MOST_EXAMINED)]
+    counts: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    gallery: list[tuple[Path, Floats]] = []
+    for first, second in examined:
+        try:
+            readings = _read_both(a, b, first, second)
+            causes = explain(*readings)
+            if any(cause.name.startswith(UNRELATED) for cause in causes):
+                gallery = gallery or _gallery([file for _, file in differing], second, readings[1])
+                wanted = likeness(readings[0].image)
+                twin, seen = max(gallery, key=lambda entry: float(entry[1] @ wanted))
+                if seen @ wanted > 0.95:
+                    causes = [Cause("another order of files", f"it shows B's {b.name(twin)}")]
+                    if not filecmp.cmp(first, twin, shallow=False):
+                        causes += explain(*_read_both(a, b, first, twin))
+                elif len(gallery) < len(differing):
+                    causes = [Cause(f"{UNRELATED} or another order of files", causes[-1].detail)]
+        except UserError as error:
+            causes = [Cause("an unreadable file", str(error))]
+        for name, detail in causes:
+            counts[name] += 1
+            examples.setdefault(name, f"{a.name(first)}: {detail}")
+    return [
+        f"Likely cause: {name}, in {count} of {len(examined)} examined ({examples[name]})"
+        for name, count in counts.most_common()
+    ]
+
+
+def _gallery(files: Sequence[Path], known: Path, reading: Reading) -> list[tuple[Path, Floats]]:
+    """Likenesses of the files of `known`'s size, read as it was to save guessing each shape."""
+    height, width, channels = reading.image.shape
+    size = known.stat().st_size
+    alike = (file for file in files if file.stat().st_size == size)
+    form = (channels, height, width), reading.image.dtype.name
+    return [
+        (file, likeness(read_tensor(file, *form)[0].image))
+        for file in itertools.islice(alike, MOST_SEARCHED)
+    ]
+
+
+def _tensor_files(folder: Path) -> list[Path]:
+    files = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and path.is_file()
+    )
+    if not files:
+        raise UserError(f"{folder}: holds no {' or '.join(SUFFIXES)} files")
+    return files
+
+
+def _recorded_forms(manifest: Path) -> dict[str, tuple[Shape | None, str]]:
+    forms = {}
+    # The folder may be anyone's, so a manifest of another kind is no error.
+    with suppress(OSError, ValueError, LookupError, TypeError, UserError), manifest.open("rb") as f:
+        for entry in map(json.loads, f):
+            if entry["dtype"] in RAW_TYPES:
+                forms[entry["file"]] = parse_shape(str(entry["shape"])), entry["dtype"]
+    return forms

@@ -1,0 +1,88 @@
+"""timm's `pretrained_cfg`, as `create_transform(**resolve_data_config(…))` reads it."""
+
+import math
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from tensorbake.errors import UserError
+from tensorbake.support.validation import validate
+from tensorbake.tools.importers.configs import Inexact
+
+FILTERS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")
+Count = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0.01)]
+
+
+class Settings(Struct):
+    """The defaults are timm's."""
+
+    input_size: tuple[Count, Count, Count] = (3, 224, 224)
+    test_input_size: tuple[Count, Count, Count] | None = None
+    interpolation: str = "bicubic"
+    crop_pct: Share = 0.875
+    test_crop_pct: Share | None = None
+    crop_mode: str = "center"
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+
+def recognises(config: dict[str, Any]) -> bool:
+    return "pretrained_cfg" in config or ("input_size" in config and "interpolation" in config)
+
+
+def repository(name: str) -> str:
+    name = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
+    if "/" in name:
+        return name
+    if "." not in name:
+        raise UserError(
+            f"timm:{name}: add the weights' tag, as in timm:resnet50.a1_in1k. "
+            "One architecture's weights differ in their preprocessing."
+        )
+    return f"timm/{name}"
+
+
+def translate(config: dict[str, Any], test_size: bool, notes: list[str]) -> list[dict[str, Any]]:
+    given = config.get("pretrained_cfg", config)
+    if not isinstance(given, dict) or not given.keys() & {"input_size", "crop_pct", "mean"}:
+        raise UserError("not a timm config: it has no `pretrained_cfg`")
+    settings = validate({k: v for k, v in given.items() if v}, Settings, "pretrained_cfg")
+    for_tests = (
+        settings.test_input_size or settings.input_size,
+        settings.test_crop_pct or settings.crop_pct,
+    )
+    usual = settings.input_size, settings.crop_pct
+    (channels, height, width), share = for_tests if test_size else usual
+    if not test_size and for_tests != usual:
+        notes.append(
+            f"these weights also have a test size of {for_tests[0][1]} with a crop of "
+            f"{for_tests[1]}; --test-size prints that recipe"
+        )
+    if channels not in (1, 3):
+        raise Inexact(f"it takes {channels} channels")
+    if settings.interpolation not in FILTERS:
+        raise Inexact(f"its interpolation is `{settings.interpolation}`")
+    if "naflex" in str(config.get("architecture")):
+        raise Inexact("NaFlex models take sequences of patches")
+
+    if share > 1:
+        raise Inexact(f"a crop_pct of {share} pads the image before it crops")
+    outer = {"height": math.floor(height / share), "width": math.floor(width / share)}
+    size: dict[str, Any]
+    if settings.crop_mode == "squash":
+        size = {"exact": outer}
+    elif settings.crop_mode != "center":
+        raise Inexact(f"crop_mode `{settings.crop_mode}` pads one side and crops the other")
+    elif outer["height"] != outer["width"]:
+        raise Inexact("it resizes to cover a box that is not square")
+    else:
+        size = {"short_side": outer["height"], "rounding": "floor"}
+    color = "rgb" if channels == 3 else "gray"
+    return [
+        {"decode": {"library": "pillow", "exif": "ignore", "color": color}},
+        {"resize": {**size, "filter": f"pillow-{settings.interpolation}"}},
+        {"crop": {"height": height, "width": width, "rounding": "half-even"}},
+        {"normalize": {"like": "torchvision", "mean": settings.mean, "std": settings.std}},
+        {"tensor": {"layout": "chw", "dtype": "float32"}},
+    ]
