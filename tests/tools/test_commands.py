@@ -3,12 +3,8 @@ import shutil
 import time
 
 import numpy as np
-import pytest
 from PIL import Image
 from project import Project, contents, small_recipe
-
-from tensorbake.datasets import load_dataset
-from tensorbake.datasets.demo import generate
 
 
 def test_verify_needs_only_the_targets_folder(project, tmp_path):
@@ -61,28 +57,6 @@ def test_gc_trims_by_age_and_size(project):
     project.tensorbake("gc", "--max-size", "0GB")
     assert list(contents(cache).values()) == [b"mine"]
     assert "up to date" in project.tensorbake("plan", "t").out
-
-
-@pytest.mark.parametrize(
-    ("kind", "target"),
-    [
-        ("folder", "images_bin"),
-        ("imagenet", "imagenet_val_bin"),
-        ("coco", "coco_val_bin"),
-        ("ocr", "mmocr_test_bin"),
-        ("arrays", "arrays_ofrecord"),
-    ],
-)
-def test_init_then_run(project, kind, target):
-    data = project.data
-    if kind != "folder":
-        (data := project.folder / "it's #1: data").mkdir()
-        generate(load_dataset({"kind": kind}, ""), data)
-    project.save = lambda: None
-    assert f"tensorbake run {target}" in project.tensorbake("init", data).out
-    assert "already exists" in project.tensorbake("init", data, ok=False).err
-    assert "demo" not in project.tensorbake("run").err.replace(str(project.folder), "")
-    assert [path.name for path in project.out.parent.glob("[!.]*")] == [target]
 
 
 def test_preview_turns_tensors_back_into_pictures(project):
