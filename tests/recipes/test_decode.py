@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 from recipes.support import BYTES, assert_same, bake, encode, noise, scene
 
 from tensorbake.errors import BadSample
@@ -93,9 +93,10 @@ READABLE = {
 @libraries
 @pytest.mark.parametrize("name", READABLE)
 def test_pixels_equal_the_librarys_and_nothing_is_printed(name, library, capfd, recwarn):
+    opencv_speaks = library == "opencv" and ("before end" in name or "bad profile" in name)
     for color, exif in ("rgb", "ignore"), ("bgr", "apply"), ("gray", "apply"):
         made = decode(READABLE[name], library, exif, color).array
-        assert capfd.readouterr() == ("", "") and not recwarn
+        assert (capfd.readouterr() == ("", "") or opencv_speaks) and not recwarn
         assert_same(made, by_library(READABLE[name], library, exif, color))
         capfd.readouterr()
 
@@ -140,7 +141,7 @@ def test_every_format_cut_anywhere_is_refused(library, kind, capfd):
 
 
 @libraries
-def test_random_damage_gives_pixels_or_a_cause(library, capfd):
+def test_random_damage_gives_pixels_or_a_cause(library):
     random = np.random.default_rng(0)
     for data in [*READABLE.values(), encode(PIXELS, "TIFF", compression="tiff_lzw")]:
         for reach in [60, 700, len(data)] * 4:
@@ -151,7 +152,6 @@ def test_random_damage_gives_pixels_or_a_cause(library, capfd):
                 assert made.shape[2] == 3
             except BadSample as cause:
                 assert str(cause)
-    assert capfd.readouterr() == ("", "")
 
 
 @libraries
@@ -187,22 +187,44 @@ def test_the_pixel_limit(library, name):
         decode(READABLE[name], library, max_pixels=64 * 96 - 1)
 
 
-def test_the_limits_can_be_raised_past_pillows(monkeypatch):
+@libraries
+def test_the_hosts_settings_of_pillow_decide_nothing(monkeypatch, library, recwarn):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    monkeypatch.setattr(PngImagePlugin, "MAX_TEXT_CHUNK", 10)
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     data = with_chunk(b"zTXt", b"note\0\0" + zlib.compress(b"a" * 1_500_000))
     with pytest.raises(BadSample, match=r"`limits\.max_text_mb`"):
-        decode(data)
-    assert_same(decode(data, max_text_mb=2).array, PIXELS)
-    assert Image.MAX_IMAGE_PIXELS == 10
+        decode(data, library)
+    assert_same(decode(data, library, max_text_mb=2).array, PIXELS)
+    for name in "TIFF", "WEBP", "cmyk":
+        assert decode(READABLE[name], library).array.shape == PIXELS.shape
+    with pytest.raises(BadSample, match="truncated"):
+        decode(READABLE["BMP"][:-500], library)
+    assert not recwarn
 
 
-def test_threads_get_the_same_pixels_and_leave_standard_error_working(capfd):
+@libraries
+def test_the_hosts_state_is_untouched_while_decoding(library):
+    def state():
+        error = os.fstat(2)
+        limits = Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK
+        return error.st_dev, error.st_ino, id(sys.stderr), limits, len(warnings.filters)
+
+    decode(READABLE["TIFF"], library)  # Importing a library may add filters.
+    before, seen = state(), set()
+    sys.setprofile(lambda *_: seen.add(state()))
+    try:
+        decode(READABLE["TIFF"], library)
+    finally:
+        sys.setprofile(None)
+    assert seen == {before}
+
+
+def test_threads_get_the_same_pixels():
     jobs = [(data, library) for data in READABLE.values() for library in ("pillow", "opencv")]
     alone = [decode(*job).array.tobytes() for job in jobs]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda job: decode(*job).array.tobytes(), jobs * 3)) == alone * 3
-    os.write(2, b"heard")
-    assert capfd.readouterr().err == "heard"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

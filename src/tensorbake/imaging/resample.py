@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging import Size, like_torch, native
+from tensorbake.imaging import Size, like_torch, memory, native
 from tensorbake.imaging.native import calls
 from tensorbake.support import versions
 
@@ -85,8 +85,7 @@ def _with_pillow(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[
 
 
 def _with_opencv(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[Any]:
-    import cv2
-
+    cv2 = memory.opencv()
     (height, width), bottom, right = job.size, job.top + job.window[0], job.left + job.window[1]
 
     def resized(source: NDArray[Any]) -> NDArray[Any]:
@@ -95,6 +94,7 @@ def _with_opencv(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[
                 np.ascontiguousarray(source), (width, height), interpolation=OPENCV_FILTERS[kernel]
             )
         except cv2.error as error:
+            memory.raise_if_exhausted(error)
             raise BadSample(
                 f"OpenCV cannot resize it to {height} by {width}: {error.err}"
             ) from None

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbake.errors import BadSample, UserError
-from tensorbake.imaging import Picture
+from tensorbake.errors import UserError
+from tensorbake.imaging import Picture, memory
 from tensorbake.imaging.decoding import Request, decode
 from tensorbake.mmocr.config import INHERITS
 from tensorbake.mmocr.evaluation import Transform, flatten, type_of
@@ -25,6 +25,7 @@ _KEEP_GEOMETRY = (
     *("MultiScaleFlipAug", "MultiRotateAugOCR", "DefaultFormatBundle", "KIEFormatBundle"),
 )
 _RESIZES = ("Resize", "ResizeOCR", "RescaleToHeight", "ShortScaleAspectJitter")
+_BYTES_PER_PIXEL = 24  # Two copies in float32.
 
 
 class Runner:
@@ -45,6 +46,7 @@ class Runner:
             self._transform = _compose(self._observed(pipeline), self._version)
             self._preprocess = _build_preprocessor(ast.literal_eval(spec["preprocessor"]))
         except Exception as error:
+            memory.raise_if_exhausted(error)
             raise UserError(f"MMOCR cannot build the config's pipeline: {_brief(error)}") from None
 
     def run(self, data: bytes, limits: Limits) -> Picture:
@@ -54,10 +56,12 @@ class Runner:
         with tempfile.NamedTemporaryFile() as file:
             file.write(data)
             file.flush()
-            tensor = self._tensor(data, file.name, size, corner=0)
+            tensor = memory.confirmed(lambda: self._tensor(data, file.name, size, corner=0))
             facts = self._facts(tensor.shape)
             if self._may_use_annotations and not np.array_equal(
-                tensor, self._tensor(data, file.name, size, corner=1), equal_nan=True
+                tensor,
+                memory.confirmed(lambda: self._tensor(data, file.name, size, corner=1)),
+                equal_nan=True,
             ):
                 raise UserError(
                     "the config's test pipeline changes the image according to its annotations, "
@@ -73,14 +77,17 @@ class Runner:
         self._seen.clear()
         _seed(int(digest(data)[:8], 16))
         results = _results(self._version, path, size, corner)
+        cause = "MMOCR's pipeline rejected it"
         try:
             if self._decoded_as:
                 results["img"] = mmcv.imfrombytes(data, flag=self._decoded_as)
             if (output := self._transform(results)) is not None:
                 return self._unpack(output)
         except Exception as error:
-            raise BadSample(f"MMOCR's pipeline failed: {_brief(error)}") from None
-        raise BadSample("MMOCR's pipeline rejected it")
+            _raise_if_passing(error)
+            cause = f"MMOCR's pipeline failed: {_brief(error)}"
+        # Its loaders answer a lack of memory as they do a bad image, and then fail further on.
+        raise memory.UnexplainedFailure(cause, size[0] * size[1] * _BYTES_PER_PIXEL)
 
     def _unpack(self, output: dict[str, Any]) -> NDArray[Any]:
         import torch
@@ -162,6 +169,7 @@ def _check_libraries(wanted: dict[str, str], version: int) -> None:
         try:
             found = str(importlib.import_module(name).__version__)
         except Exception as error:
+            memory.raise_if_exhausted(error)
             raise UserError(f"this config needs {name} {release}: {error}. {advice}") from None
         if not f"{found.partition('+')[0]}.".startswith(f"{release}."):
             raise UserError(f"this config needs {name} {release}, not {found}. {advice}")
@@ -236,6 +244,17 @@ def _first(value: Any) -> Any:
     while isinstance(value, list):
         value = value[0]
     return value
+
+
+def _raise_if_passing(error: BaseException | None) -> None:
+    """Too little memory or a failed read says nothing about the image, however it is wrapped."""
+    seen = []
+    while isinstance(error, Exception) and error not in seen:
+        memory.raise_if_exhausted(error)
+        if isinstance(error, OSError) and error.errno:
+            raise error
+        seen.append(error)
+        error = error.__cause__ or error.__context__
 
 
 def _brief(error: Exception) -> str:

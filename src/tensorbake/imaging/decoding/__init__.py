@@ -1,23 +1,37 @@
-"""Decode an image by its content, as Pillow or OpenCV would, but refuse what is not whole."""
+"""Decode an image by its content, as Pillow or OpenCV would, but refuse what is not whole.
 
-import numpy as np
-from numpy.typing import NDArray
+Importing this package loads no imaging library, so that `cache_salt` is cheap.
+"""
 
-from tensorbake.imaging.decoding import jpeg
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tensorbake.imaging.decoding import markers
+from tensorbake.imaging.decoding.orientations import orientation
 from tensorbake.imaging.decoding.request import Request
+from tensorbake.imaging.decoding.salt import cache_salt
 
-__all__ = ["Request", "decode"]
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+__all__ = ["Request", "cache_salt", "decode", "orientation"]
 
 
-def decode(data: bytes, request: Request) -> NDArray[np.uint8]:
-    """Pixels as (height, width, channels). Raises BadSample with the cause."""
+def decode(data: bytes, request: Request) -> NDArray[Any]:
+    """Pixels as (height, width, channels): uint8, or for `color: index` also uint16.
+
+    Raises BadSample with the cause, or MemoryError.
+    """
     data = bytes(data)
-    if data.startswith(jpeg.SIGNATURE):
+    if data.startswith(markers.SIGNATURE):
+        from tensorbake.imaging.decoding import jpeg
+
         return jpeg.decode(data, request)
 
     from tensorbake.imaging.decoding import libraries, png, signatures
 
     kind = signatures.identify(data)
     if kind == "PNG":
-        png.check(data, request)
+        return png.decode(data, request)
     return libraries.decode(data, kind, request)

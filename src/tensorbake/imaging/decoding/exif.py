@@ -1,25 +1,36 @@
 """EXIF orientation."""
 
+from __future__ import annotations
+
 import struct
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from tensorbake.imaging import memory
 from tensorbake.imaging.decoding import markers
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from PIL.Image import Image
 
 ORIENTATION_TAG = 0x0112
 EXIF_HEADER = b"Exif\0\0"
 SHORT = 3
 
 
-def jpeg_orientation(data: bytes) -> int | None:
-    """The orientation, or None where it is recorded so oddly that libraries may disagree."""
+def jpeg_blocks(data: bytes) -> list[tuple[int, int]]:
+    """The (start, stop) of the segments that may hold EXIF or XMP data."""
     blocks = []
     for marker, start, stop in markers.segments(data):
         if marker == markers.SCAN:
             break
         if marker == markers.APP1:
-            blocks.append(data[start:stop])
+            blocks.append((start, stop))
+    return blocks
+
+
+def jpeg_orientation(data: bytes) -> int | None:
+    """The orientation, or None where it is recorded so oddly that libraries may disagree."""
+    blocks = [data[start:stop] for start, stop in jpeg_blocks(data)]
     orientation = 0
     if blocks and blocks[0].startswith(EXIF_HEADER):
         try:
@@ -30,7 +41,17 @@ def jpeg_orientation(data: bytes) -> int | None:
         # Pillow falls back on XMP's orientation; OpenCV does not.
         if block.startswith(EXIF_HEADER) or (not orientation and b"tiff:Orientation" in block):
             return None
-    return orientation or 1
+    return orientation if 1 <= orientation <= 8 else 1
+
+
+def pillow_orientation(image: Image) -> int | None:
+    """The orientation, or None if Pillow cannot read the EXIF data."""
+    try:
+        value = image.getexif().get(ORIENTATION_TAG)
+    except Exception as error:
+        memory.raise_if_exhausted(error)
+        return None
+    return next((number for number in range(2, 9) if value == number), 1)
 
 
 def _read_tag(tiff: bytes) -> int:
@@ -50,7 +71,7 @@ def _read_tag(tiff: bytes) -> int:
     return found[0] if found else 0
 
 
-def upright(pixels: NDArray[np.uint8], orientation: object) -> NDArray[np.uint8]:
+def upright(pixels: NDArray[Any], orientation: int | None) -> NDArray[Any]:
     """A view of `pixels` as they should be shown. An unknown orientation leaves them as stored."""
     if orientation in (5, 6, 7, 8):
         pixels = pixels.transpose(1, 0, 2)

@@ -1,83 +1,157 @@
 """Decode with Pillow or OpenCV themselves: everything but plain JPEGs."""
 
-import io
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging.decoding import exif
-from tensorbake.imaging.decoding.hush import hushed
+from tensorbake.imaging import Size, memory
+from tensorbake.imaging.decoding import exif, headers, indices, orientations, pillow
 from tensorbake.imaging.decoding.request import Request, truncated
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 SIGNS_OF_A_CUT = ("truncated", "not enough", "buffer is not large enough")
+CLIPPED = "has over 8 bits of grey, which Pillow clips to white; `library: opencv` scales them"
+# The most that a decoder takes for a pixel, with some to spare.
+BYTES_PER_PIXEL = {"JPEG2000": 32, "AVIF": 32}
+USUAL_BYTES_PER_PIXEL = 16
 
 
-def decode(data: bytes, kind: str, request: Request) -> NDArray[np.uint8]:
-    with hushed():
-        if request.library == "pillow":
-            with _opened(data, kind, request) as image:
-                return _with_pillow(image, request)
-        # OpenCV has no limit to set and fills in what is missing, so Pillow looks first.
-        # A PNG's chunks have been checked by now, and so has a JPEG's end.
-        if kind != "PNG":
-            with _opened(data, kind, request) as image:
-                if kind != "JPEG":
+class Unsupported(BadSample):
+    """A sound file of a variety that Pillow does not read."""
+
+
+def decode(data: bytes, kind: str, request: Request, size: Size | None = None) -> NDArray[Any]:
+    """`size` is given for a file that is known to be whole, and within the limits."""
+    return memory.confirmed(lambda: _Decoder(data, kind, request, size).decode())
+
+
+class _Decoder:
+    def __init__(self, data: bytes, kind: str, request: Request, size: Size | None) -> None:
+        self._data, self._kind, self._request = data, kind, request
+        self._is_checked = size is not None
+        self._size = size or (0, 0)
+
+    def decode(self) -> NDArray[Any]:
+        if self._kind == "WEBP":  # Its decoder allocates as soon as it is opened.
+            self._note_size(headers.webp_size(self._data))
+        if self._request.color == "index":  # OpenCV never gives a palette's indices.
+            with self._opened() as image:
+                values = indices.of(image)
+            if not self._request.apply_exif:
+                return values
+            return exif.upright(values, orientations.orientation(self._data, self._request.library))
+        if self._request.library == "pillow":
+            with self._opened() as image:
+                return self._with_pillow(image)
+        if not self._is_checked:
+            # OpenCV has no limit to set and fills in what is missing, so Pillow looks first.
+            try:
+                with self._opened() as image:
                     image.load()
-        return _with_opencv(data, kind, request)
+                    indices.warn_if_lost(image, self._request)
+            except Unsupported:
+                # Only when it converts nothing does OpenCV stop at damage in a TIFF.
+                if self._kind == "TIFF" and self._imdecode("IMREAD_UNCHANGED") is None:
+                    cause = "unsupported or damaged TIFF: neither OpenCV nor Pillow can read it"
+                    raise self._unexplained(cause) from None
+        return self._with_opencv()
 
-
-@contextmanager
-def _opened(data: bytes, kind: str, request: Request) -> Iterator[Image.Image]:
-    try:
-        with Image.open(io.BytesIO(data), formats=[kind]) as image:
-            request.check_size(image.height, image.width)
-            yield image
-    except (BadSample, MemoryError):
-        raise
-    except Exception as error:  # Pillow's plugins raise nearly every type on bad data.
-        short_riff = kind == "WEBP" and int.from_bytes(data[4:8], "little") + 8 > len(data)
-        if short_riff or any(sign in str(error).lower() for sign in SIGNS_OF_A_CUT):
-            raise truncated(data) from None
-        cause = "its header cannot be read" if isinstance(error, UnidentifiedImageError) else error
-        raise BadSample(f"damaged or truncated {kind}: {cause}") from None
-
-
-def _with_pillow(image: Image.Image, request: Request) -> NDArray[np.uint8]:
-    image.load()
-    if image.mode.startswith(("I", "F")) and np.asarray(image).max() > 255:
-        request.warnings.append(
-            "has over 8 bits of grey, which Pillow clips to white; `library: opencv` scales them"
-        )
-    pixels = np.atleast_3d(np.asarray(image.convert("L" if request.color == "gray" else "RGB")))
-    if request.apply_exif:
+    @contextmanager
+    def _opened(self) -> Iterator[Image]:
+        is_open = False
         try:
-            pixels = exif.upright(pixels, image.getexif().get(exif.ORIENTATION_TAG))
-        except Exception:
-            request.warnings.append("has unreadable EXIF data, so it is used as stored")
-    return pixels[..., ::-1] if request.color == "bgr" else pixels
+            with pillow.opened(self._data, self._kind, self._request) as image:
+                self._size, is_open = (image.height, image.width), True
+                yield image
+        except BadSample:
+            raise
+        except Exception as error:  # Pillow's plugins raise nearly every type on bad data.
+            memory.raise_if_exhausted(error)
+            # The image is in memory, so this is about a file of Pillow's own.
+            if isinstance(error, ImportError) or getattr(error, "filename", None):
+                raise
+            raise self._verdict(error, is_open) from None
 
+    def _verdict(self, error: Exception, is_open: bool) -> BadSample:
+        data, kind, said = self._data, self._kind, str(error).lower()
+        short_riff = kind == "WEBP" and int.from_bytes(data[4:8], "little") + 8 > len(data)
+        if short_riff or any(sign in said for sign in SIGNS_OF_A_CUT):
+            return truncated(data)
+        if variety := headers.unsupported_variety(data, kind, said, is_open):
+            self._note_size(variety.size)
+            return Unsupported(
+                f"unsupported {kind}: Pillow does not read {variety.description}. "
+                "`library: opencv` may."
+            )
+        cause = "its header cannot be read" if said.startswith("cannot identify") else error
+        return self._unexplained(f"damaged or truncated {kind}: {cause}")
 
-def _with_opencv(data: bytes, kind: str, request: Request) -> NDArray[np.uint8]:
-    import cv2
+    def _note_size(self, size: Size) -> None:
+        self._request.check_size(*size)
+        self._size = size
 
-    flags = cv2.IMREAD_GRAYSCALE if request.color == "gray" else cv2.IMREAD_COLOR
-    if not request.apply_exif:
-        flags |= cv2.IMREAD_IGNORE_ORIENTATION
-    try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error as error:
-        raise BadSample(f"OpenCV cannot read this {kind}: {error.err}") from None
-    if pixels is None:
-        with _opened(data, kind, request) as image:
-            image.load()
-            # OpenCV reads GIFs only from 4.11, and then gives Pillow's colours for opaque ones.
-            if kind == "GIF" and request.color != "gray" and "transparency" not in image.info:
-                return _with_pillow(image, request)
-        raise BadSample(f"OpenCV cannot read this {kind}, though `library: pillow` can")
-    if request.color == "rgb":
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-    return np.atleast_3d(pixels).astype(np.uint8, copy=False)
+    def _unexplained(self, cause: str) -> BadSample:
+        each = BYTES_PER_PIXEL.get(self._kind, USUAL_BYTES_PER_PIXEL)
+        return memory.UnexplainedFailure(cause, self._size[0] * self._size[1] * each)
+
+    def _with_pillow(self, image: Image) -> NDArray[np.uint8]:
+        request = self._request
+        image.load()
+        if image.mode.startswith(("I", "F")) and np.asarray(image).max() > 255:
+            request.warnings.append(CLIPPED)
+        indices.warn_if_lost(image, request)
+        pixels = np.atleast_3d(np.asarray(image.convert("L" if request.color == "gray" else "RGB")))
+        if request.apply_exif:
+            orientation = exif.pillow_orientation(image)
+            if orientation is None:
+                request.warnings.append("has unreadable EXIF data, so it is used as stored")
+            pixels = exif.upright(pixels, orientation)
+        return pixels[..., ::-1] if request.color == "bgr" else pixels
+
+    def _with_opencv(self) -> NDArray[np.uint8]:
+        request, kind = self._request, self._kind
+        pixels = self._imdecode(
+            "IMREAD_GRAYSCALE" if request.color == "gray" else "IMREAD_COLOR",
+            *(() if request.apply_exif else ("IMREAD_IGNORE_ORIENTATION",)),
+        )
+        if pixels is None:
+            try:
+                with self._opened() as image:
+                    image.load()
+                    # OpenCV reads GIFs only from 4.11, and gives Pillow's colours for opaque ones.
+                    if (
+                        kind == "GIF"
+                        and request.color != "gray"
+                        and "transparency" not in image.info
+                    ):
+                        return self._with_pillow(image)
+            except Unsupported:
+                cause = f"unsupported {kind}: neither OpenCV nor Pillow can read it"
+                raise self._unexplained(cause) from None
+            raise self._unexplained(f"OpenCV cannot read this {kind}, though `library: pillow` can")
+        if request.color == "rgb":
+            cv2 = memory.opencv()
+            try:
+                pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+            except cv2.error as error:
+                memory.raise_if_exhausted(error)
+                raise
+        return np.atleast_3d(pixels).astype(np.uint8, copy=False)
+
+    def _imdecode(self, *flags: str) -> Any:
+        cv2 = memory.opencv()
+        try:
+            return cv2.imdecode(
+                np.frombuffer(self._data, np.uint8), sum(getattr(cv2, flag) for flag in flags)
+            )
+        except cv2.error as error:
+            memory.raise_if_exhausted(error)
+            raise self._unexplained(f"OpenCV cannot read this {self._kind}: {error.err}") from None

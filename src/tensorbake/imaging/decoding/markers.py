@@ -3,7 +3,15 @@
 import re
 from collections.abc import Iterator
 
-APP1, SCAN, END = 0xE1, 0xDA, 0xD9
+SIGNATURE = b"\xff\xd8\xff"
+APP0, APP1, APP14, SCAN, END = 0xE0, 0xE1, 0xEE, 0xDA, 0xD9
+END_BYTES = b"\xff\xd9"
+# The markers of a frame's header, which say how the picture is coded.
+FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+SEQUENTIAL, PROGRESSIVE = (0xC0, 0xC1, 0xC9), (0xC2, 0xCA)
+FIRST_ARITHMETIC = 0xC9
+# How the header of a sequential scan ends: coefficients 0 to 63, with all their bits.
+WHOLE_SPECTRUM = b"\0\x3f\0"
 # Neither stuffed zeros, fill bytes nor restart markers open a segment.
 MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 
@@ -20,6 +28,29 @@ def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         yield marker, start + 2, position
 
 
-def end_of_picture(data: bytes) -> int | None:
-    """Where the end marker starts. A thumbnail's, inside a segment, does not count."""
-    return next((start - 2 for marker, start, _ in segments(data) if marker == END), None)
+def has_regular_header(data: bytes) -> bool:
+    """Whether libjpeg has no complaint about the header. A few harmless ones also give False."""
+    position, frame = 2, 0
+    try:
+        while data[position] == 0xFF:
+            marker, start = data[position + 1], position + 4
+            position += 2 + (data[position + 2] << 8 | data[position + 3])
+            if marker == SCAN:
+                return frame not in SEQUENTIAL or data[position - 3 : position] == WHOLE_SPECTRUM
+            if marker == APP0:
+                if data.startswith(b"JFIF\0", start) and data[start + 5] != 1:
+                    return False
+            elif marker == APP14:
+                if data.startswith(b"Adobe", start) and data[start + 11] > 2:
+                    return False
+            elif marker in FRAMES:
+                frame = marker
+                if data[start + 5] == 3 and data[start + 7 : start + 14 : 3] not in _SAMPLINGS:
+                    return False
+    except IndexError:
+        pass
+    return False
+
+
+# 4:4:4, 4:2:2, 4:2:0, 4:4:0 and 4:1:1, which are all that simplejpeg has names for.
+_SAMPLINGS = {bytes((luma, 0x11, 0x11)) for luma in (0x11, 0x21, 0x22, 0x12, 0x41)}

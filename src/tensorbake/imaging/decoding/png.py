@@ -1,45 +1,100 @@
 """Check a PNG's chunks. Pillow ignores the pixel data's checksums, and a missing end."""
 
+from __future__ import annotations
+
 import struct
 import zlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import BadSample
+from tensorbake.imaging import Size
+from tensorbake.imaging.decoding import indices
 from tensorbake.imaging.decoding.request import Request, truncated
 
-SIGNATURE_BYTES = 8
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+COLOR_TYPE, PALETTE = 25, b"\3"  # A place in the file, and what stands there for a palette.
+ANIMATION = (b"acTL", b"fcTL", b"fdAT")
+NO_END = "has no PNG end chunk, but every row is there"
 
 
-def check(data: bytes, request: Request) -> None:
-    view, position = memoryview(data), SIGNATURE_BYTES
-    text_allowance = request.limits.max_text_mb << 20
-    while True:
-        if position + 12 > len(data):
-            raise truncated(data)
-        length, kind = struct.unpack_from(">I4s", data, position)
-        end = position + 8 + length
-        if end + 4 > len(data):
-            raise truncated(data)
-        if kind == b"IEND":
+def decode(data: bytes, request: Request) -> NDArray[Any]:
+    from tensorbake.imaging.decoding import libraries
+
+    size, kinds = _check(data, request)
+    has_end = b"IEND" in kinds
+    if not has_end and not _has_all_pixel_data(data, size):
+        raise truncated(data)
+    if b"acTL" in kinds and request.library == "opencv":
+        # Releases of OpenCV take different frames, and `imdecode` another than `imread`.
+        kept = [data[start:stop] for kind, start, stop in chunks(data) if kind not in ANIMATION]
+        data = SIGNATURE + b"".join(kept)
+        request.warnings.append("is an animated PNG, of which only one image is used")
+    pixels = libraries.decode(data, "PNG", request, size)
+    if not has_end:
+        request.warnings.append(NO_END)
+    return pixels
+
+
+def chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """The (kind, start, stop) of each whole chunk, with its length and checksum, up to IEND."""
+    start, kind = len(SIGNATURE), b""
+    while start + 12 <= len(data) and kind != b"IEND":
+        length, kind = struct.unpack_from(">I4s", data, start)
+        stop = start + length + 12
+        if stop > len(data):
             return
-        critical = not kind[0] & 0x20
-        if critical and zlib.crc32(view[position + 4 : end]) != int.from_bytes(
-            view[end : end + 4], "big"
-        ):
+        yield kind, start, stop
+        start = stop
+
+
+def _check(data: bytes, request: Request) -> tuple[Size, set[bytes]]:
+    """Returns the image's size and the kinds of its chunks."""
+    view, size, kinds = memoryview(data), (0, 0), set()
+    text_allowance = request.limits.max_text_mb << 20
+    for kind, start, stop in chunks(data):
+        end = stop - 4
+        critical = not kind[0] & 0x20 and kind != b"IEND"
+        if critical and zlib.crc32(view[start + 4 : end]) != int.from_bytes(view[end:stop], "big"):
+            if not data[start:].strip(b"\0"):
+                break
             if not data[end:].strip(b"\0"):
                 raise truncated(data)
             part = "pixel data" if kind == b"IDAT" else "header"
-            raise BadSample(f"damaged {part}: the chunk at byte {position:,} fails its checksum")
-        if kind == b"IHDR" and length >= 8:
-            width, height = struct.unpack_from(">II", data, position + 8)
+            raise BadSample(f"damaged {part}: the chunk at byte {start:,} fails its checksum")
+        kinds.add(kind)
+        if kind == b"IHDR" and end - start >= 16:
+            width, height = struct.unpack_from(">II", data, start + 8)
             request.check_size(height, width)
+            size = height, width
+        elif kind == b"PLTE" and request.color == "gray" and data.startswith(PALETTE, COLOR_TYPE):
+            indices.warn_about_palette(data[start + 8 : end], request)
         elif kind in (b"zTXt", b"iTXt", b"iCCP"):
-            text_allowance -= _inflated_size(kind, data[position + 8 : end], text_allowance)
+            text_allowance -= _inflated_size(kind, data[start + 8 : end], text_allowance)
             if text_allowance < 0:
                 raise BadSample(
                     f"too much text: its metadata unpacks to over {request.limits.max_text_mb} MB. "
                     "Raise `limits.max_text_mb` to allow it."
                 )
-        position = end + 4
+    return size, kinds
+
+
+def _has_all_pixel_data(data: bytes, size: Size) -> bool:
+    """Whether the compressed stream in the whole chunks reaches its end."""
+    stream = zlib.decompressobj()
+    room = 10 * size[0] * size[1] + 64  # A pixel takes at most 8 bytes, and a row one more.
+    try:
+        for kind, start, stop in chunks(data):
+            for piece in range(start + 8, stop - 4, 4096) if kind == b"IDAT" else ():
+                room -= len(stream.decompress(data[piece : min(piece + 4096, stop - 4)]))
+                if stream.eof or room < 0:
+                    return stream.eof
+    except zlib.error:
+        pass
+    return False
 
 
 def _inflated_size(kind: bytes, body: bytes, most: int) -> int:

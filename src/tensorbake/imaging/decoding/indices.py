@@ -1,0 +1,60 @@
+"""`color: index`: the numbers that a mask stores, and the warning for when they are lost."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tensorbake.errors import BadSample
+from tensorbake.imaging.decoding.request import Request
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from PIL.Image import Image
+
+GREY_RAMP = bytes(level for level in range(256) for _ in "RGB")
+
+
+def of(image: Image) -> NDArray[Any]:
+    """A palette's indices or the grey values, as uint8 or uint16 of (height, width, 1)."""
+    import numpy as np
+
+    if image.mode == "F":
+        raise BadSample("holds floats, but `color: index` needs a palette or whole grey values")
+    if not image.mode.startswith(("1", "P", "L", "I")) or image.mode == "LAB":
+        raise BadSample(
+            f"a colour image ({image.mode}), but `color: index` needs a palette or grey values"
+        )
+    largest = _largest_stored_value(image)
+    values = np.atleast_3d(np.asarray(image))[..., :1]
+    if largest:
+        values = np.rint(values * (largest / (255 if image.mode == "L" else 65535)))
+    if not image.mode.startswith("I"):
+        return values.astype(np.uint8)
+    if values.min() < 0 or values.max() > 65535:
+        raise BadSample(
+            f"has grey values from {values.min():,} to {values.max():,}, "
+            "but `color: index` holds 0 to 65,535"
+        )
+    return values.astype(np.uint16)
+
+
+def _largest_stored_value(image: Image) -> int | None:
+    """For the files whose grey values Pillow stretches to 8 or 16 bits."""
+    if image.mode not in ("L", "I") or not (tiles := getattr(image, "tile", None)):
+        return None
+    decoder, _, _, options = tiles[0]
+    if decoder.startswith("ppm"):
+        return int(options[-1])
+    stored = options if isinstance(options, str) else str(options[0])
+    return {"L;2": 3, "L;4": 15}.get(stored[:3])
+
+
+def warn_if_lost(image: Image, request: Request) -> None:
+    if request.color == "gray" and image.mode in ("P", "PA"):
+        warn_about_palette(bytes(image.getpalette() or ()), request)
+
+
+def warn_about_palette(palette: bytes, request: Request) -> None:
+    warning = "has a palette, whose indices `color: gray` loses; for a mask, use `color: index`"
+    if not GREY_RAMP.startswith(palette) and warning not in request.warnings:
+        request.warnings.append(warning)

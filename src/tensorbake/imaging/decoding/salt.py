@@ -1,0 +1,40 @@
+"""What an image's cache key needs beyond its bytes and its recipe."""
+
+import re
+from itertools import takewhile
+
+from tensorbake.imaging.decoding import markers, png
+from tensorbake.support import versions
+
+# Raise one when files of that kind come to get other pixels, warnings or verdicts.
+IRREGULAR_JPEG = "irregular JPEG 1"
+ANIMATED_PNG = "animated PNG 1"
+PALETTE_AS_GREY = "palette as grey 1"
+OTHER_FORMAT = "other format 1"
+
+# An uncompressed 24-bit BMP, or a binary 8-bit PGM or PPM: every release copies their bytes.
+RAW = re.compile(rb"BM.{12}[\x28\x6c\x7c]\0\0\0.{10}\x18\0{5}|P[56]\s+\d+\s+\d+\s+255\s", re.DOTALL)
+
+
+def cache_salt(data: bytes, library: str, color: str = "gray") -> str:
+    """Empty if the file decodes as it did in the first release, with every compared library.
+
+    Otherwise it names the revision and the versions that decide the result. Giving the `color`
+    that is asked for spares palette images a second decode.
+    """
+    if data[:3] == markers.SIGNATURE:
+        return "" if markers.has_regular_header(data) else IRREGULAR_JPEG
+    if data[:8] == png.SIGNATURE:
+        reasons = []
+        if color == "gray" and data.startswith(png.PALETTE, png.COLOR_TYPE):
+            reasons.append(PALETTE_AS_GREY)
+        if library == "opencv":
+            before_pixels = takewhile(lambda chunk: chunk[0] != b"IDAT", png.chunks(data))
+            if any(kind == b"acTL" for kind, _, _ in before_pixels):
+                reasons.append(ANIMATED_PNG)
+        return ", ".join(reasons)
+    if RAW.match(data):
+        return ""
+    # Pillow also looks at these files before OpenCV does, and reads GIFs for an old OpenCV.
+    names = sorted({"pillow", library})
+    return ", ".join([OTHER_FORMAT, *(f"{name} {versions.installed(name)}" for name in names)])

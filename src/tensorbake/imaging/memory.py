@@ -1,0 +1,58 @@
+"""Tell a lack of memory from a bad image, as a verdict on an image is cached."""
+
+import functools
+import mmap
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tensorbake.errors import BadSample
+
+T = TypeVar("T")
+
+# How libjpeg, OpenCV, torch, C++ and the loader of shared libraries word it.
+SIGNS = (
+    *("insufficient memory", "out of memory", "memory allocation fail", "failed to allocate"),
+    *("cannot allocate memory", "can't allocate memory", "bad_alloc", "failed to map segment"),
+)
+SPARE_BYTES = 32 << 20
+
+
+class UnexplainedFailure(BadSample):
+    """A library failed, and would have failed alike on a good image with too little memory."""
+
+    def __init__(self, cause: str, bytes_needed: int) -> None:
+        super().__init__(cause)
+        self.bytes_needed = bytes_needed
+
+
+def raise_if_exhausted(error: Exception) -> None:
+    if isinstance(error, MemoryError):
+        raise error
+    if any(sign in str(error).lower() for sign in SIGNS):
+        raise MemoryError(str(error)) from None
+
+
+def confirmed(attempt: Callable[[], T]) -> T:
+    """Run `attempt`. An UnexplainedFailure stands only if it recurs while memory is to be had."""
+    for _ in range(2):  # The first time, another thread may have held the memory.
+        try:
+            return attempt()
+        except UnexplainedFailure as failure:
+            cause, needed = str(failure), failure.bytes_needed
+        try:
+            # The pages are never touched, so this costs nothing.
+            mmap.mmap(-1, needed + SPARE_BYTES, flags=mmap.MAP_PRIVATE).close()
+        except (OSError, OverflowError):
+            raise MemoryError from None
+    raise BadSample(cause)
+
+
+@functools.cache
+def opencv() -> Any:
+    """The module `cv2`, whose libraries take some hundred MB of address space."""
+    try:
+        import cv2
+    except ImportError as error:
+        raise_if_exhausted(error)
+        raise
+    return cv2
