@@ -1,4 +1,4 @@
-"""The two kinds of failure that are reported as a message, never as a traceback."""
+"""The kinds of failure that are reported as a message, never as a traceback."""
 
 import os
 from collections.abc import Iterable
@@ -10,6 +10,10 @@ class UserError(Exception):
 
 class BadSample(UserError):
     """One sample cannot be used. The message is the cause alone; the caller adds the name."""
+
+
+class Unrepeatable(UserError):
+    """A user's function gave two results for one image, so none of its results may be kept."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -58,7 +58,7 @@ class Format(BaseFormat):
         return f"{split}/part-{index:05d}"
 
     def estimate_bytes(self, count: int) -> int:
-        widening = {"uint8": 4, "int8": 4, "float16": 2}.get(self.pipeline.dtype, 1)
+        widening = {"uint8": 4, "int8": 4, "float16": 2}.get(str(self.pipeline.dtype), 1)
         return super().estimate_bytes(count) * widening
 
     def write(self, piece: Piece, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
@@ -80,7 +80,7 @@ class Format(BaseFormat):
         remarks = []
         scale = outcome.dataset.get("scale")
         if scale is None:
-            is_float = self.pipeline.dtype.startswith("float")
+            is_float = str(self.pipeline.dtype).startswith("float")
             scale = 1 if is_float and not beyond_one.any() else 255
             if self.pipeline.spec["engine"] == "rows":
                 remarks.append(f"took the values to be on the 0-{scale} scale; `scale` sets it")

@@ -5,12 +5,18 @@ Planning imports this module for its types, so it must not import numpy.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct, field
+
+from tensorbake.errors import BadSample
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Size = tuple[int, int]  # height, width
+Box = tuple[float, float, float, float]  # x, y, width, height
 PerChannel = float | tuple[float, ...]
 
 
@@ -20,3 +26,40 @@ class Picture(NamedTuple):
     array: NDArray[Any]
     facts: dict[str, Any]
     warnings: tuple[str, ...] = ()
+
+
+class Source(Struct):
+    """One file, as a recipe meets it."""
+
+    data: bytes
+    digest: str = ""  # of `data`
+    name: str = "image"  # its path within the dataset
+    path: str | None = None  # where it lies, unless it is inside an archive
+    box: Box | None = None  # the part of it that the sample is about
+    # Recipes with the same `decode` step, and the boxes of one image, share its pixels.
+    decoded: dict[object, Any] = field(default_factory=dict)
+    decodes: int = 0
+
+
+class Tile(NamedTuple):
+    """A tile's number and place in the image that it was cut from, and that image's size."""
+
+    tile: int
+    top: int
+    left: int
+    bottom: int
+    right: int
+    tiled_height: int
+    tiled_width: int
+
+    @classmethod
+    def of(cls, facts: Mapping[str, Any]) -> Tile | None:
+        return cls(*(facts[name] for name in cls._fields)) if "tile" in facts else None
+
+
+def check_pixels(size: Size, max_pixels: int | None, how: str) -> None:
+    if max_pixels and size[0] * size[1] > max_pixels:
+        raise BadSample(
+            f"too large once {how}: {size[0]:,} by {size[1]:,} pixels is over {max_pixels:,}. "
+            "Raise `limits.max_pixels` to allow it."
+        )

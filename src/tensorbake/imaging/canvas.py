@@ -6,14 +6,16 @@ table of 256 entries, which is applied in one pass together with the padding and
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from tensorbake.imaging import PerChannel, Picture, Size
+from tensorbake.imaging import PerChannel, Picture, Size, Source, Tile, check_pixels
 from tensorbake.imaging.placement import Placement
 from tensorbake.imaging.render import Border, render
 from tensorbake.imaging.resample import Resampling, resample
@@ -44,6 +46,7 @@ class Canvas:
         self.size: Size = pixels.shape[0], pixels.shape[1]
         self.channels: int = pixels.shape[2]
         self.color = color  # Known only in the costly half.
+        self.source: Source | None = None  # Likewise.
         self.layout = "hwc"
         self.encoded: NDArray[np.uint8] | None = None
         self.placement = Placement(self.size)
@@ -83,12 +86,30 @@ class Canvas:
     def pad(self, top: int, left: int, size: Size, value: PerChannel) -> None:
         if size == self.size:
             return
+        check_pixels(size, self._max_pixels, "padded")
         if self._border:
             self.flatten()
         dtype = (self._pixels if self._table is None else self._table).dtype
         self._border = Border(top, left, size, np.full(self.channels, value, dtype))
         self.placement.reframe(self.size, size, top, left)
         self.size = size
+
+    def flip(self, axis: int) -> None:
+        """Axis 0 swaps top and bottom, and axis 1 left and right."""
+        self._pixels = np.flip(self._resampled(), axis)
+        if border := self._border:
+            corner = [border.top, border.left]
+            corner[axis] = self.size[axis] - corner[axis] - self._pixels.shape[axis]
+            self._border = border._replace(top=corner[0], left=corner[1])
+        self.placement.flip(self.size, axis)
+
+    def cut(self, tile: Tile) -> Canvas:
+        """A new canvas of one tile. The work that all tiles share is done once, here."""
+        self.flatten() if self._border else self._resampled()
+        canvas = copy.copy(self)
+        canvas.placement = replace(self.placement, tile=tile)
+        canvas.crop(tile.top, tile.left, (tile.bottom - tile.top, tile.right - tile.left))
+        return canvas
 
     def map_values(self, compute: Compute) -> None:
         """Change each value by itself. `compute` gets arrays whose last axis is the channel."""
@@ -112,8 +133,11 @@ class Canvas:
         return self._pixels
 
     def replace(self, pixels: NDArray[Any]) -> None:
-        """Take a changed copy, of the same shape and type, of what `flatten` returned."""
-        self._pixels = pixels
+        """Take a changed copy of what `flatten` returned. Another size loses the placement."""
+        size = pixels.shape[0], pixels.shape[1]
+        if size != self.size:
+            self.placement.forget(self.size, size)
+        self._pixels, self.size, self.channels = pixels, size, pixels.shape[2]
 
     def picture(self) -> Picture:
         facts = self.placement.facts(self.size, self.channels)

@@ -1,25 +1,36 @@
-"""Where the original image lies in the current one: what maps a box back to the source."""
+"""Where the source image lies in the current one: what maps a box back to the source."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from tensorbake.imaging import Size
+from tensorbake.imaging import Size, Tile
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 EDGES = ("top", "left", "bottom", "right")
+AS_STORED = 1  # the EXIF orientation that turns nothing
 
 
 class Placement(Struct):
-    """Current position = original position * scale + offset. Pairs are (y, x)."""
+    """Current position = upright position * scale + offset. Pairs are (y, x).
 
-    original: Size
+    Positions are continuous: pixel 0 covers 0 to 1. A mirrored axis has a negative scale.
+    """
+
+    original: Size | None  # once upright; None if a user's function read what we cannot
     scale: tuple[float, float] = (1.0, 1.0)
     offset: tuple[float, float] = (0, 0)
     padding: tuple[int, ...] = (0, 0, 0, 0)
     # The ratio that the resizes were asked for, before rounding; None once one bends the aspect.
     ratio: float | None = 1.0
+    orientation: int = AS_STORED  # the EXIF turn that decoding applied
+    tile: Tile | None = None
+    is_known: bool = True  # False once a user's function has moved the pixels
 
     def resize(self, old: Size, new: Size, ratio: float | None) -> None:
         y, x = new[0] / old[0], new[1] / old[1]
@@ -35,31 +46,72 @@ class Placement(Struct):
         """Put the old frame at (top, left) in the new one. Negative for a crop."""
         self.offset = self.offset[0] + top, self.offset[1] + left
         added = top, left, new[0] - old[0] - top, new[1] - old[1] - left
-        self.padding = tuple(
-            min(max(0, had + more), side)
-            for had, more, side in zip(self.padding, added, new * 2, strict=True)
-        )
+        if max(added) > 0 or any(self.padding):
+            self.padding = tuple(
+                min(max(0, had + more), side)
+                for had, more, side in zip(self.padding, added, new * 2, strict=True)
+            )
+
+    def flip(self, size: Size, axis: int) -> None:
+        scale, offset, padding = list(self.scale), list(self.offset), list(self.padding)
+        scale[axis], offset[axis] = -scale[axis], size[axis] - offset[axis]
+        padding[axis], padding[axis + 2] = padding[axis + 2], padding[axis]
+        self.scale, self.offset = (scale[0], scale[1]), (offset[0], offset[1])
+        self.padding = tuple(padding)
+
+    def forget(self, old: Size, new: Size) -> None:
+        """The image has another size, and how it got there is not known."""
+        self.padding = (0, 0, 0, 0)
+        self.resize(old, new, None)
+        self.is_known = False
 
     def facts(self, size: Size, channels: int) -> dict[str, Any]:
         top, left, bottom, right = self.padding
         height, width = size[0] - top - bottom, size[1] - left - right
-        return {
-            "ori_shape": [*self.original, channels],
+        facts: dict[str, Any] = {
+            "ori_shape": self.original and [*self.original, channels],
             "img_shape": [height, width, channels],
-            "scale_factor": self.ratio or [self.scale[1], self.scale[0]],
+            "scale_factor": self.ratio or [abs(self.scale[1]), abs(self.scale[0])],
             "scale": {"x": self.scale[1], "y": self.scale[0]},
             "offset": {"x": float(self.offset[1]), "y": float(self.offset[0])},
             "padding": {"top": top, "left": left, "bottom": bottom, "right": right},
             "valid_ratio": width / size[1],
         }
+        if not self.is_known:
+            facts["scale"] = facts["offset"] = None
+        if self.orientation != AS_STORED:
+            facts["orientation"] = self.orientation
+        if self.tile:
+            facts |= self.tile._asdict()
+        return facts
 
     @classmethod
-    def from_facts(cls, facts: dict[str, Any]) -> Placement:
-        scale, offset, ratio = facts["scale"], facts["offset"], facts["scale_factor"]
+    def from_facts(cls, facts: Mapping[str, Any]) -> Placement:
+        original, ratio = facts["ori_shape"], facts["scale_factor"]
+        is_known = facts["scale"] is not None
+        scale = facts["scale"] if is_known else dict(zip("xy", ratio, strict=True))
+        offset = facts["offset"] if is_known else {"x": 0, "y": 0}
         return cls(
-            (facts["ori_shape"][0], facts["ori_shape"][1]),
+            original and (original[0], original[1]),
             (scale["y"], scale["x"]),
             (offset["y"], offset["x"]),
             tuple(facts["padding"][edge] for edge in EDGES),
             ratio if isinstance(ratio, float) else None,
+            facts.get("orientation", AS_STORED),
+            Tile.of(facts),
+            is_known,
         )
+
+    def to_source(self, points: NDArray[Any], upright: bool) -> NDArray[Any]:
+        """Map (x, y) on the last axis to the image as it is stored, or else as it is shown."""
+        assert self.is_known and self.original is not None
+        points = points.astype("float64")
+        points -= self.offset[::-1]
+        points /= self.scale[::-1]
+        if upright:
+            return points
+        if self.orientation in (2, 3, 6, 7):
+            points[..., 0] = self.original[1] - points[..., 0]
+        if self.orientation in (3, 4, 7, 8):
+            points[..., 1] = self.original[0] - points[..., 1]
+        return points[..., ::-1] if self.orientation in (5, 6, 7, 8) else points

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import os
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import UserError
-from tensorbake.imaging import Picture
+from tensorbake.imaging import Picture, Size
 from tensorbake.mmocr.evaluation import Evaluation, flatten, type_of
+from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.support.digests import digest, fingerprint
 from tensorbake.support.limits import Limits
 
@@ -28,17 +28,16 @@ LIBRARIES = {
 _TYPICAL_WORD_BYTES, _TYPICAL_SCENE_BYTES = 4 * 3 * 48 * 160, 4 * 3 * 1024 * 1824
 
 
-class MmocrPipeline:
+class MmocrPipeline(Pipeline):
     """The spec holds transforms as Python literals, as MMOCR tells tuples from lists."""
 
     layout = "chw"
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
-        self.spec = dict(spec)
+        self._spec = dict(spec)
         self.environment = f"mmocr{spec['version']}"
-        self.dtype: str = spec["dtype"]
+        self.dtype = spec["dtype"]
         self._runner: Runner | None = None
-        self._lock = threading.Lock()
 
     @classmethod
     def of(cls, evaluation: Evaluation, config: Path) -> MmocrPipeline:
@@ -55,24 +54,27 @@ class MmocrPipeline:
             }
         )
 
+    @property
+    def spec(self) -> dict[str, Any]:
+        return self._spec
+
     def prepare_key(self) -> str:
         return fingerprint(VERSION, self.spec)
 
     def finish_key(self) -> str:
         return fingerprint(self.prepare_key(), "finish")
 
-    def estimate_bytes(self) -> tuple[int, int]:
+    def estimate_bytes(self, size: Size | None = None) -> tuple[int, int]:
         text = " ".join(self.spec["pipeline"])
         is_word = "ResizeOCR" in text or "PackTextRecogInputs" in text
-        size = _TYPICAL_WORD_BYTES if is_word else _TYPICAL_SCENE_BYTES
-        return size, size
+        typical = _TYPICAL_WORD_BYTES if is_word else _TYPICAL_SCENE_BYTES
+        return typical, typical
 
     def prepare(self, data: bytes, limits: Limits) -> Picture:
         from tensorbake.mmocr.runner import Runner
 
-        with self._lock:  # MMOCR's transforms keep state, and share the random generators
-            self._runner = self._runner or Runner(self.spec)
-            return self._runner.run(data, limits)
+        self._runner = self._runner or Runner(self.spec)
+        return self._runner.run(data, limits)
 
     def finish(self, picture: Picture) -> Picture:
         return picture

@@ -1,13 +1,14 @@
-"""How a sample's bytes become an array: a costly half that is cached, and a cheap half."""
+"""How a sample's bytes become arrays: `prepare` is costly and cached, and `finish` is cheap."""
 
 from __future__ import annotations
 
 import importlib
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tensorbake.imaging import Picture, Size, Source, Tile
 
 if TYPE_CHECKING:
-    from tensorbake.imaging import Picture
     from tensorbake.support.limits import Limits
 
 ENGINES = {
@@ -15,52 +16,102 @@ ENGINES = {
     "rows": "tensorbake.recipes.rows",
     "mmocr": "tensorbake.mmocr.engine",
 }
+CORE = "core"  # the environment of every pipeline that needs only our own libraries
+ENCODINGS = ("jpeg", "png")  # types whose array is an image file's bytes
 
 
-class Pipeline(Protocol):
-    """All but `prepare` and `finish` serve planning, so they import no numpy, OpenCV or torch.
+class Description(NamedTuple):
+    """An array without its values. An encoded image has the shape of its pixels."""
 
-    `prepare` and `finish` are called from several threads at once.
-    """
+    shape: tuple[int, ...]
+    dtype: str
+    tile: Tile | None = None
+
+
+class Pipeline:
+    """Planning calls the methods above `prepare`, so they import no numpy, OpenCV or torch."""
+
+    environment = CORE  # the name of a file in `envs/`, or the path of the user's own
+    dtype: str | None  # of the result; None where a user's function decides it
+    layout: str | None  # "chw", "hwc" or "hw"; None likewise
+    holds_images = True
+    makes_tiles = False
+    needs_box = False
+    runs_user_code = False
 
     @property
     def spec(self) -> dict[str, Any]:
         """Resolved, JSON-ready settings with an `engine` key; `load_pipeline` takes them back."""
-
-    @property
-    def environment(self) -> str:
-        """The stem of the file in `envs/` that its jobs run in."""
-
-    @property
-    def dtype(self) -> str:
-        """The result's numpy type, or "jpeg" where it is an encoded image's bytes."""
-
-    @property
-    def layout(self) -> str:
-        """Either "chw" or "hwc"."""
+        raise NotImplementedError
 
     def prepare_key(self) -> str:
         """A digest of all that decides `prepare`'s result, library versions included."""
+        raise NotImplementedError
 
     def finish_key(self) -> str:
         """The same for `finish`."""
+        raise NotImplementedError
 
-    def estimate_bytes(self) -> tuple[int, int]:
-        """The typical size of one result of `prepare` and of `finish`; exact where it is fixed."""
+    def estimate_bytes(self, size: Size | None = None) -> tuple[int, int]:
+        """The bytes of all that `prepare` and `finish` give for an image, by default a typical one.
+
+        Both are 0 where they cannot be known.
+        """
+        raise NotImplementedError
+
+    def code_files(self) -> dict[str, str]:
+        """The digests of the user's files that decide its results, by their paths."""
+        return {}
+
+    def outputs(self, prepared: Sequence[Description], limits: Limits) -> list[Description]:
+        """What `finish` will give for one source: one array, or one for each tile.
+
+        Raises BadSample for anything that would make `finish` fail.
+        """
+        return [Description(one.shape, self.dtype or one.dtype) for one in prepared]
 
     def prepare(self, data: bytes, limits: Limits) -> Picture:
-        """Decode, resize and crop. Raises BadSample."""
+        """Decode, resize and crop one file's bytes. Raises BadSample."""
+        raise NotImplementedError
 
     def finish(self, picture: Picture) -> Picture:
         """Normalise and lay out a prepared picture, whose array may be read-only.
 
-        The result's facts are manifest fields. For images they hold `ori_shape` and `img_shape`
-        (height, width, channels; the latter before padding), `scale_factor`, `scale` and `offset`
-        ({x, y}: tensor position = original position * scale + offset) and `padding`
-        ({top, left, bottom, right}). Raises BadSample.
+        The result's facts are manifest fields; `Placement.facts` has those of an image.
         """
+        raise NotImplementedError
+
+    def start(self) -> None:
+        """Load what `prepare` needs, so that the workers of a job can share it."""
+
+    def cache_name(self, source: Source) -> str:
+        """What finds a source's pictures among those of one `prepare_key`."""
+        return source.digest
+
+    def prepare_source(self, source: Source, limits: Limits) -> list[Picture]:
+        """As `prepare`, for pipelines that use a source's name or box, or that cut tiles."""
+        source.decodes += 1
+        return [self.prepare(source.data, limits)]
+
+    def upgrade(self, picture: Picture, source: Source) -> Picture:
+        """Add the facts that version 1 of the cache did not store."""
+        return picture
+
+    def finisher(self, prepared: Sequence[Picture]) -> Callable[[int], Picture]:
+        """A function from a tile's number, or 0 without tiles, to the finished picture."""
+        return lambda tile: self.finish(prepared[0])
+
+    def describe(self, picture: Picture) -> Description:
+        shape = picture.facts.get("shape", picture.array.shape)
+        return Description(tuple(shape), picture.array.dtype.name, Tile.of(picture.facts))
 
 
 def load_pipeline(spec: Mapping[str, Any]) -> Pipeline:
     pipeline: Pipeline = importlib.import_module(ENGINES[spec["engine"]]).from_spec(spec)
     return pipeline
+
+
+def item_bytes(dtype: str) -> int:
+    """The size of one value, without asking numpy."""
+    bits = "".join(filter(str.isdigit, dtype))
+    return int(bits) // 8 if bits else 1

@@ -1,173 +1,205 @@
-"""Compile a list of steps into a pipeline, without importing any imaging library."""
+"""Run a checked list of steps. Planning uses it too, so it imports no imaging library."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from tensorbake.errors import BadSample, UserError
-from tensorbake.imaging import Picture
-from tensorbake.steps import Half, Outline, Size, Step
+from tensorbake.imaging import Picture, Size, Source, Tile, check_pixels
+from tensorbake.recipes.checking import (
+    PROBE_SIZES,
+    check_steps,
+    parse_step,
+    resolve_step,
+    step_name,
+)
+from tensorbake.recipes.pipeline import ENCODINGS, Description, Pipeline, item_bytes
+from tensorbake.steps import Half, Outline, Step
 from tensorbake.steps.decode import Decode
+from tensorbake.steps.python import Python
+from tensorbake.steps.tiles import Tiles
 from tensorbake.support.digests import fingerprint
-from tensorbake.support.plugins import load_plugin
-from tensorbake.support.validation import validate
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
+    from tensorbake.recipes.user_code.calls import UserSteps
     from tensorbake.support.limits import Limits
 
-# A recipe that fails on every one of these is refused. The first is a typical photograph.
-PROBE_SIZES = [(375, 500), (500, 375), (1, 1), (30_000, 30_000), (32, 8_000), (8_000, 32)]
-ITEM_BYTES = {"float32": 4, "float16": 2, "uint8": 1, "int8": 1}
-TYPICAL_JPEG_RATIO = 6
-TOO_LARGE = "too large for this machine's memory"
+__all__ = ["Recipe", "compile_recipe", "parse_step", "resolve_step"]
+
+ITEM_BYTES = {name: item_bytes(name) for name in ("float32", "float16", "uint8", "int8")}
+TYPICAL_COMPRESSION = {"jpeg": 6, "png": 2}
 
 
-class Recipe:
-    """A checked list of steps. It implements `tensorbake.recipes.pipeline.Pipeline`."""
-
-    environment = "core"
-
+class Recipe(Pipeline):
     def __init__(self, steps: Sequence[Step], outline: Outline) -> None:
-        decode, *rest = steps
-        assert isinstance(decode, Decode) and outline.dtype is not None
-        split = _first_of_cheap_half(rest)
-        self._decode, self._preparing, self._finishing = decode, rest[:split], rest[split:]
+        split = _start_of_finishing(steps)
+        self._steps, self._preparing, self._finishing = steps, steps[:split], steps[split:]
         self._channels = outline.channels
+        self._decode = steps[0] if isinstance(steps[0], Decode) else None
+        self._calls = [step for step in steps if isinstance(step, Python)]
         self.steps = [resolve_step(step) for step in steps]
         self.dtype = outline.dtype
-        self.layout = outline.layout
+        self.layout = outline.layout if outline.dtype else None
         self.normalization = outline.normalization
+        self.makes_tiles = any(isinstance(step, Tiles) for step in steps)
+        self.needs_box = any(step.needs_box for step in steps)
+        self.runs_user_code = bool(self._calls)
+        self._uses_name = any(step.takes == "path" for step in self._calls)
+        self.environment = next((step.env for step in self._calls if step.env), self.environment)
 
     @property
     def spec(self) -> dict[str, Any]:
         return {"engine": "recipe", "steps": self.steps}
 
     def prepare_key(self) -> str:
-        return _key([self._decode, *self._preparing])
+        key = _key(self._preparing)
+        return fingerprint(key, self._user_steps.identity()) if self._calls else key
 
     def finish_key(self) -> str:
         return fingerprint(self.prepare_key(), _key(self._finishing))
 
-    def estimate_bytes(self) -> tuple[int, int]:
-        for size in PROBE_SIZES:
+    def code_files(self) -> dict[str, str]:
+        return self._user_steps.files() if self._calls else {}
+
+    def estimate_bytes(self, size: Size | None = None) -> tuple[int, int]:
+        if self._calls or self.dtype is None:
+            return 0, 0
+        for probe in [size, *PROBE_SIZES] if size else PROBE_SIZES:
             with suppress(BadSample):
-                prepared = _size_after(self._preparing, size)
-                finished = _size_after(self._finishing, prepared)
+                before, after = (
+                    sum(math.prod(own) for own, _ in _sizes(steps, probe)) * self._channels
+                    for steps in (self._preparing, self._steps)
+                )
                 break
-        before, after = (height * width * self._channels for height, width in (prepared, finished))
-        if self.dtype == "jpeg":
-            return before // TYPICAL_JPEG_RATIO, after // TYPICAL_JPEG_RATIO
-        return before, after * ITEM_BYTES[self.dtype]
+        if self.dtype in ENCODINGS:
+            return (after // TYPICAL_COMPRESSION[self.dtype],) * 2
+        return before, after * item_bytes(self.dtype)
+
+    def outputs(self, prepared: Sequence[Description], limits: Limits) -> list[Description]:
+        if not self._finishing:
+            return [one._replace(dtype=self.dtype or one.dtype) for one in prepared]
+        assert self.dtype and self.layout
+        found = []
+        for (height, width, channels), _, earlier_tile in prepared:
+            for size, tile in _sizes(self._finishing, (height, width), limits.max_pixels):
+                sides = {"h": size[0], "w": size[1], "c": channels}
+                shape = tuple(sides[axis] for axis in self.layout)
+                found.append(Description(shape, self.dtype, tile or earlier_tile))
+        return found
+
+    def start(self) -> None:
+        if self._calls:
+            self._user_steps.load()
+
+    def cache_name(self, source: Source) -> str:
+        extras = (
+            self._decode and self._decode.cache_salt(source),
+            self._uses_name and source.name,
+            self.needs_box and source.box,
+        )
+        return fingerprint(source.digest, extras) if any(extras) else source.digest
 
     def prepare(self, data: bytes, limits: Limits) -> Picture:
-        try:
-            return _run(self._preparing, self._decode.open(data, limits))
-        except MemoryError:
-            raise BadSample(TOO_LARGE) from None
+        if self.makes_tiles:
+            raise UserError("this recipe cuts `tiles`, so it gives several arrays for one image")
+        return self.prepare_source(Source(data), limits)[0]
+
+    def prepare_source(self, source: Source, limits: Limits) -> list[Picture]:
+        if self._decode:
+            return self._prepare(1, self._decode.open_source(source, limits))
+        opened = self._user_steps.open(source, limits)
+        return [opened] if isinstance(opened, Picture) else self._prepare(1, opened)
+
+    def upgrade(self, picture: Picture, source: Source) -> Picture:
+        if self._decode and (orientation := self._decode.orientation(source)) != 1:
+            return picture._replace(facts=picture.facts | {"orientation": orientation})
+        return picture
 
     def finish(self, picture: Picture) -> Picture:
+        return self.finisher([picture])(0)
+
+    def finisher(self, prepared: Sequence[Picture]) -> Callable[[int], Picture]:
         from tensorbake.imaging.canvas import Canvas
 
-        if not self._finishing:
-            return picture
-        try:
-            return _run(self._finishing, Canvas.resume(picture))
-        except MemoryError:
-            raise BadSample(TOO_LARGE) from None
+        steps = self._finishing
+        if not steps:
+            return prepared.__getitem__
+        for place, step in enumerate(steps):
+            if isinstance(step, Tiles):
+                whole = _apply(steps[:place], Canvas.resume(prepared[0]))
+                tiles = step.places(whole.size)
+                return lambda tile: _apply(steps[place + 1 :], whole.cut(tiles[tile])).picture()
+        return lambda tile: _apply(steps, Canvas.resume(prepared[tile])).picture()
+
+    @functools.cached_property
+    def _user_steps(self) -> UserSteps:
+        from tensorbake.recipes.user_code.calls import UserSteps
+
+        return UserSteps(self._steps)
+
+    def _prepare(self, start: int, canvas: Canvas) -> list[Picture]:
+        for place in range(start, len(self._preparing)):
+            step = self._preparing[place]
+            if isinstance(step, Tiles):
+                canvases = map(canvas.cut, step.places(canvas.size))
+                return [picture for one in canvases for picture in self._prepare(place + 1, one)]
+            if not isinstance(step, Python):
+                step.apply(canvas)
+            elif result := self._user_steps.apply(place, canvas):
+                return [result]
+        return [canvas.picture()]
 
 
 def compile_recipe(steps: Sequence[Mapping[str, Any]], where: str = "recipe") -> Recipe:
     """Check each step and their order. `where` is the recipe's place in the config."""
-    if isinstance(steps, str) or not isinstance(steps, Sequence) or not steps:
-        raise UserError(f"{where}: expected a list of steps, starting with `decode`")
-    parsed: list[Step] = []
-    outline = Outline()
-    sizes = PROBE_SIZES
-    for index, entry in enumerate(steps):
-        step = parse_step(entry, f"{where}[{index}]")
-        try:
-            _check_place(step, parsed, outline)
-            step.plan(outline)
-            sizes = _sizes_that_pass(step, sizes)
-        except ValueError as reason:
-            raise UserError(f"{where}[{index}].{_name(step)}: {reason}") from None
-        parsed.append(step)
-    if outline.dtype is None:
-        raise UserError(f"{where}: the last step must be `tensor` or `jpeg`, to say what to write")
-    return Recipe(parsed, outline)
+    return Recipe(*check_steps(steps, where))
 
 
 def from_spec(spec: Mapping[str, Any]) -> Recipe:
     return compile_recipe(spec["steps"])
 
 
-def parse_step(entry: object, where: str) -> Step:
-    if not isinstance(entry, Mapping) or len(entry) != 1:
-        raise UserError(
-            f"{where}: a step is one name with its keys, such as `- tensor: {{layout: chw, …}}`. "
-            "Check the dashes and the indentation."
-        )
-    [(name, keys)] = entry.items()
-    model: type[Step] = load_plugin("tensorbake.steps", name, f"{where}: unknown step").STEP
-    return validate({} if keys is None else keys, model, f"{where}.{name}")
-
-
-def _run(steps: Sequence[Step], canvas: Canvas) -> Picture:
+def _apply(steps: Sequence[Step], canvas: Canvas) -> Canvas:
     for step in steps:
         step.apply(canvas)
-    return canvas.picture()
+    return canvas
 
 
-def _check_place(step: Step, before: Sequence[Step], outline: Outline) -> None:
-    if not before and not isinstance(step, Decode):
-        raise ValueError("there are no pixels yet: a recipe starts with `decode`")
-    if before and isinstance(step, Decode):
-        raise ValueError("the image is already decoded")
-    if outline.dtype is not None:
-        raise ValueError(f"nothing can follow `{_name(before[-1])}`, which makes the output")
-
-
-def _sizes_that_pass(step: Step, sizes: Sequence[Size]) -> list[Size]:
-    passed, causes = [], []
-    for size in sizes:
-        try:
-            passed.append(step.size_after(size))
-        except BadSample as cause:
-            causes.append(cause)
-    if not passed:
-        raise ValueError(
-            f"no image can pass after the steps before it; a typical one is {causes[0]}"
-        )
-    return passed
-
-
-def _size_after(steps: Sequence[Step], size: Size) -> Size:
+def _sizes(
+    steps: Sequence[Step], size: Size, max_pixels: int | None = None
+) -> list[tuple[Size, Tile | None]]:
+    """The size after `steps`, once or for each tile. Raises BadSample."""
+    tiles: Sequence[Tile | None] = [None]
     for step in steps:
+        if isinstance(step, Tiles):
+            tiles = step.places(size)
         size = step.size_after(size)
-    return size
+        if max_pixels:
+            check_pixels(size, max_pixels, f"`{step_name(step)}` is done")
+    return [(size, tile) for tile in tiles]
 
 
-def _first_of_cheap_half(steps: Sequence[Step]) -> int:
+def _start_of_finishing(steps: Sequence[Step]) -> int:
     halves = [step.half for step in steps]
-    split = halves.index(Half.FINISH) if Half.FINISH in halves else len(halves)
-    while split and halves[split - 1] is Half.EITHER:
+    least = max((place + 1 for place, half in enumerate(halves) if half is Half.USER), default=1)
+    split = halves.index(Half.FINISH, least) if Half.FINISH in halves[least:] else len(halves)
+    while halves[split - 1] is Half.EITHER:
         split -= 1
     return split
 
 
-def _name(step: Step) -> str:
-    return type(step).__module__.rpartition(".")[2]
-
-
-def resolve_step(step: Step) -> dict[str, Any]:
-    keys = msgspec.json.decode(msgspec.json.encode(step))
-    return {_name(step): {key: value for key, value in keys.items() if value is not None}}
-
-
 def _key(steps: Sequence[Step]) -> str:
-    return fingerprint([(resolve_step(step), step.version, step.libraries()) for step in steps])
+    return fingerprint([(_keyed(step), step.version, step.libraries()) for step in steps])
+
+
+def _keyed(step: Step) -> dict[str, Any]:
+    """A user's files count by their content, and not by where they lie."""
+    if isinstance(step, Python):
+        name = step.function.rpartition("/")[2]
+        return {"python": [name, step.args, list(step.args), step.takes]}
+    return resolve_step(step)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging import Picture
+from tensorbake.imaging import Picture, Size
+from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.sources.array_rows import shape_mismatch
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.limits import Limits
@@ -25,10 +26,10 @@ _decode_integers = msgspec.json.Decoder(list[int]).decode
 _decode_floats = msgspec.json.Decoder(list[float]).decode
 
 
-class RowPipeline:
+class RowPipeline(Pipeline):
     """A row is a JSON list, or a numpy type's name, a newline and raw values."""
 
-    environment = "core"
+    holds_images = False
     dtype = "float32"
     layout = "chw"
 
@@ -45,9 +46,9 @@ class RowPipeline:
     def finish_key(self) -> str:
         return fingerprint("finish", VERSION, self.spec)
 
-    def estimate_bytes(self) -> tuple[int, int]:
-        size = 4 * math.prod(self._shape)
-        return size, size
+    def estimate_bytes(self, size: Size | None = None) -> tuple[int, int]:
+        row = 4 * math.prod(self._shape)
+        return row, row
 
     def prepare(self, data: bytes, limits: Limits) -> Picture:
         """Rows of bytes stay uint8, a quarter of the size to cache."""

@@ -19,11 +19,12 @@ __all__ = ["Half", "Outline", "PerChannel", "Size", "Step"]
 
 
 class Half(enum.Enum):
-    """Where a step runs. Everything after the first FINISH step runs in that half too."""
+    """Where a step runs. What follows a FINISH step runs there too, unless a USER step does."""
 
     PREPARE = enum.auto()  # Costly, and gives bytes: its result is cached.
     FINISH = enum.auto()  # Cheap, or gives floats: redone whenever an output is written.
     EITHER = enum.auto()  # Cheap: left to FINISH unless a PREPARE step follows.
+    USER = enum.auto()  # May fail on any image, so it is cached, and so is every step before it.
 
 
 class Outline(Struct):
@@ -31,13 +32,16 @@ class Outline(Struct):
 
     channels: int = 3
     floats: bool = False
+    # After a user's function the two above are unknown. The steps that follow it are planned again
+    # once it has returned an array.
+    is_unknown: bool = False
     normalization: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     layout: str = "hwc"
     dtype: str | None = None  # Set by the step that makes the output.
 
     def per_channel(self, key: str, value: PerChannel) -> tuple[float, ...]:
         values = value if isinstance(value, tuple) else (value,) * self.channels
-        if len(values) != self.channels:
+        if len(values) != self.channels and not self.is_unknown:
             raise ValueError(
                 f"`{key}` needs one value for each channel: {self.channels}, not {len(values)}"
             )
@@ -51,6 +55,7 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
 
     # Raise it whenever the same keys come to give other bytes or facts: it is in the cache key.
     version: ClassVar[int] = 1
+    needs_box: ClassVar[bool] = False  # whether it reads `canvas.source.box`
 
     @property
     def half(self) -> Half:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
+from tensorbake.imaging import Source
 from tensorbake.steps import Outline, Step
 from tensorbake.support import versions
 
@@ -25,13 +26,29 @@ class Decode(Step, frozen=True):
     def plan(self, outline: Outline) -> None:
         outline.channels = 1 if self.color == "gray" else 3
 
+    def cache_salt(self, source: Source) -> str:
+        """What else decides the pixels of this one file. Nothing does for most."""
+        return ""
+
+    def orientation(self, source: Source) -> int:
+        """The EXIF turn that `open` applies."""
+        return 1
+
     def open(self, data: bytes, limits: Limits) -> Canvas:
+        return self.open_source(Source(data), limits)
+
+    def open_source(self, source: Source, limits: Limits) -> Canvas:
         from tensorbake.imaging.canvas import Canvas
         from tensorbake.imaging.decoding import Request, decode
 
-        request = Request(self.library, self.color, self.exif == "apply", limits, [])
-        pixels = decode(data, request)
-        return Canvas(pixels, self.color, limits.max_pixels, request.warnings)
+        if self not in source.decoded:
+            request = Request(self.library, self.color, self.exif == "apply", limits, [])
+            source.decoded[self] = decode(source.data, request), request.warnings
+            source.decodes += 1
+        pixels, warnings = source.decoded[self]
+        canvas = Canvas(pixels, self.color, limits.max_pixels, warnings)
+        canvas.source, canvas.placement.orientation = source, self.orientation(source)
+        return canvas
 
 
 STEP = Decode

@@ -31,7 +31,8 @@ class Pad(Step, frozen=True, kw_only=True):
 
     def plan(self, outline: Outline) -> None:
         values = outline.per_channel("value", self.value)
-        if not outline.floats and not all(value in range(256) for value in values):
+        are_pixels = not (outline.floats or outline.is_unknown)
+        if are_pixels and not all(value in range(256) for value in values):
             raise ValueError(
                 "before `normalize` it pads pixels, so `value` must be a whole number from 0 to 255"
             )

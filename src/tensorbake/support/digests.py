@@ -13,6 +13,14 @@ def digest(data: bytes | bytearray | memoryview) -> str:
     return xxhash.xxh3_128_hexdigest(data)
 
 
+def file_digest(path: str) -> str:
+    hashed = xxhash.xxh3_128()
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            hashed.update(chunk)
+    return hashed.hexdigest()
+
+
 def fingerprint(*parts: object) -> str:
     """A digest of plain values and Structs, whatever the order of their mappings' keys."""
     return digest(_encode(parts))

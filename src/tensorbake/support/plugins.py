@@ -1,10 +1,31 @@
-"""Find steps, dataset kinds, formats and commands by file name, so adding one is adding a file."""
+"""Find steps, dataset kinds and formats: ours by file name, and others' by entry point."""
 
+import functools
 import importlib
 import os
 from types import ModuleType
+from typing import Any, NamedTuple
 
 from tensorbake.errors import UserError, suggest
+
+
+class Plugin(NamedTuple):
+    reference: str  # one of our modules, or another package's `module:name`
+
+    @property
+    def is_ours(self) -> bool:
+        return ":" not in self.reference
+
+    def load(self, our_name: str) -> Any:
+        """The object that an entry point names, or else `our_name` in our module."""
+        module, _, name = self.reference.partition(":")
+        if self.is_ours:
+            return getattr(importlib.import_module(module), our_name)
+        try:
+            return functools.reduce(getattr, name.split("."), importlib.import_module(module))
+        except Exception as error:  # Another package's code may raise anything.
+            cause = f"{type(error).__name__}: {error}"
+            raise UserError(f"the plugin {self.reference} cannot be loaded: {cause}") from None
 
 
 def plugin_names(package: str) -> list[str]:
@@ -19,3 +40,20 @@ def load_plugin(package: str, name: object, what: str) -> ModuleType:
     if name not in known:
         raise UserError(f"{what} `{name}`. {suggest(str(name), known)}")
     return importlib.import_module(f"{package}.{name}")
+
+
+def find_plugin(package: str, name: object, what: str) -> Plugin:
+    """As `load_plugin`, but also among the entry points of the group that is named `package`."""
+    if name in (ours := plugin_names(package)):
+        return Plugin(f"{package}.{name}")
+    others = entry_points(package)
+    if name not in others:
+        raise UserError(f"{what} `{name}`. {suggest(str(name), [*ours, *others])}")
+    return Plugin(others[str(name)])
+
+
+def entry_points(group: str) -> dict[str, str]:
+    from importlib import metadata  # It is slow to import, and most runs never need it.
+
+    found = metadata.entry_points(group=group)
+    return {point.name: f"{point.module}:{point.attr}" for point in found}

@@ -38,7 +38,7 @@ def publish_target(job: Job) -> None:
                 continue
             count += 1
             inputs.update(f"{row.source}\0{row.source_digest}\0".encode())
-            file.write(_manifest_line(sample, row, pipeline.dtype))
+            file.write(_manifest_line(sample, row, str(pipeline.dtype)))
     if not count:
         raise UserError(f"{build.name}: no whole batch is left once bad samples are skipped")
     if build.skip:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import xxhash
-
 from tensorbake.builder.outputs.folder import CHECKSUMS, PROVENANCE, Folder, is_plain_name
 from tensorbake.errors import UserError
+from tensorbake.support.digests import file_digest
 
 ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
 UNESCAPES = {escape: character for character, escape in ESCAPES.items()}
@@ -33,14 +32,6 @@ def read_checksums(path: Path) -> dict[str, str]:
     if PROVENANCE not in digests:
         raise UserError(f"{path}: cut short")
     return digests
-
-
-def file_digest(path: str) -> str:
-    digest = xxhash.xxh3_128()
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
 
 
 def faults(folder: Folder, digests: dict[str, str]) -> Iterator[tuple[str, str]]:

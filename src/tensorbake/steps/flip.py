@@ -1,0 +1,26 @@
+"""`flip`: mirror the image."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from tensorbake.steps import Half, Step
+
+if TYPE_CHECKING:
+    from tensorbake.imaging.canvas import Canvas
+
+
+class Flip(Step, frozen=True):
+    """`horizontal` swaps left and right."""
+
+    axis: Literal["horizontal", "vertical"]
+
+    @property
+    def half(self) -> Half:
+        return Half.EITHER
+
+    def apply(self, canvas: Canvas) -> None:
+        canvas.flip(1 if self.axis == "horizontal" else 0)
+
+
+STEP = Flip
