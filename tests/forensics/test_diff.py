@@ -1,9 +1,11 @@
 import json
+import os
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
-from recipes.support import MEAN, STD, bake, encode, scene
+from recipes.support import BYTES, DECODE, MEAN, STD, bake, encode, noise, scene
 
 from tensorbake.cli import main
 
@@ -140,3 +142,96 @@ def test_a_targets_manifest_gives_the_shape_of_its_batches(diff):
 def test_bad_input(diff, a, b, cause):
     status, _, text = diff(a, b)
     assert status == 1 and cause in text
+
+
+def outputs(kind, seed):
+    logits = np.random.default_rng(0).normal(0, 3, 1000) + np.random.default_rng(seed).random(1000)
+    return {
+        "logits": logits,
+        "probabilities": np.exp(logits) / np.exp(logits).sum(),
+        "sparse features": np.maximum(logits - 4, 0),
+        "ten classes": logits[:10],
+    }[kind]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+@pytest.mark.parametrize("kind", ["logits", "probabilities", "sparse features", "ten classes"])
+def test_a_models_outputs_are_not_explained_as_pictures(diff, kind, dtype):
+    a, b = (outputs(kind, seed).astype(dtype) for seed in (1, 2))
+    _, causes, text = diff(a, b)
+    assert causes == ["other numbers"] and f"A: {len(a):,} values of {dtype}" in text
+    assert f"{np.count_nonzero(a != b):,} of {len(a):,} values differ" in text
+
+
+def test_more_numbers(diff):
+    logits = np.float32([outputs("logits", seed) + seed for seed in range(40)])
+    assert diff(logits, np.nextafter(logits, 99))[1] == ["rounding only"]
+    assert diff(logits, logits[:7])[1] == ["another size"]
+    assert diff(logits, np.where(logits > 9, np.nan, logits))[1] == ["values that are not numbers"]
+    assert "3 of 50 values differ" in diff(np.arange(50), np.arange(50) % 47)[2]
+
+
+@pytest.mark.parametrize("shape", [(1, 1000), (8, 125), (1, 1000, 1, 1), (1, 40, 25)])
+def test_outputs_in_npy_files(diff, shape):
+    a, b = ({"0.npy": outputs("logits", seed).reshape(shape)} for seed in (1, 2))
+    assert diff(a, b)[1] == ["other numbers"]
+
+
+@pytest.mark.parametrize("options", [[], ["--shape", "3,96,96"]])
+def test_large_files_are_streamed(tmp_path, capsys, monkeypatch, options):
+    monkeypatch.setattr("tensorbake.tools.forensics.readings.MOST_LOADED_BYTES", 1 << 20)
+    monkeypatch.setattr("tensorbake.tools.forensics.readings.BLOCK_VALUES", 1 << 16)
+    batch = np.stack([tensor()] * 200)
+    batch.tofile(tmp_path / "a")
+    batch[-1] = tensor(filter="pillow-bicubic")
+    batch.tofile(tmp_path / "b")
+    main(["diff", str(tmp_path / "a"), str(tmp_path / "a")])  # It loads its libraries.
+    tracemalloc.start()
+    main(["diff", str(tmp_path / "a"), str(tmp_path / "b"), *options])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    text = capsys.readouterr().out
+    assert f"{np.count_nonzero(batch[0] != batch[-1]):,} of {batch.size:,} values" in text
+    assert ("another filter" if options else "give --shape") in text and peak < batch.nbytes / 2
+
+
+def test_the_order_of_passes_is_named(diff):
+    def target(passes):
+        resize = {"exact": {"height": 64, "width": 64}, "filter": "pillow-bilinear"}
+        steps = [DECODE, {"resize": resize | {"passes": passes}}, BYTES]
+        made = {f"bin/{n}.bin": bake(steps, scene(*size)) for n, size in enumerate(sizes)}
+        lines = [
+            json.dumps({"file": name, "shape": [64, 64, 3], "dtype": "uint8"} | picture.facts)
+            for name, picture in made.items()
+        ]
+        return {name: p.array for name, p in made.items()}, "\n".join(lines).encode()
+
+    sizes = (120, 80), (80, 120), (200, 100)
+    (ours, manifest), (theirs, _) = target("width-first"), target("pillow-13")
+    assert "order of `passes`" in diff(ours, theirs)[2]
+    _, causes, text = diff(ours | {"manifest.jsonl": manifest}, theirs)
+    assert causes == ["another order of passes"] and "2 of 3" in text
+
+
+ODD_ARRAYS = [
+    np.zeros(()),
+    np.ones((3, 1, 1), bool),
+    np.full((3, 8, 8), np.nan),
+    noise(8, 8).astype(np.longdouble),
+    noise(8, 8) * 1e300,
+    np.asfortranarray(noise(9, 8).astype(">i8")),
+    np.zeros((0, 3)),
+    np.array(["text"]),
+]
+
+
+@pytest.mark.filterwarnings("error")
+def test_odd_arrays_get_an_answer(diff):
+    for a in ODD_ARRAYS:
+        for b in ODD_ARRAYS[::2]:
+            status, causes, _ = diff({"0.npy": a}, {"0.npy": b})
+            assert (status, bool(causes)) == ((0, False) if a is b else (1, True))
+
+
+def test_a_name_that_is_not_utf_8(diff):
+    assert "caf" in diff({os.fsdecode(b"caf\xe9.bin"): b"1", "0.bin": b"1"}, {"0.bin": b"1"})[2]

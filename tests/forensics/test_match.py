@@ -138,6 +138,7 @@ def test_the_wrong_image_is_pointed_out(matched):
         (b"<html>", 3072, [], "0.jpg: not an image"),
         (None, 0, [], "0.bin: the file is empty"),
         (None, 1009, [], "Give --shape"),
+        (None, 3072, ["--shape", "9" * 5000 + ",3,3"], "expected C,H,W"),
         (None, 3072, ["--shape", "3,31,31"], "0.bin: its 3,072 bytes"),
         (None, 3072, ["--shape", "32,32"], "expected C,H,W"),
     ],
@@ -146,3 +147,24 @@ def test_bad_input(matched, data, count, options, cause):
     pair = data or photograph(40, 40), np.arange(count).astype(np.uint8)
     status, steps, message = matched([pair], *options)
     assert (status, steps) == (1, None) and cause in message
+
+
+@pytest.mark.parametrize("suffix", [".bin", ".npy"])
+@pytest.mark.parametrize("count", [10, 1000, 1001])
+def test_a_models_output_is_not_taken_for_a_picture(matched, suffix, count):
+    logits = np.random.default_rng(0).normal(0, 3, (1, count)).astype(np.float32)
+    status, steps, message = matched([(photograph(40, 40), logits)], suffix=suffix)
+    assert (status, steps) == (
+        1,
+        None,
+    ) and f"{count:,} values of float32 form no picture" in message
+
+
+def test_the_order_of_passes_is_found_or_left_open(matched):
+    resize = {"exact": {"height": 64, "width": 64}, "filter": "pillow-bicubic"}
+    steps = [DECODE, {"resize": resize | {"passes": "pillow-13"}}, NORMALIZE, FLOATS]
+    wide, tall = ((data, bake(steps, data).array) for data in map(photograph, (90, 150), (120, 90)))
+    _, found, message = matched([wide])
+    assert found[1] == {"resize": resize} and "resize.passes could be pillow-13" in message
+    status, found, message = matched([wide, tall])
+    assert (status, found) == (0, steps) and "passes could" not in message

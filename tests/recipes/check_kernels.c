@@ -8,7 +8,7 @@
 enum { AREA = -1 }; /* In place of a filter. */
 
 int main(void) {
-    int64_t n[11];
+    int64_t n[12];
     fputs(tb_instructions(), stderr);
     while (fread(n, sizeof n, 1, stdin) == 1) {
         ptrdiff_t channels = n[2], height = n[7], width = n[8], item = n[10];
@@ -21,7 +21,7 @@ int main(void) {
         if (n[9] == AREA ? tb_shrink_area(resized, source, n[1] * channels, n[0], n[1], channels,
                                           n[3], n[4], n[5], n[6], height, width)
                          : tb_resample(resized, source, n[1] * channels, n[0], n[1], channels, n[3],
-                                       n[4], n[5], n[6], height, width, n[9]))
+                                       n[4], n[5], n[6], height, width, n[9], n[11]))
             return 1;
         tb_look_up(planes, resized, tables, width * channels, height, width, channels, width * item,
                    item, height * width * item, item);

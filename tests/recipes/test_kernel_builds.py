@@ -40,19 +40,22 @@ def resizes(random):
         window = new if number % 2 else random.integers(1, new, endpoint=True)
         top, left = random.integers(0, new - window, endpoint=True)
         pixels, kernel = noise(*old, random.choice([1, 3]), number), random.integers(6)
-        yield pixels, pillow_resize(pixels, *new, FILTERS[kernel]), top, left, window, kernel
+        height_first = number % 3 == 0
+        between = pillow_resize(pixels, new[0], old[1], FILTERS[kernel]) if height_first else pixels
+        resized = pillow_resize(between, *new, FILTERS[kernel])
+        yield pixels, resized, top, left, window, kernel, height_first
     if platform.machine() == "x86_64":  # Elsewhere OpenCV may round otherwise.
         for pixels, new, top, left, window in shrinkings(300):
-            yield pixels, opencv_area(pixels, *new), top, left, window, AREA
+            yield pixels, opencv_area(pixels, *new), top, left, window, AREA, False
 
 
 @pytest.fixture(scope="module")
 def cases():
     random, given, expected = np.random.default_rng(0), [], []
-    for pixels, resized, top, left, window, kernel in resizes(random):
+    for pixels, resized, top, left, window, kernel, height_first in resizes(random):
         channels, item = pixels.shape[2], random.choice([1, 2, 4])
         tables = np.frombuffer(random.bytes(channels * 256 * item), f"u{item}").reshape(-1, 256)
-        header = [*pixels.shape, *resized.shape[:2], top, left, *window, kernel, item]
+        header = [*pixels.shape, *resized.shape[:2], top, left, *window, kernel, item, height_first]
         kept = resized[top:, left:][: window[0], : window[1]]
         given += [np.array(header, np.int64), pixels, tables]
         expected += [kept, *(table[kept[..., c]] for c, table in enumerate(tables))]

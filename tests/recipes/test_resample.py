@@ -1,12 +1,16 @@
 import cv2
 import numpy as np
+import PIL
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from recipes.support import assert_same, noise, pillow_resize
+from PIL import Image
+from recipes.support import BYTES, DECODE, assert_same, bake, noise, pillow_resize
 
+from tensorbake.errors import UserError
 from tensorbake.imaging import native, resample
 from tensorbake.imaging.native import calls
+from tensorbake.recipes.recipe import compile_recipe
 
 needs_library = pytest.mark.skipif(not native.available(), reason="the C library is not built")
 sides = st.one_of(st.integers(1, 40), st.integers(1, 400), st.sampled_from([16, 32, 33, 64]))
@@ -77,3 +81,42 @@ def test_opencv_a_channel_at_a_time_equals_all_at_once(monkeypatch, kernel, old,
 def test_a_window_outside_the_image_never_reaches_c():
     with pytest.raises(ValueError, match="outside"):
         calls.resample(noise(9, 9), "box", (4, 4), 1, 0, (4, 4))
+
+
+@pytest.mark.skipif(PIL.__version__ < "13", reason="tests/exactness has Pillow 13's digests")
+@pytest.mark.parametrize("kernel", calls.FILTERS)
+def test_the_passes_of_pillow_13(either_path, kernel):
+    random = np.random.default_rng(0)
+    for number in range(60):
+        old, new = random.integers(1, 90, (2, 2)).tolist()
+        if number % 2:  # At the edge of the rule.
+            old[0] = max(1, new[0] + 2 * (old[1] - new[1]) + number % 3 - 1)
+        pixels, (top, left) = noise(*old, seed=number), random.integers(0, new).tolist()
+        theirs = Image.fromarray(pixels).resize(new[::-1], Image.Resampling[kernel.upper()])
+        window = new[0] - top, new[1] - left
+        job = resample.Resampling(f"pillow-{kernel}@pillow-13", tuple(new), top, left, window)
+        assert_same(resample.resample(pixels, job), np.asarray(theirs)[top:, left:])
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("resize", {"short_side": 20, "rounding": "floor"}),
+        ("resize_detr", {"short_side": 20, "max_long_side": 90}),
+        ("resize_short", {"side": 20}),
+        ("resize_height", {"height": 60, "like": "mmocr-1"}),
+    ],
+)
+def test_every_resize_step_takes_passes(name, keys):
+    def steps(filter="pillow-bicubic", **passes):
+        return [DECODE, {name: keys | {"filter": filter} | passes}, BYTES]
+
+    pixels = noise(120, 40)
+    taller_first = pillow_resize(pillow_resize(pixels, 60, 40, "bicubic"), 60, 20, "bicubic")
+    assert_same(bake(steps(passes="pillow-13"), pixels).array, taller_first)
+    assert_same(bake(steps(), pixels).array, pillow_resize(pixels, 60, 20, "bicubic"))
+    orders = {}, {"passes": "width-first"}, {"passes": "pillow-13"}
+    default, named, other = (compile_recipe(steps(**order)).prepare_key() for order in orders)
+    assert default == named != other
+    with pytest.raises(UserError, match="`passes` goes with"):
+        compile_recipe(steps("opencv-linear", passes="pillow-13"))

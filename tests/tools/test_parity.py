@@ -2,14 +2,17 @@
 
 import importlib.util
 
+import PIL
 import pytest
 from project import small_tensor
+from recipes.support import BYTES, DECODE, assert_same, bake, encode, noise
 
 from tensorbake.config.loading import load_config
 from tensorbake.errors import UserError
 from tensorbake.support.files import write_record
 from tensorbake.tools.parity import Reference, Tensor
 from tensorbake.tools.parity.jobs import check_parity
+from tensorbake.tools.parity.libraries import calls
 from tensorbake.tools.parity.requests import make_request
 
 
@@ -31,3 +34,17 @@ def test_one_differing_bit_fails_the_check(project, tmp_path):
 @pytest.mark.skipif(importlib.util.find_spec("torchvision"), reason="the library is here")
 def test_without_the_library_it_says_what_to_add(project):
     assert "is not installed. Add `--sdm conda`" in project.snakemake("parity", ok=False).err
+
+
+@pytest.mark.parametrize("passes", [{}, {"passes": "pillow-13"}])
+def test_either_order_of_passes_against_torchvision(passes):
+    pytest.importorskip("torchvision")
+    resize = {"exact": {"height": 40, "width": 40}, "filter": "pillow-bicubic", **passes}
+    steps = [DECODE, {"resize": resize}, BYTES]
+    decode, real_resize, tensor = calls("torchvision", steps)
+    image = decode(encode(noise(90, 50)))
+    if not passes and PIL.__version__ >= "13":
+        with pytest.raises(ValueError, match="add `passes: pillow-13`"):
+            real_resize(image)
+    else:
+        assert_same(bake(steps, noise(90, 50)).array, tensor(real_resize(image)))

@@ -4,9 +4,10 @@ They may be anyone's .bin, .raw or .npy files. The exit status is 0 only if all 
 """
 
 import argparse
+import sys
 from pathlib import Path
 
-from tensorbake.tools.forensics import limit_threads
+from tensorbake.tools.forensics import investigating
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,11 +16,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shape", metavar="C,H,W", help="a raw tensor's shape (default: inferred)")
 
 
+@investigating()
 def run(arguments: argparse.Namespace) -> int:
-    limit_threads()
     from tensorbake.tools.forensics.diff import compare
     from tensorbake.tools.forensics.readings import parse_shape
 
     report = compare(arguments.first, arguments.second, parse_shape(arguments.shape))
-    print(*report.lines, sep="\n")
+    # A file's name need not be valid in the terminal's encoding.
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n".join(report.lines).encode(encoding, "backslashreplace").decode(encoding))
     return 0 if report.same else 1

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from tensorbake.errors import UserError
-from tensorbake.tools.forensics import limit_threads
+from tensorbake.tools.forensics import investigating
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shape", metavar="C,H,W", help="a raw tensor's shape (default: inferred)")
 
 
+@investigating()
 def run(arguments: argparse.Namespace) -> int:
-    limit_threads()
     from tensorbake.recipes.text import recipe_yaml
     from tensorbake.tools.forensics.match import match
     from tensorbake.tools.forensics.readings import parse_shape

@@ -5,7 +5,7 @@ import mmap
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tensorbake.errors import BadSample
+from tensorbake.errors import BadSample, UserError
 
 T = TypeVar("T")
 
@@ -25,10 +25,14 @@ class UnexplainedFailure(BadSample):
         self.bytes_needed = bytes_needed
 
 
+def is_exhausted(error: Exception) -> bool:
+    if isinstance(error, UserError):
+        return False
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in SIGNS)
+
+
 def raise_if_exhausted(error: Exception) -> None:
-    if isinstance(error, MemoryError):
-        raise error
-    if any(sign in str(error).lower() for sign in SIGNS):
+    if is_exhausted(error):
         raise MemoryError(str(error)) from None
 
 

@@ -19,7 +19,10 @@ OPENCV_FILTERS = {"nearest": 0, "linear": 1, "cubic": 2, "area": 3, "lanczos": 4
 
 
 class Resampling(NamedTuple):
-    """Resize to `size`, then keep `window` pixels from (`top`, `left`)."""
+    """Resize to `size`, then keep `window` pixels from (`top`, `left`).
+
+    `filter` may end in the order of the passes: "pillow-bicubic@pillow-13".
+    """
 
     filter: str
     size: Size
@@ -29,7 +32,8 @@ class Resampling(NamedTuple):
 
 
 def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = None) -> NDArray[Any]:
-    library, _, kernel = job.filter.partition("-")
+    name, _, passes = job.filter.partition("@")
+    library, _, kernel = name.partition("-")
     height, width = job.size if library == "opencv" else job.window
     if max(job.size) > LONGEST_SIDE:
         raise BadSample(f"too thin to resize: a side would have {max(job.size):,} pixels")
@@ -44,9 +48,19 @@ def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = Non
         return _with_opencv(pixels, kernel, job)
     if library == "torch":
         return like_torch.resample(pixels, kernel, job.size, job.top, job.left, job.window)
+    height_first = passes == "pillow-13" and pillow_13_takes_height_first(pixels.shape, job.size)
     if native.available():
-        return calls.resample(pixels, kernel, job.size, job.top, job.left, job.window)
-    return _with_pillow(pixels, kernel, job)
+        return calls.resample(pixels, kernel, job.size, job.top, job.left, job.window, height_first)
+    if not height_first:
+        return _with_pillow(pixels, kernel, job)
+    # Both passes have the same arithmetic, so the height's is the width's of the transposed image.
+    turned = Resampling(name, job.size[::-1], job.left, job.top, job.window[::-1])
+    return _with_pillow(pixels.transpose(1, 0, 2), kernel, turned).transpose(1, 0, 2)
+
+
+def pillow_13_takes_height_first(source: tuple[int, ...], size: Size) -> bool:
+    """Each pass rounds to 8 bits, so their order decides bytes."""
+    return source[0] - size[0] > max(0, 2 * (source[1] - size[1]))
 
 
 def _shrinks_natively(pixels: NDArray[Any], size: Size) -> bool:
@@ -60,7 +74,7 @@ def _shrinks_natively(pixels: NDArray[Any], size: Size) -> bool:
 
 
 def _with_pillow(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[Any]:
-    """One call for each axis, as Pillow 13 would otherwise take tall images' height first.
+    """Width first, with one call for each axis, as Pillow would otherwise choose the order.
 
     The passes go in strips, so a thin image is never held at its full enlarged size.
     """

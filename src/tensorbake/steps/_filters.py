@@ -1,7 +1,9 @@
 """The resampling filters, and whose version decides their bytes."""
 
 import os
-from typing import Literal
+from typing import Any, Literal
+
+from msgspec.structs import force_setattr
 
 from tensorbake.steps import Outline
 from tensorbake.support import versions
@@ -21,6 +23,21 @@ Filter = Literal[
     "torch-bilinear",
     "torch-bicubic",
 ]
+Passes = Literal["width-first", "pillow-13"]
+
+
+def settle_passes(step: Any, *filters: object) -> None:
+    """Check a step's `passes`. It is dropped where it changes nothing, to share cached pixels."""
+    names = {name for name in filters if isinstance(name, str) and name.startswith("pillow-")}
+    if step.passes and not names:
+        raise ValueError("`passes` goes with one of the `pillow-` filters")
+    if step.passes == "width-first" or names == {"pillow-nearest"}:
+        force_setattr(step, "passes", None)
+
+
+def in_passes(filter: str, passes: Passes | None) -> str:
+    """The filter's name for `Canvas.resize`, which also carries the order of the passes."""
+    return f"{filter}@{passes}" if passes and filter.startswith("pillow-") else filter
 
 
 def filter_libraries(*filters: object) -> dict[str, str]:

@@ -8,7 +8,14 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from tensorbake.steps import Half, Outline, Size, Step
-from tensorbake.steps._filters import Filter, filter_libraries, require_bytes
+from tensorbake.steps._filters import (
+    Filter,
+    Passes,
+    filter_libraries,
+    in_passes,
+    require_bytes,
+    settle_passes,
+)
 from tensorbake.steps._sizes import ROUND, Rounding, Side
 from tensorbake.support import versions
 
@@ -54,6 +61,7 @@ class Resize(Step, frozen=True, kw_only=True):
     rounding: Rounding | None = None
     overshoot: bool | None = None
     precision: Literal["float32"] | None = None
+    passes: Passes | None = None
 
     def __post_init__(self) -> None:
         if [self.short_side, self.fit, self.exact].count(None) != 2:
@@ -71,6 +79,7 @@ class Resize(Step, frozen=True, kw_only=True):
         if self.enlarge in (True, self.filter):
             force_setattr(self, "enlarge", None)
         force_setattr(self, "overshoot", self.overshoot or None)
+        settle_passes(self, *filters)
 
     @property
     def half(self) -> Half:
@@ -96,7 +105,7 @@ class Resize(Step, frozen=True, kw_only=True):
         if self.precision:
             canvas.to_floats()
         chosen = self.enlarge if grows and isinstance(self.enlarge, str) else self.filter
-        canvas.resize(target, chosen, ratio)
+        canvas.resize(target, in_passes(chosen, self.passes), ratio)
 
     def _target(self, size: Size) -> tuple[Size, float | None]:
         """The new size, and the ratio that both sides were derived from, if there is one."""

@@ -5,7 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tensorbake.steps import Outline, Size, Step
-from tensorbake.steps._filters import Filter, filter_libraries, require_bytes
+from tensorbake.steps._filters import (
+    Filter,
+    Passes,
+    filter_libraries,
+    in_passes,
+    require_bytes,
+    settle_passes,
+)
 from tensorbake.steps._sizes import Side
 
 if TYPE_CHECKING:
@@ -18,6 +25,10 @@ class ResizeDetr(Step, frozen=True):
     short_side: Side
     max_long_side: Side
     filter: Filter
+    passes: Passes | None = None
+
+    def __post_init__(self) -> None:
+        settle_passes(self, self.filter)
 
     def libraries(self) -> dict[str, str]:
         return filter_libraries(self.filter)
@@ -36,7 +47,9 @@ class ResizeDetr(Step, frozen=True):
     def apply(self, canvas: Canvas) -> None:
         ratio = self._unrounded_short_side(canvas.size) / min(canvas.size)
         target = self.size_after(canvas.size)
-        canvas.resize(target, self.filter, 1.0 if target == canvas.size else ratio)
+        canvas.resize(
+            target, in_passes(self.filter, self.passes), 1.0 if target == canvas.size else ratio
+        )
 
     def _unrounded_short_side(self, size: Size) -> float:
         short, long = sorted(size)

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Literal
 
 from tensorbake.errors import BadSample
 from tensorbake.steps import Outline, Size, Step
-from tensorbake.steps._filters import Filter, filter_libraries, require_bytes
+from tensorbake.steps._filters import (
+    Filter,
+    Passes,
+    filter_libraries,
+    in_passes,
+    require_bytes,
+    settle_passes,
+)
 from tensorbake.steps._sizes import Side, describe
 
 if TYPE_CHECKING:
@@ -26,8 +33,10 @@ class ResizeHeight(Step, frozen=True, kw_only=True):
     width_divisor: Side = 1
     like: Literal["mmocr-0", "mmocr-1"]
     filter: Filter
+    passes: Passes | None = None
 
     def __post_init__(self) -> None:
+        settle_passes(self, self.filter)
         if self.min_width and self.max_width and self.min_width > self.max_width:
             raise ValueError("`min_width` is more than `max_width`")
 
@@ -48,7 +57,7 @@ class ResizeHeight(Step, frozen=True, kw_only=True):
         return self.height, width
 
     def apply(self, canvas: Canvas) -> None:
-        canvas.resize(self.size_after(canvas.size), self.filter)
+        canvas.resize(self.size_after(canvas.size), in_passes(self.filter, self.passes))
 
     def _divisible(self, width: int) -> int:
         return round(width / self.width_divisor) * self.width_divisor

@@ -5,7 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tensorbake.steps import Outline, Size, Step
-from tensorbake.steps._filters import Filter, filter_libraries, require_bytes
+from tensorbake.steps._filters import (
+    Filter,
+    Passes,
+    filter_libraries,
+    in_passes,
+    require_bytes,
+    settle_passes,
+)
 from tensorbake.steps._sizes import Side
 
 if TYPE_CHECKING:
@@ -21,6 +28,10 @@ class ResizeShort(Step, frozen=True, kw_only=True):
     side: Side
     multiple: Side = 1
     filter: Filter
+    passes: Passes | None = None
+
+    def __post_init__(self) -> None:
+        settle_passes(self, self.filter)
 
     def libraries(self) -> dict[str, str]:
         return filter_libraries(self.filter)
@@ -34,7 +45,7 @@ class ResizeShort(Step, frozen=True, kw_only=True):
 
     def apply(self, canvas: Canvas) -> None:
         ratio = self.side / min(canvas.size) if self.multiple == 1 else None
-        canvas.resize(self.size_after(canvas.size), self.filter, ratio)
+        canvas.resize(self.size_after(canvas.size), in_passes(self.filter, self.passes), ratio)
 
 
 STEP = ResizeShort

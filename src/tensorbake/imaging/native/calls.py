@@ -18,7 +18,7 @@ def _library() -> ctypes.CDLL:
     library = native.library()
     assert library is not None
     pointer, number = ctypes.c_void_p, ctypes.c_ssize_t
-    library.tb_resample.argtypes = [pointer, pointer, *[number] * 11]
+    library.tb_resample.argtypes = [pointer, pointer, *[number] * 12]
     library.tb_shrink_area.argtypes = [pointer, pointer, *[number] * 10]
     library.tb_add_colors.argtypes = [pointer, pointer, pointer, *[number] * 3]
     library.tb_add_colors.restype = None
@@ -34,9 +34,11 @@ def resample(
     top: int,
     left: int,
     window: tuple[int, int],
+    height_first: bool = False,
 ) -> NDArray[np.uint8]:
     """A window of the image, resized with one of Pillow's filters."""
-    return _resize(_library().tb_resample, pixels, size, top, left, window, FILTERS.index(kernel))
+    options = FILTERS.index(kernel), height_first
+    return _resize(_library().tb_resample, pixels, size, top, left, window, *options)
 
 
 def shrink_area(

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* Raise it, and INTERFACE in __init__.py, when a signature or a result changes. */
-#define TB_INTERFACE 2
+#define TB_INTERFACE 3
 #define TB_PRIVATE __attribute__((visibility("hidden")))
 
 enum { TB_NEAREST, TB_BOX, TB_BILINEAR, TB_HAMMING, TB_BICUBIC, TB_LANCZOS };
@@ -16,11 +16,12 @@ int tb_interface(void);
 /* "avx2", "neon" or "scalar": what this processor runs. */
 const char *tb_instructions(void);
 
-/* Write a window of the source as Pillow would resize it, width first. Nonzero: out of memory. */
+/* Write a window of the source as Pillow would resize it. Nonzero: out of memory. */
 int tb_resample(uint8_t *result, const uint8_t *source, ptrdiff_t source_stride,
                 ptrdiff_t source_height, ptrdiff_t source_width, ptrdiff_t channels,
                 ptrdiff_t height, ptrdiff_t width, ptrdiff_t top, ptrdiff_t left,
-                ptrdiff_t window_height, ptrdiff_t window_width, ptrdiff_t filter);
+                ptrdiff_t window_height, ptrdiff_t window_width, ptrdiff_t filter,
+                ptrdiff_t height_first);
 
 /* The same for OpenCV's INTER_AREA, for up to 4 channels. Neither side may grow. */
 int tb_shrink_area(uint8_t *result, const uint8_t *source, ptrdiff_t source_stride,

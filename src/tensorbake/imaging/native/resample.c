@@ -61,10 +61,16 @@ static void transpose(const Instructions *vector, uint8_t *result, ptrdiff_t res
         }
 }
 
+/* How many source pixels `count` resized ones read. */
+static ptrdiff_t span_of(const Taps *taps, ptrdiff_t count) {
+    return taps[count - 1].first + taps[count - 1].count - taps->first;
+}
+
+/* In both passes, `source` starts at the first pixel that the taps read. */
 static int resize_width(const Instructions *vector, uint8_t *result, const uint8_t *source,
                         ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t channels, const Taps *taps,
                         ptrdiff_t width) {
-    ptrdiff_t first = taps[0].first, span = taps[width - 1].first + taps[width - 1].count - first;
+    ptrdiff_t first = taps[0].first, span = span_of(taps, width);
     ptrdiff_t band = min(BAND_ROWS, rows), pixel = channels * band, length = width * channels;
     uint8_t *before = aligned_alloc(64, (size_t)((span + width) * pixel + 63) / 64 * 64);
     if (!before)
@@ -73,8 +79,7 @@ static int resize_width(const Instructions *vector, uint8_t *result, const uint8
     Blend *blend = choose_blend(vector, pixel);
     for (ptrdiff_t row = 0; row < rows; row += band) {
         ptrdiff_t y = min(row, rows - band);
-        transpose(vector, before, band, source + y * stride + first * channels, stride, band,
-                  span * channels);
+        transpose(vector, before, band, source + y * stride, stride, band, span * channels);
         for (ptrdiff_t x = 0; x < width; x++)
             blend(after + x * pixel, before + (taps[x].first - first) * pixel, pixel, pixel, taps + x);
         transpose(vector, result + y * length, length, after, band, length, band);
@@ -83,42 +88,51 @@ static int resize_width(const Instructions *vector, uint8_t *result, const uint8
     return 0;
 }
 
+static void resize_height(const Instructions *vector, uint8_t *result, const uint8_t *source,
+                          ptrdiff_t stride, ptrdiff_t length, const Taps *taps, ptrdiff_t height) {
+    Blend *blend = choose_blend(vector, length);
+    for (ptrdiff_t y = 0; y < height; y++)
+        blend(result + y * length, source + (taps[y].first - taps->first) * stride, stride, length,
+              taps + y);
+}
+
 int tb_resample(uint8_t *result, const uint8_t *source, ptrdiff_t source_stride,
                 ptrdiff_t source_height, ptrdiff_t source_width, ptrdiff_t channels,
                 ptrdiff_t height, ptrdiff_t width, ptrdiff_t top, ptrdiff_t left,
-                ptrdiff_t window_height, ptrdiff_t window_width, ptrdiff_t filter) {
+                ptrdiff_t window_height, ptrdiff_t window_width, ptrdiff_t filter,
+                ptrdiff_t height_first) {
     const Instructions *vector = vector_instructions();
-    ptrdiff_t length = window_width * channels;
-    uint8_t *narrow = NULL;
+    uint8_t *between = NULL;
     int failed = 1;
     /* An axis that keeps its size is copied, which is what the nearest filter then does. */
     Taps *down = plan_taps(height == source_height ? TB_NEAREST : (int)filter, source_height, height,
                            top, window_height);
-    Taps *across = plan_taps((int)filter, source_width, width, left, window_width);
+    Taps *across = plan_taps(width == source_width ? TB_NEAREST : (int)filter, source_width, width,
+                             left, window_width);
     if (!down || !across)
         goto done;
 
-    ptrdiff_t first = down[0].first;
-    ptrdiff_t rows = down[window_height - 1].first + down[window_height - 1].count - first;
-    const uint8_t *between = source + first * source_stride;
-    ptrdiff_t stride = source_stride;
+    ptrdiff_t rows = span_of(down, window_height), length = window_width * channels;
+    source += down->first * source_stride + across->first * channels;
     if (width == source_width) {
-        between += left * channels;
-    } else {
-        narrow = malloc((size_t)(rows * length));
-        if (!narrow ||
-            resize_width(vector, narrow, between, stride, rows, channels, across, window_width))
+        resize_height(vector, result, source, source_stride, length, down, window_height);
+    } else if (height_first) {
+        ptrdiff_t wide = span_of(across, window_width) * channels;
+        if (!(between = malloc((size_t)(window_height * wide))))
             goto done;
-        between = narrow;
-        stride = length;
+        resize_height(vector, between, source, source_stride, wide, down, window_height);
+        if (resize_width(vector, result, between, wide, window_height, channels, across, window_width))
+            goto done;
+    } else {
+        between = malloc((size_t)(rows * length));
+        if (!between ||
+            resize_width(vector, between, source, source_stride, rows, channels, across, window_width))
+            goto done;
+        resize_height(vector, result, between, length, length, down, window_height);
     }
-    Blend *blend = choose_blend(vector, length);
-    for (ptrdiff_t y = 0; y < window_height; y++)
-        blend(result + y * length, between + (down[y].first - first) * stride, stride, length,
-              down + y);
     failed = 0;
 done:
-    free(narrow);
+    free(between);
     free(across);
     free(down);
     return failed;

@@ -84,11 +84,14 @@ def _compact(values: Sequence[Any]) -> float | tuple[float, ...]:
 
 def oddness(finding: Finding) -> float:
     """Low for what scripts commonly do: a known geometry, round sizes, a library's own rounding."""
-    known = finding.filter.removesuffix(FLOAT_FILTER) in preset_geometries().get(
-        finding.geometry, ()
+    geometry = tuple(
+        replace(step, passes=None) if isinstance(step, Resize | ResizeDetr) else step
+        for step in finding.geometry
     )
+    known = finding.filter.removesuffix(FLOAT_FILTER) in preset_geometries().get(geometry, ())
     rank = FILTERS.index(finding.filter.removesuffix(FLOAT_FILTER))
     score = sum(_step_oddness(finding)) + rank / 100 + finding.swapped / 1000
+    score += 0.2 * (geometry != finding.geometry)
     return score + 2 * (finding.filter != finding.enlarge) - 3 * known
 
 

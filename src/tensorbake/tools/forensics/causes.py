@@ -1,18 +1,22 @@
 """Name the likely causes of the difference between two tensors."""
 
-import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorbake.support.digests import digest
 from tensorbake.tools.forensics.locate import brightness, locate, thumbnail
-from tensorbake.tools.forensics.readings import Reading
+from tensorbake.tools.forensics.readings import BLOCK_VALUES, PLAIN, Reading, finite
 
 Floats = NDArray[np.float64]
 UNRELATED = "different pictures"
 FARTHEST_SHIFT = 2
+MOST_EXAMINED_VALUES = 1 << 22  # Of a larger tensor, a band of rows is examined.
+FILTER = "another filter"
+SLIGHTLY = "or only its rounding, Pillow's order of `passes`, or the decoder"
 SAME_PICTURE = 0.15  # The most that 1 minus the correlation of their thumbnails may be.
 
 
@@ -26,22 +30,55 @@ def explain(first: Reading, second: Reading) -> list[Cause]:
     causes = []
     if first.layout != second.layout:
         causes.append(Cause("layout", f"A is {first.layout}, B is {second.layout}"))
-    if first.samples.dtype != second.samples.dtype:
-        causes.append(Cause("another type", f"A is {first.image.dtype}, B is {second.image.dtype}"))
+    if first.dtype != second.dtype:
+        causes.append(Cause("another type", f"A is {first.dtype}, B is {second.dtype}"))
     shapes = f"A is {first.describe()}, B is {second.describe()}"
-    if len(first.samples) != len(second.samples):
-        causes.append(Cause("another batch size", shapes))
-    if first.image.shape != second.image.shape:
-        same = likeness(first.image) @ likeness(second.image) > 0.5
-        return [*causes, Cause("another size" if same else f"{UNRELATED} and sizes", shapes)]
-    if len(first.samples) > 1 and _contents(first) == _contents(second):
-        if not np.array_equal(first.samples, second.samples, equal_nan=True):
-            causes.append(Cause("another order", "the batches hold the same tensors"))
+    if first.layout == PLAIN:
+        if len(first) != len(second):
+            return [*causes, Cause("another size", shapes)]
+        causes += _explain_numbers(first, second)
     else:
-        pairs = zip(first.samples, second.samples, strict=False)
-        for a, b in itertools.islice(((a, b) for a, b in pairs if not np.array_equal(a, b)), 1):
-            causes += _explain_values(a, b)
+        if len(first) != len(second):
+            causes.append(Cause("another batch size", shapes))
+        if first.shape != second.shape:
+            same = likeness(first.image) @ likeness(second.image) > 0.5
+            return [*causes, Cause("another size" if same else f"{UNRELATED} and sizes", shapes)]
+        causes += _explain_batches(first, second)
     return causes or [Cause("the same values", "only the header, or the sign of zeros, differs")]
+
+
+def _explain_batches(first: Reading, second: Reading) -> Iterator[Cause]:
+    for blocks in zip(first.blocks(), second.blocks(), strict=False):
+        for a, b in zip(*blocks, strict=False):
+            if np.array_equal(a, b, equal_nan=True):
+                continue
+            if len(first) == len(second) > 1 and _contents(first) == _contents(second):
+                yield Cause("another order", "the batches hold the same tensors")
+            else:
+                rows = max(1, MOST_EXAMINED_VALUES // a[0].size)
+                top = max(0, min(int((a != b).any(axis=(1, 2)).argmax()), len(a) - rows))
+                yield from _explain_values(a[top : top + rows], b[top : top + rows])
+            return
+
+
+def _explain_numbers(first: Reading, second: Reading) -> Iterator[Cause]:
+    """For what is no picture, only how far apart the numbers are can be told."""
+    ab = aa = bb = largest = farthest = 0.0
+    odd = {"A": 0, "B": 0}
+    for x, y in _aligned_parts(first, second):
+        for name, these, those in ("A", x, y), ("B", y, x):
+            odd[name] += int(np.count_nonzero(~np.isfinite(these) & np.isfinite(those)))
+        a, b = finite(x), finite(y)
+        ab, aa, bb = ab + (a * b).sum(), aa + (a * a).sum(), bb + (b * b).sum()
+        largest, farthest = max(largest, np.abs(a).max()), max(farthest, np.abs(a - b).max())
+    if name := next((name for name in odd if odd[name]), ""):
+        yield Cause("values that are not numbers", f"{name} has {odd[name]:,} NaN or infinite")
+    elif farthest > max(_precision(first.image), _precision(second.image)) * largest:
+        cosine = ab / (math.sqrt(aa) * math.sqrt(bb) or 1)
+        detail = "no picture was found, so no step can be blamed; for pictures, give --shape C,H,W"
+        yield Cause("other numbers", f"their cosine is {cosine:.6f}; {detail}")
+    elif farthest:
+        yield Cause("rounding only", f"values differ by at most {farthest:.2g}")
 
 
 def likeness(image: NDArray[Any]) -> Floats:
@@ -50,22 +87,31 @@ def likeness(image: NDArray[Any]) -> Floats:
 
 
 def measure(first: Reading, second: Reading) -> str | None:
-    if first.samples.shape != second.samples.shape:
+    if (len(first), first.shape) != (len(second), second.shape):
         return None
-    errors = np.abs(_finite(first.samples) - _finite(second.samples))
+    count, total, largest, size = 0, 0.0, 0.0, first.stored.size
+    for a, b in _aligned_parts(first, second):
+        if np.array_equal(a, b):
+            continue
+        errors = np.abs(finite(a) - finite(b))
+        count += int(np.count_nonzero((a != b) & ((a == a) | (b == b))))  # NaN equals NaN here.
+        total, largest = total + errors.sum(), max(largest, errors.max())
     return (
-        f"{np.count_nonzero(errors):,} of {errors.size:,} values differ, "
-        f"by {errors.mean():.3g} on average and at most {errors.max():.3g}"
+        f"{count:,} of {size:,} values differ, "
+        f"by {total / size:.3g} on average and at most {largest:.3g}"
     )
 
 
-def _contents(reading: Reading) -> list[bytes]:
-    return sorted(sample.tobytes() for sample in reading.samples)
+def _aligned_parts(first: Reading, second: Reading) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    for a, b in zip(first.blocks(), second.blocks(), strict=True):
+        rows = max(1, BLOCK_VALUES // a[:, 0].size)
+        for top in range(0, a.shape[1], rows):
+            yield a[:, top : top + rows], b[:, top : top + rows]
 
 
-def _finite(values: NDArray[Any]) -> Floats:
-    with np.errstate(invalid="ignore"):
-        return np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+def _contents(reading: Reading) -> int:
+    """The same number for the same tensors in any order."""
+    return sum(int(digest(sample.tobytes()), 16) for block in reading.blocks() for sample in block)
 
 
 def _explain_values(first: NDArray[Any], second: NDArray[Any]) -> Iterator[Cause]:
@@ -73,10 +119,10 @@ def _explain_values(first: NDArray[Any], second: NDArray[Any]) -> Iterator[Cause
         if count := np.count_nonzero(~np.isfinite(values)):
             yield Cause("values that are not numbers", f"{name} has {count:,} NaN or infinite")
             return
-        if not np.ptp(_finite(values), axis=(0, 1)).any():
+        if not np.ptp(finite(values), axis=(0, 1)).any():
             yield Cause("a blank tensor", f"{name} has one colour throughout")
             return
-    a, b = _finite(first), _finite(second)
+    a, b = finite(first), finite(second)
     precision = max(_precision(first), _precision(second))
     if np.abs(a - b).max() > precision * np.abs(a).max():
         if _misfit(a, b[:, ::-1]) < min(SAME_PICTURE, _misfit(a, b) / 4):
@@ -117,11 +163,12 @@ def _explain_aligned(a: Floats, b: Floats, precision: float) -> Iterator[Cause]:
         yield _statistics_cause(gain, bias)
         a = a * gain + bias
     levels = np.abs(a - b) / level
+    detail = f"pixels are {levels.mean():.2g} levels apart, and at most {levels.max():.0f}"
     if levels.max() < 1.5:
-        detail = "or only its rounding, or the decoder: no pixel is more than one level apart"
-    else:
-        detail = f"pixels are {levels.mean():.2g} levels apart, and at most {levels.max():.0f}"
-    yield Cause("another filter", detail)
+        detail = f"{SLIGHTLY}: no pixel is more than one level apart"
+    elif levels.mean() < 0.4:
+        detail = f"{SLIGHTLY}: {detail}"
+    yield Cause(FILTER, detail)
 
 
 def _reframing(a: Floats, b: Floats) -> Cause | None:
@@ -146,7 +193,7 @@ def _reframing(a: Floats, b: Floats) -> Cause | None:
 
 def _precision(values: NDArray[Any]) -> float:
     """The relative error that another order of arithmetic leaves in this type."""
-    return {2: 1.1e-3, 4: 1e-6, 8: 1e-6}[values.itemsize] if values.dtype.kind == "f" else 0.0
+    return (1.1e-3 if values.itemsize == 2 else 1e-6) if values.dtype.kind == "f" else 0.0
 
 
 def _level(values: Floats) -> float:

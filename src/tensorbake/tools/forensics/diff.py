@@ -7,16 +7,37 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tensorbake.errors import UserError
+from tensorbake.imaging.resample import pillow_13_takes_height_first
 from tensorbake.support.digests import digest
-from tensorbake.tools.forensics.causes import UNRELATED, Cause, Floats, explain, likeness, measure
-from tensorbake.tools.forensics.readings import RAW_TYPES, Reading, Shape, parse_shape, read_tensor
+from tensorbake.tools.forensics.causes import (
+    FILTER,
+    SLIGHTLY,
+    UNRELATED,
+    Cause,
+    Floats,
+    explain,
+    likeness,
+    measure,
+)
+from tensorbake.tools.forensics.readings import Reading, Shape, parse_shape, read_tensor
 
 SUFFIXES = (".bin", ".npy", ".raw")
 MOST_EXAMINED = 12
 MOST_SEARCHED = 1000
+CHUNK_BYTES = 1 << 22
+
+
+class Record(NamedTuple):
+    """What a target's manifest says of a file."""
+
+    shape: Shape | None
+    dtype: str
+    order_matters: bool  # Whether Pillow 13 would resize one of its images' height first.
 
 
 class Report(NamedTuple):
@@ -29,20 +50,25 @@ class Side:
 
     def __init__(self, path: Path, shape: Shape | None) -> None:
         path.stat()
+        if not (path.is_file() or path.is_dir()):
+            raise UserError(f"{path}: not a file or a folder")
         inner = [path / name for name in ("bin", "npy") if (path / name).is_dir()]
         self.folder = inner[0] if inner else path if path.is_dir() else path.parent
         self.labels = next(path.glob("labels.npy"), None) if inner else None
         self.files = _tensor_files(self.folder) if path.is_dir() else [path]
         self._shape = shape
-        self._recorded = _recorded_forms(self.folder.absolute().parent / "manifest.jsonl")
+        self._recorded = _records(self.folder.absolute().parent / "manifest.jsonl")
 
     def name(self, file: Path) -> str:
         return str(file.relative_to(self.folder))
 
+    def record(self, file: Path) -> Record | None:
+        return self._recorded.get(f"{self.folder.absolute().name}/{self.name(file)}")
+
     def read(self, file: Path) -> list[Reading]:
-        if form := self._recorded.get(f"{self.folder.absolute().name}/{self.name(file)}"):
+        if record := self.record(file):
             with suppress(UserError):
-                return read_tensor(file, *form)
+                return read_tensor(file, record.shape, record.dtype)
         return read_tensor(file, self._shape)
 
 
@@ -65,10 +91,17 @@ def compare(first: Path, second: Path, shape: Shape | None = None) -> Report:
 def _read_both(a: Side, b: Side, first: Path, second: Path) -> tuple[Reading, Reading]:
     """Each file's likeliest reading, unless a close second gives both the same shape."""
     ours, theirs = a.read(first)[:3], b.read(second)[:3]
-    for x, y in [(ours[0], y) for y in theirs] + [(x, theirs[0]) for x in ours]:
-        if x.samples.shape == y.samples.shape and likeness(x.image) @ likeness(y.image) > 0.9:
-            return x, y
-    return ours[0], theirs[0]
+    x, y = ours[0], theirs[0]
+    if not (x.is_picture and y.is_picture):
+        # A blank or noisy tensor still has the form of its partner.
+        if (model := x if x.is_picture else y).is_picture and x.stored.size == y.stored.size:
+            form = model.layout, model.shape
+            return Reading(x.stored, *form), Reading(y.stored, *form)
+        return Reading(x.stored), Reading(y.stored)
+    for p, q in [(x, other) for other in theirs] + [(other, y) for other in ours]:
+        if (len(p), p.shape) == (len(q), q.shape) and likeness(p.image) @ likeness(q.image) > 0.9:
+            return p, q
+    return x, y
 
 
 def _compare_folders(a: Side, b: Side) -> Report:
@@ -104,8 +137,8 @@ def _pair_up(a: Side, b: Side) -> tuple[list[tuple[Path, Path]], list[str]]:
 def _reordered(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> list[str]:
     if not {first.stat().st_size for first, _ in differing} & {f.stat().st_size for f in b.files}:
         return []
-    theirs = {digest(file.read_bytes()): file for file in b.files}
-    moved = [(x, y) for x, _ in differing if (y := theirs.get(digest(x.read_bytes())))]
+    theirs = {_digest(file): file for file in b.files}
+    moved = [(x, y) for x, _ in differing if (y := theirs.get(_digest(x)))]
     if 2 * len(moved) <= len(differing):
         return []
     return [
@@ -114,11 +147,26 @@ def _reordered(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> list
     ]
 
 
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return digest("".join(map(digest, iter(lambda: stream.read(CHUNK_BYTES), b""))).encode())
+
+
+def _only_where_order_matters(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> bool:
+    """Whether a manifest shows that all other images came out the same."""
+    return any(
+        len(differing) < len(side.files)
+        and all((record := side.record(file)) and record.order_matters for file in files)
+        for side, files in zip((a, b), zip(*differing, strict=True), strict=True)
+    )
+
+
 def _common_causes(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> list[str]:
     examined = differing[:: -(-len(differing) // MOST_EXAMINED)]
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
     gallery: list[tuple[Path, Floats]] = []
+    only_tall = _only_where_order_matters(a, b, differing)
     for first, second in examined:
         try:
             readings = _read_both(a, b, first, second)
@@ -136,6 +184,9 @@ def _common_causes(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> 
         except UserError as error:
             causes = [Cause("an unreadable file", str(error))]
         for name, detail in causes:
+            if only_tall and name == FILTER and detail.startswith(SLIGHTLY):
+                name = "another order of passes"
+                detail = "only images whose height Pillow 13 resizes first differ; see `passes`"
             counts[name] += 1
             examples.setdefault(name, f"{a.name(first)}: {detail}")
     return [
@@ -146,12 +197,10 @@ def _common_causes(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> 
 
 def _gallery(files: Sequence[Path], known: Path, reading: Reading) -> list[tuple[Path, Floats]]:
     """Likenesses of the files of `known`'s size, read as it was to save guessing each shape."""
-    height, width, channels = reading.image.shape
     size = known.stat().st_size
     alike = (file for file in files if file.stat().st_size == size)
-    form = (channels, height, width), reading.image.dtype.name
     return [
-        (file, likeness(read_tensor(file, *form)[0].image))
+        (file, likeness(read_tensor(file, reading.shape, reading.dtype.name)[0].image))
         for file in itertools.islice(alike, MOST_SEARCHED)
     ]
 
@@ -169,11 +218,33 @@ def _tensor_files(folder: Path) -> list[Path]:
     return files
 
 
-def _recorded_forms(manifest: Path) -> dict[str, tuple[Shape | None, str]]:
-    forms = {}
+def _records(manifest: Path) -> dict[str, Record]:
+    records: dict[str, Record] = {}
     # The folder may be anyone's, so a manifest of another kind is no error.
-    with suppress(OSError, ValueError, LookupError, TypeError, UserError), manifest.open("rb") as f:
-        for entry in map(json.loads, f):
-            if entry["dtype"] in RAW_TYPES:
-                forms[entry["file"]] = parse_shape(str(entry["shape"])), entry["dtype"]
-    return forms
+    with suppress(OSError, *_ODD_ENTRY), manifest.open("rb") as lines:
+        for entry in map(json.loads, lines):
+            if np.dtype(entry["dtype"]).kind in "fiub":
+                before = records.get(entry["file"])
+                matters = _order_matters(entry) or bool(before and before.order_matters)
+                shape = parse_shape(str(entry["shape"]))
+                records[entry["file"]] = Record(shape, entry["dtype"], matters)
+    return records
+
+
+def _order_matters(entry: dict[str, Any]) -> bool:
+    with suppress(*_ODD_ENTRY):
+        height, width = entry["ori_shape"][:2]
+        size = round(height * entry["scale"]["y"]), round(width * entry["scale"]["x"])
+        return pillow_13_takes_height_first((height, width), size)
+    return False
+
+
+_ODD_ENTRY = (
+    ValueError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+    RecursionError,
+    SyntaxError,
+    UserError,
+)

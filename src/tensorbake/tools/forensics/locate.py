@@ -24,7 +24,11 @@ class Window(NamedTuple):
 
 def brightness(image: NDArray[Any], longest: int) -> Floats:
     """A grey version that does not depend on the channels' order, means or deviations."""
-    values = np.nan_to_num(np.array(image, np.float32, order="C"), posinf=0, neginf=0)
+    with np.errstate(all="ignore"):
+        values = np.nan_to_num(
+            np.array(image, np.float32, order="C"), copy=False, posinf=0, neginf=0
+        )
+    np.clip(values, -1e15, 1e15, out=values)
     size = min(longest, image.shape[1]), min(longest, image.shape[0])
     small = np.atleast_3d(cv2.resize(values, size, interpolation=cv2.INTER_AREA)).astype(np.float64)
     deviation = small.std(axis=(0, 1))

@@ -22,8 +22,8 @@ from tensorbake.support.validation import validate
 from tensorbake.tools.forensics.assemble import arrange, filtered, observe, oddness
 from tensorbake.tools.forensics.geometries import sight
 from tensorbake.tools.forensics.locate import brightness
-from tensorbake.tools.forensics.readings import Reading, Shape, read_tensor
-from tensorbake.tools.forensics.search import UNRELATED, Finding, search
+from tensorbake.tools.forensics.readings import PLAIN, Reading, Shape, finite, read_tensor
+from tensorbake.tools.forensics.search import UNRELATED, Finding, as_pillow_13, search
 from tensorbake.tools.forensics.statistics import exact_values, nearest_values
 from tensorbake.tools.forensics.trials import EXACT, Trials
 
@@ -95,14 +95,25 @@ def _load(image: Path, tensor: Path, shape: Shape | None) -> Example:
         views = [Decode("pillow", exif).open(data, Limits()).flatten() for exif in EXIF_CHOICES]
     except BadSample as cause:
         raise UserError(f"{image}: {cause}") from None
+    if readings[0].layout == PLAIN:
+        raise _no_picture(tensor, readings[0])
     views = views[: 1 if np.array_equal(views[0], views[1]) else 2]
     views = [brightness(view, 384)[..., None] for view in views]
     misfits: list[float] = []
     while len(misfits) < len(readings) and min(misfits, default=1) > CLEAR_RESEMBLANCE:
         shown = _comparable(readings[len(misfits)].image)
         misfits.append(min(sight(view, shown)[0].misfit for view in views))
+    if min(misfits) > UNRELATED and not any(reading.is_picture for reading in readings):
+        raise _no_picture(tensor, readings[0])
     order = [int(index) for index in np.argsort(misfits)] + [*range(len(misfits), len(readings))]
     return Example(data, [readings[index] for index in order])
+
+
+def _no_picture(tensor: Path, reading: Reading) -> UserError:
+    return UserError(
+        f"{tensor}: its {Reading(reading.stored).describe()} form no picture. `match` needs a "
+        "model's input, not its output. Give --shape C,H,W if this is one."
+    )
 
 
 def _nearest_match(examples: Sequence[Example], attempt: Attempt) -> Match:
@@ -135,6 +146,9 @@ def _exact_match(examples: Sequence[Example], attempt: Attempt) -> Match:
         *(recipe(finding) for finding in others),
         *(recipe(solution=index) for index in range(1, len(solutions))),
     ]
+    later = as_pillow_13(recipe())
+    if list(later) != recipe() and _check(later, examples, readings).exact:
+        variants.insert(0, list(later))
     return result._replace(alternatives=[list(map(resolve_step, steps)) for steps in variants])
 
 
@@ -146,7 +160,7 @@ def _check(steps: Sequence[Step], examples: Sequence[Example], readings: list[Re
         made = recipe.finish(recipe.prepare(example.data, Limits())).array
         made = made.transpose(1, 2, 0) if recipe.layout == "chw" else made
         exact &= made.tobytes() == reading.image.tobytes()
-        differences.append(made.astype(np.float64) - reading.image)
+        differences.append(finite(made) - finite(reading.image))
     return Match(recipe.steps, readings, differences, exact, True, [])
 
 
@@ -180,8 +194,8 @@ def _comparable(tensor: NDArray[Any]) -> NDArray[Any]:
     """Types that no recipe writes are searched as float32."""
     with np.errstate(all="ignore"):
         if tensor.dtype.name not in ITEM_BYTES:
-            tensor = tensor.astype(np.float32)
-        return np.asarray(np.nan_to_num(tensor, posinf=0, neginf=0))
+            return finite(tensor).astype(np.float32)
+        return finite(tensor).astype(tensor.dtype)
 
 
 def _plain_tensor(reading: Reading) -> Tensor:

@@ -1,48 +1,103 @@
 """Read a tensor file whose type, layout and shape may be unknown.
 
-The right reading is the one that looks most like a picture: neighbours have similar values.
+The right reading is the one that looks most like a picture: neighbours have similar values. A file
+in which no reading does, such as a model's output, is read as plain numbers.
 """
 
-import io
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.errors import UserError
+from tensorbake.tools.forensics.stored import (
+    MOST_LOADED_BYTES,
+    NPY_SIGNATURE,
+    Stored,
+    open_npy,
+    wide_type,
+)
 
 Shape = tuple[int, int, int]  # channels, height, width
 RAW_TYPES = ("float32", "float16", "uint8", "int8", "float64")
 SHORTEST_SIDE = 4
 PLACES = np.random.default_rng(0).random((2, 3000))
 MOST_LEVELS = 3 * 257 + 1  # 256 pixel values and the padding, in each channel.
+BLOCK_VALUES = 1 << 20
+# Neighbours' differences over the values' spread are about 1.4 for noise, and 0.3 for photographs.
+# Values that seldom repeat did not come straight from pixels, so they must be smoother.
+ROUGHEST_PICTURE, ROUGHEST_WITHOUT_REPEATS = 1.0, 0.5
+FEWEST_PIXELS = 256
+PLAIN = "plain"  # The layout of numbers that form no picture.
 
 
-class Reading(NamedTuple):
-    """`samples` is (batch, height, width, channels), whatever the file's `layout`."""
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A batch of tensors. They are (height, width, channels), whatever the file's `layout`."""
 
-    samples: NDArray[Any]
-    layout: str
+    stored: Stored
+    layout: str = PLAIN
+    shape: Shape = (1, 1, 1)
+    is_declared: bool = False  # Whether the user or the file says that these are pictures.
+
+    def __len__(self) -> int:
+        return self.stored.size // math.prod(self.shape)
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.stored.dtype.newbyteorder("=")
+
+    @functools.cached_property
     def image(self) -> NDArray[Any]:
-        first: NDArray[Any] = self.samples[0]
+        first: NDArray[Any] = self.samples(0, 1)[0]
         return first
 
     @property
     def kind(self) -> object:
         """What one recipe gives all its tensors: a type, a layout and a number of channels."""
-        return self.samples.dtype, self.layout, self.samples.shape[3]
+        return self.dtype, self.layout, self.shape[0]
+
+    @property
+    def is_picture(self) -> bool:
+        if self.is_declared or self.shape[1] * self.shape[2] < FEWEST_PIXELS:
+            return self.is_declared
+        with np.errstate(all="ignore"):
+            total = self.image.sum(dtype=np.float64)
+        if self.dtype.kind == "f" and self.image.min() >= 0 and abs(total - 1) < 0.01:
+            return False  # These are probabilities.
+        some = self.stored.read(0, self.image.size)[:: self.image.size // 3000 + 1]
+        repeats = len(np.unique(some)) < 0.3 * len(some)
+        here, *neighbours = _neighbourhoods(self.image, len(PLACES[0]))
+        spread = np.abs(here - here.mean()).mean()
+        most = spread * (ROUGHEST_PICTURE if repeats else ROUGHEST_WITHOUT_REPEATS)
+        return all(np.abs(here - near).mean() < most for near in neighbours)
+
+    def samples(self, start: int, count: int) -> NDArray[Any]:
+        channels, height, width = self.shape
+        each = channels * height * width
+        values = self.stored.read(start * each, count * each)
+        if self.layout == "chw":
+            return values.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
+        return values.reshape(-1, height, width, channels)
+
+    def blocks(self) -> Iterator[NDArray[Any]]:
+        """All the tensors, a few at a time."""
+        count = max(1, BLOCK_VALUES // math.prod(self.shape))
+        return (self.samples(start, count) for start in range(0, len(self), count))
 
     def describe(self) -> str:
-        count, height, width, channels = self.samples.shape
+        if self.layout == PLAIN:
+            return f"{len(self):,} values of {self.dtype}"
+        channels, height, width = self.shape
         sides = (channels, height, width) if self.layout == "chw" else (height, width, channels)
-        batch = f"{count} of " if count > 1 else ""
-        return f"{batch}{self.samples.dtype} {self.layout} {'x'.join(map(str, sides))}"
+        batch = f"{len(self)} of " if len(self) > 1 else ""
+        return f"{batch}{self.dtype} {self.layout} {'x'.join(map(str, sides))}"
 
 
 def parse_shape(text: str | None) -> Shape | None:
@@ -50,7 +105,7 @@ def parse_shape(text: str | None) -> Shape | None:
     if text is None:
         return None
     words = text.strip("()[] ").lower().replace("x", ",").split(",")
-    sides = [int(word) if word.strip().isdecimal() else 0 for word in words]
+    sides = [int(word) if word.strip().isdecimal() and len(word) < 20 else 0 for word in words]
     if len(sides) in (3, 4) and all(sides):
         a, b, c = sides[-3:]
         if a in (1, 3):
@@ -62,28 +117,43 @@ def parse_shape(text: str | None) -> Shape | None:
 
 def read_tensor(path: Path, shape: Shape | None = None, dtype: str | None = None) -> list[Reading]:
     """The ways to read the file, likeliest first. `dtype` is a hint for raw files."""
-    data = path.read_bytes()
-    if not data:
+    if not path.is_file():
+        path.stat()
+        raise UserError(f"{path}: not a file")
+    with path.open("rb") as file:
+        start, size = file.read(len(NPY_SIGNATURE)), path.stat().st_size
+    if not size:
         raise UserError(f"{path}: the file is empty")
-    if data.startswith(b"\x93NUMPY") or path.suffix.lower() == ".npy":
-        readings = _npy_readings(path, data, shape)
+    if start == NPY_SIGNATURE or path.suffix.lower() == ".npy":
+        stored, sides = open_npy(path)
+        choices = [stored]
+        readings = list(_flat_readings(stored, shape) if shape else _shaped_readings(stored, sides))
     else:
-        arrays = [
-            np.frombuffer(data, name)
-            for name in ([dtype] if dtype else RAW_TYPES)
-            if len(data) % np.dtype(name).itemsize == 0
-        ]
-        arrays = [array for array in arrays if dtype or _is_plausible(array)]
-        readings = [reading for array in arrays for reading in _flat_readings(array, shape)]
-    if not readings and shape:
+        choices = _raw_choices(path, size, shape, dtype)
+        readings = [reading for stored in choices for reading in _flat_readings(stored, shape)]
+    if not readings and (shape or not choices):
         raise UserError(
-            f"{path}: its {len(data):,} bytes hold no whole number of tensors of shape "
-            f"{','.join(map(str, shape))}, in any of {', '.join(RAW_TYPES)}"
+            f"{path}: its {size:,} bytes hold no whole number of tensors of shape "
+            f"{','.join(map(str, shape or ()))} in {' or '.join(str(c.dtype) for c in choices)}"
         )
-    if not readings:
-        raise UserError(f"{path}: its {len(data):,} bytes form no image. Give --shape C,H,W.")
-    shortlist = _smoothest_of_each_kind(readings, places=150, kept=6)
-    return _smoothest_of_each_kind(shortlist, places=len(PLACES[0]), kept=2)
+    readings = [r for r in readings if math.prod(r.shape) * r.dtype.itemsize <= MOST_LOADED_BYTES]
+    if len(readings) > 1:
+        shortlist = _smoothest_of_each_kind(readings, places=150, kept=6)
+        readings = _smoothest_of_each_kind(shortlist, places=len(PLACES[0]), kept=2)
+    return readings or [Reading(choices[0])]
+
+
+def _raw_choices(path: Path, size: int, shape: Shape | None, dtype: str | None) -> list[Stored]:
+    def as_type(name: str) -> list[Stored]:
+        count, rest = divmod(size, np.dtype(name).itemsize)
+        return [] if rest else [Stored(path, 0, np.dtype(name), count)]
+
+    # A file with a byte for each value of a declared shape has no wider type.
+    if not dtype and not (shape and math.prod(shape) == size):
+        dtype = wide_type(path, size)
+    if dtype:
+        return as_type(dtype)
+    return [stored for name in RAW_TYPES for stored in as_type(name) if _is_plausible(stored)]
 
 
 def _smoothest_of_each_kind(readings: list[Reading], places: int, kept: int) -> list[Reading]:
@@ -97,37 +167,36 @@ def _smoothest_of_each_kind(readings: list[Reading], places: int, kept: int) -> 
     return best
 
 
-def _npy_readings(path: Path, data: bytes, shape: Shape | None) -> list[Reading]:
-    try:
-        array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    except Exception as error:  # A damaged header reaches Python's own parser.
-        raise UserError(f"{path}: not a readable .npy file: {error}") from None
-    if array.dtype.kind not in "fiu" or not array.size:
-        raise UserError(f"{path}: holds {array.size} of {array.dtype}, not an image's numbers")
-    array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
-    if shape or array.squeeze().ndim < 2:
-        return list(_flat_readings(array.ravel(), shape))
-    readings = []
-    if array.ndim > 2 and array.shape[-3] in (1, 3):
-        readings.append(_arrange(array, "chw", array.shape[-3:]))
-    if array.ndim > 2 and array.shape[-1] in (1, 3):
-        readings.append(_arrange(array, "hwc", (array.shape[-1], *array.shape[-3:-1])))
-    return readings or [_arrange(array, "chw", (1, *array.shape[-2:]))]
+def _shaped_readings(stored: Stored, sides: tuple[int, ...]) -> Iterator[Reading]:
+    if sum(side > 1 for side in sides) < 2:
+        yield from _flat_readings(stored, None)
+        return
+    a, b, c = (1, *sides)[-3:]
+    shapes = {"chw": (a, b, c), "hwc": (c, a, b)} if len(sides) > 2 else {}
+    shapes = {layout: shape for layout, shape in shapes.items() if shape[0] in (1, 3)}
+    for layout, shape in (shapes or {"chw": (1, b, c)}).items():
+        # A model's output may also have an axis of 1, but seldom one of 3 beside two long ones.
+        yield Reading(stored, layout, shape, shape[0] == 3 and min(shape[1:]) > SHORTEST_SIDE)
 
 
-def _is_plausible(array: NDArray[Any]) -> bool:
-    if array.dtype.kind != "f":
+def _is_plausible(stored: Stored) -> bool:
+    if stored.dtype.kind != "f":
         return True
+    starts = range(0, stored.size, max(500, stored.size // 100))
     with np.errstate(invalid="ignore"):
-        sizes = np.abs(array[:: max(1, len(array) // 50_000) | 1].astype(np.float64))
+        sizes = np.abs(np.concatenate([stored.read(at, 500) for at in starts]).astype(np.float64))
         return bool(np.mean((sizes == 0) | ((sizes > 1e-9) & (sizes < 2e4))) > 0.99)
 
 
-def _flat_readings(array: NDArray[Any], shape: Shape | None) -> Iterator[Reading]:
-    for sides in [shape] if shape else _shapes_of(len(array)):
-        if len(array) % math.prod(sides) == 0:
+def _flat_readings(stored: Stored, shape: Shape | None) -> Iterator[Reading]:
+    if not shape:
+        if stored.size * stored.dtype.itemsize > MOST_LOADED_BYTES:
+            return
+        stored = stored._replace(loaded=stored.read(0, stored.size))
+    for sides in [shape] if shape else _shapes_of(stored.size):
+        if stored.size % math.prod(sides) == 0:
             for layout in ("chw", "hwc") if sides[0] > 1 else ("chw",):
-                yield _arrange(array, layout, sides)
+                yield Reading(stored, layout, sides, is_declared=bool(shape))
 
 
 def _shapes_of(count: int) -> Iterator[Shape]:
@@ -138,28 +207,31 @@ def _shapes_of(count: int) -> Iterator[Shape]:
                 yield from {(channels, side, area // side), (channels, area // side, side)}
 
 
-def _arrange(array: NDArray[Any], layout: str, shape: tuple[int, ...]) -> Reading:
-    channels, height, width = shape
-    if layout == "chw":
-        return Reading(array.reshape(-1, channels, height, width).transpose(0, 2, 3, 1), layout)
-    return Reading(array.reshape(-1, height, width, channels), layout)
+def _neighbourhoods(image: NDArray[Any], count: int) -> NDArray[np.float64]:
+    """The pixels at `count` fixed places, those below them, and those to their right."""
+    height, width = image.shape[:2]
+    y, x = (PLACES[:, :count] * [[height - 1], [width - 1]]).astype(int)
+    below, right = np.minimum(y + 1, height - 1), np.minimum(x + 1, width - 1)
+    return finite(image[np.array([y, below, y]), np.array([x, x, right])])
+
+
+def finite(values: NDArray[Any]) -> NDArray[np.float64]:
+    """A copy on which sums of squares stay finite, even in float32."""
+    with np.errstate(all="ignore"):
+        copy = np.nan_to_num(values.astype(np.float64), copy=False, posinf=0, neginf=0)
+    return np.clip(copy, -1e15, 1e15, out=copy)
 
 
 def _roughness(reading: Reading, count: int) -> float:
     """Neighbours' differences over the values' spread, at `count` fixed places."""
-    image = reading.image
-    height, width, channels = image.shape
-    y, x = (PLACES[:, :count] * [[height - 1], [width - 1]]).astype(int)
-    below, right = np.minimum(y + 1, height - 1), np.minimum(x + 1, width - 1)
-    with np.errstate(invalid="ignore"):
-        values = image[np.array([y, below, y]), np.array([x, x, right])].astype(np.float64)
-    here, *neighbours = np.where(np.isfinite(values), values, 0)
+    channels, height, width = reading.shape
+    here, *neighbours = _neighbourhoods(reading.image, count)
     spread = np.abs(here - here.mean()).mean()  # Over all channels, so the same in every layout.
     if not spread:
         return 2.0
     score = float(sum(np.abs(here - near).mean() for near in neighbours) / 2 / spread)
     # Wrong widths are many, and most are extreme.
-    score *= max(1, height / width / 3, width / height / 8) ** 0.15
+    score *= math.pow(max(1, height / width / 3, width / height / 8), 0.15)
     if channels == 1:
         return score
     # Three planes also read smoothly as one tall grey image, so alike channels earn a bonus...

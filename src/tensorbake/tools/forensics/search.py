@@ -29,6 +29,7 @@ from tensorbake.tools.forensics.trials import (
 COMMONEST = ("pillow-bilinear", "opencv-linear", "pillow-bicubic", "opencv-area")
 FILTERS = tuple(dict.fromkeys(COMMONEST + get_args(Filter)))
 FLOAT_FILTERS = tuple(name + FLOAT_FILTER for name in FILTERS if name.startswith("opencv"))
+ORDERED_FILTERS = tuple(n for n in FILTERS if n.startswith("pillow") and "nearest" not in n)
 UNRELATED = 0.5  # A misfit above this means another picture.
 
 
@@ -69,6 +70,10 @@ def search(pairs: Sequence[Trials], deadline: float, most: float = math.inf) -> 
             continue
         bound = nearest[0].misfit + EXACT if nearest else math.inf
         found = list(_with_filters(geometry, moves, pairs, bound))
+        later = as_pillow_13(geometry)
+        other = [moves_of(later, pair.source, pair.frame) or () for pair in pairs]
+        if other != moves:
+            found += _with_filters(later, other, pairs, bound)
         exact += [finding for finding in found if finding.misfit < EXACT]
         least = min((finding.misfit for finding in nearest + found), default=0)
         nearest = [finding for finding in nearest + found if finding.misfit == least]
@@ -100,6 +105,16 @@ def _candidates(
     return [(geometry, moves) for _, geometry, moves in ranked]
 
 
+def as_pillow_13(steps: Sequence[Step]) -> Geometry:
+    """With Pillow 13's order of passes, wherever one of its filters is used."""
+    return tuple(
+        replace(step, passes="pillow-13")
+        if isinstance(step, Resize | ResizeDetr) and step.filter.startswith("pillow-")
+        else step
+        for step in steps
+    )
+
+
 def _never_enlarging(geometry: Geometry) -> Geometry:
     return tuple(replace(s, enlarge=False) if isinstance(s, Resize) else s for s in geometry)
 
@@ -111,6 +126,8 @@ def _with_filters(
     floats = any(pair.continuous for pair in pairs)
     only_plain = any(isinstance(step, ResizeDetr) for step in geometry)
     filters = FLOAT_FILTERS + FILTERS if floats and not only_plain else FILTERS
+    if any(move.height_first for made in moves for move in made):
+        filters = ORDERED_FILTERS
     for swapped in (False, True)[: 1 + (pairs[0].pixels.shape[2] > 1)]:
         groups: dict[bool, dict[str, float]] = {}
         for made, pair in zip(moves, pairs, strict=True):

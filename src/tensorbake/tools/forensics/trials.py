@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging.canvas import Canvas
+from tensorbake.imaging.resample import pillow_13_takes_height_first
 from tensorbake.steps import PerChannel, Size
+from tensorbake.steps._filters import Passes, in_passes
 from tensorbake.tools.forensics.geometries import Geometry
 from tensorbake.tools.forensics.readings import MOST_LEVELS
 
@@ -25,6 +27,7 @@ class Move(NamedTuple):
     size: Size
     top: int = 0
     left: int = 0
+    height_first: bool = False
 
 
 Moves = tuple[Move, ...]
@@ -38,7 +41,8 @@ class _Recorder(Canvas):
         self.moves: list[Move] = []
 
     def resize(self, size: Size, filter: str, ratio: float | None = None) -> None:
-        self._note(Move("resize", size))
+        matters = size[1] != self.size[1] and pillow_13_takes_height_first(self.size, size)
+        self._note(Move("resize", size, height_first=matters and "@" in filter))
 
     def crop(self, top: int, left: int, size: Size) -> None:
         self._note(Move("crop", size, top, left))
@@ -95,9 +99,10 @@ class Trials:
         canvas, tensor = Canvas(self.pixels), self.tensor
         if filter.endswith(FLOAT_FILTER):
             canvas.to_floats()
-        for kind, size, top, left in moves:
+        for kind, size, top, left, height_first in moves:
             if kind == "resize":
-                canvas.resize(size, filter.removesuffix(FLOAT_FILTER))
+                passes: Passes | None = "pillow-13" if height_first else None
+                canvas.resize(size, in_passes(filter.removesuffix(FLOAT_FILTER), passes))
             elif kind == "crop":
                 canvas.crop(top, left, size)
             else:

@@ -8,6 +8,7 @@ import numpy as np
 from tensorbake.recipes.recipe import ITEM_BYTES, compile_recipe
 from tensorbake.recipes.text import step_yaml
 from tensorbake.tools.forensics.match import Match, Steps
+from tensorbake.tools.forensics.readings import finite
 
 MOST_SHOWN = 3
 
@@ -15,13 +16,13 @@ MOST_SHOWN = 3
 def describe(found: Match) -> Iterator[str]:
     count = len(found.readings)
     pairs = "this pair" if count == 1 else f"all {count} pairs"
-    if any(len(reading.samples) > 1 for reading in found.readings):
+    if any(len(reading) > 1 for reading in found.readings):
         yield "Of a batch, only the first tensor was compared."
     if not found.exact:
         yield from _distance(found)
         return
     yield f"Exact: this recipe gives the very bytes of {pairs} ({found.readings[0].describe()})."
-    if all(np.ptp(reading.image, axis=(0, 1)).max() == 0 for reading in found.readings):
+    if all(np.ptp(finite(reading.image), axis=(0, 1)).max() == 0 for reading in found.readings):
         yield "But a tensor of one colour says almost nothing. Use a photograph."
     elif points := list(_open_points(found)):
         yield "Still open, as these give the same bytes here:"
@@ -34,7 +35,6 @@ def describe(found: Match) -> Iterator[str]:
 
 def _distance(found: Match) -> Iterator[str]:
     errors = np.abs(np.concatenate([part.ravel() for part in found.differences]))
-    errors = np.nan_to_num(errors, nan=np.inf)
     normalization = compile_recipe(found.steps).normalization
     levels = ""
     if normalization and found.readings[0].image.dtype.kind == "f":
@@ -44,6 +44,8 @@ def _distance(found: Match) -> Iterator[str]:
         f"by {errors.mean():.3g} on average and at most {errors.max():.3g}{levels}."
     )
     reading = found.readings[0]
+    if count := np.count_nonzero(~np.isfinite(reading.image)):
+        yield f"The tensor has {count:,} NaN or infinite values, which were taken for 0."
     if reading.image.dtype.name not in ITEM_BYTES:
         yield f"The tensor is {reading.image.dtype}, which no recipe writes."
     if not found.related:
@@ -61,7 +63,7 @@ def _open_points(found: Match) -> Iterator[str]:
         changed = [step for step in other if step not in found.steps]
         if _form(other) == _form(found.steps) and not any("normalize" in s for s in changed):
             ours, theirs = _keys(found.steps), _keys(other)
-            for key in (key for key in ours if ours[key] != theirs[key]):
+            for key in (key for key in theirs if ours.get(key) != theirs[key]):
                 values.setdefault(key, {})[str(theirs[key]).replace("'", "")] = None
         else:
             dropped = [name for name, _ in _form(found.steps) if name not in dict(_form(other))]
@@ -79,7 +81,11 @@ def _open_points(found: Match) -> Iterator[str]:
 
 
 def _form(steps: Steps) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    return tuple((name, tuple(keys)) for step in steps for name, keys in step.items())
+    return tuple(
+        (name, tuple(key for key in keys if key != "passes"))
+        for step in steps
+        for name, keys in step.items()
+    )
 
 
 def _keys(steps: Steps) -> dict[str, Any]:

@@ -55,10 +55,12 @@ def _torchvision_call(name: str, keys: Keys) -> Call | None:
         from PIL.Image import Resampling
 
         how = int(Resampling[keys["filter"].removeprefix("pillow-").upper()])
-        if _only(keys, "short_side", "filter", "rounding") and keys["rounding"] == "floor":
-            return transform("Resize", keys["short_side"], how)
-        if _only(keys, "exact", "filter"):
-            return transform("Resize", (keys["exact"]["height"], keys["exact"]["width"]), how)
+        known = "filter", "passes"
+        if _only(keys, "short_side", "rounding", *known) and keys["rounding"] == "floor":
+            return lambda image: _torchvision_resize(image, keys["short_side"], how, keys)
+        if _only(keys, "exact", *known):
+            size = keys["exact"]["height"], keys["exact"]["width"]
+            return lambda image: _torchvision_resize(image, size, how, keys)
     if name == "crop" and _only(keys, "height", "width", "rounding"):
         size = (keys["height"], keys["width"])
         return transform("CenterCrop", size) if keys["rounding"] == "half-even" else None
@@ -66,6 +68,29 @@ def _torchvision_call(name: str, keys: Keys) -> Call | None:
         floats, scale = transform("ToTensor"), transform("Normalize", keys["mean"], keys["std"])
         return lambda image: scale(floats(image)).permute(1, 2, 0).numpy()
     return None
+
+
+def _torchvision_resize(image: Any, size: Any, how: int, keys: Keys) -> Any:
+    """One call. An older Pillow gives `passes: pillow-13` with one call for each pass."""
+    import PIL
+    from torchvision.transforms import Resize
+
+    result = Resize(size, how)(image)
+    is_13 = int(PIL.__version__.partition(".")[0]) >= 13
+    wants_13 = keys.get("passes") == "pillow-13"
+    if is_13 == wants_13:
+        return result
+    height_first = wants_13 and image.height - result.height > max(
+        0, 2 * (image.width - result.width)
+    )
+    first = (result.height, image.width) if height_first else (image.height, result.width)
+    in_two_calls = Resize((result.height, result.width), how)(Resize(first, how)(image))
+    if is_13 and in_two_calls.tobytes() != result.tobytes():
+        raise ValueError(
+            f"Pillow {PIL.__version__} resizes this image's height first. For its bytes, "
+            "add `passes: pillow-13` to `resize`."
+        )
+    return in_two_calls
 
 
 def _open_with_pillow(data: bytes) -> Any:
