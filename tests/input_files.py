@@ -24,6 +24,7 @@ def tar_bytes(files, format=tarfile.GNU_FORMAT, mode="w"):
                 entry.type, entry.linkname = content
                 archive.addfile(entry)
             else:
+                content = content.encode() if isinstance(content, str) else content
                 entry.size = len(content)
                 archive.addfile(entry, io.BytesIO(content))
     return buffer.getvalue()
@@ -54,7 +55,7 @@ def write_lmdb(path, values):
     import lmdb
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with lmdb.open(str(path)) as environment, environment.begin(write=True) as transaction:
+    with lmdb.open(bytes(path)) as environment, environment.begin(write=True) as transaction:
         for key, value in values.items():
             transaction.put(key.encode(), value)
     return path
@@ -76,3 +77,22 @@ def listing_of(kind, path, split=None, label_order="sorted", **keys):
 
 def labels_of(listing):
     return {sample.source: sample.label for sample in listing.samples}
+
+
+def splits_of(kind, path, **keys):
+    return dataset_of(kind, path, **keys).splits(Context(None))
+
+
+def sources_of(listing):
+    return [sample.source for sample in listing.samples]
+
+
+def partners_of(listing, name):
+    """Each sample's partner's content, or None where that cannot be read."""
+    partners = {sample.source: sample.partners[name] for sample in listing.samples}
+    data = read_all(partner for partner in partners.values() if partner.reader != "unreadable")
+    return {source: data.get(partner.source) for source, partner in partners.items()}
+
+
+def under(folder, files):
+    return {f"{folder}/{name}": content for name, content in files.items()}

@@ -1,4 +1,6 @@
+import io
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -119,3 +121,36 @@ def test_the_splits_and_num_classes_must_agree(tmp_path):
     np.savez(tmp_path / "test.npz", **GOOD | {"shape": [1, 3, 2]})
     with pytest.raises(UserError, match=r"\[1, 3, 2\] in .*test\.npz"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize("spelling", ["val", "valid", "validation"])
+def test_a_validation_file(spelling, tmp_path):
+    root = write(tmp_path, dict.fromkeys(["train.json", f"{spelling}.json"], json.dumps(GOOD)))
+    dataset = dataset_of("arrays", root)
+    assert dataset.splits(Context(None)) == ["train", "val"]
+    assert dataset.list_samples("valid", Context(None)).samples[0].source == f"{spelling}/00000000"
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ({"data": (10_000_001, 1)}, r"limits\.max_rows"),
+        ({"data": (1, 3 << 20)}, r"limits\.max_member_mb"),
+        ({"data": (300, 1 << 20)}, r"limits\.max_inflation"),
+        ({"label": (1 << 40,)}, "`label` is an array .* too large"),
+        ({"label": (1 << 40, 0)}, "`label` is an array .* too large"),
+        ({"shape": (1 << 40,)}, "`shape` is an array .* too large"),
+    ],
+)
+def test_an_absurd_npz_is_refused_by_its_headers(shapes, message, tmp_path):
+    with zipfile.ZipFile(tmp_path / "train.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        for key, shape in ({"data": (3, 1), "label": (3,), "shape": (3,)} | shapes).items():
+            header = io.BytesIO()
+            claim = {"descr": "|u1", "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(header, claim)
+            archive.writestr(f"{key}.npy", header.getvalue() + bytes(8192 if key in shapes else 3))
+            if key == "data":
+                archive.getinfo("data.npy").file_size = header.tell() + shape[0] * shape[1]
+    limits = Limits(max_member_mb=2)
+    with pytest.raises(UserError, match=message):
+        dataset_of("arrays", tmp_path).list_samples("train", Context(None, limits))

@@ -1,7 +1,17 @@
+import msgspec
 import pytest
-from input_files import labels_of, listing_of, named, read_all, write
+from input_files import (
+    dataset_of,
+    labels_of,
+    listing_of,
+    named,
+    read_all,
+    sources_of,
+    splits_of,
+    write,
+)
 
-from tensorbake.datasets import detect
+from tensorbake.datasets import Context
 from tensorbake.errors import UserError
 
 FORMS = ["data", "data.tar", "data.zip"]
@@ -41,11 +51,93 @@ def test_mistakes_are_named(tmp_path):
         listing_of("folder", tmp_path, label_order="devkit")
 
 
-def test_splits_are_not_taken_for_classes(tmp_path):
-    root = write(tmp_path / "root", named("train/cat/a.jpg", "val/cat/a.jpg"))
-    with pytest.raises(UserError, match="Set `path` to its `val` folder"):
-        listing_of("folder", root, "val")
-    assert listing_of("folder", root).class_names == ["train", "val"]
+@pytest.mark.parametrize("form", FORMS)
+def test_split_folders_share_one_numbering(form, tmp_path):
+    files = named(
+        "train/ant/1.jpg", "train/cat/1.jpg", "train/dog/1.jpg", "README.txt", "meta/a.txt"
+    )
+    files |= named("valid/cat/1.jpg", "valid/dog/1.jpg", "test/1.jpg")
+    top = "" if form == "data" else "export/"
+    root = write(tmp_path / form, {top + name: content for name, content in files.items()})
+    assert splits_of("folder", root) == ["train", "val", "test"]
+    listing = listing_of("folder", root, "val")
+    assert labels_of(listing) == {f"{top}valid/cat/1.jpg": 1, f"{top}valid/dog/1.jpg": 2}
+    assert listing.class_names == ["ant", "cat", "dog"]
+    assert labels_of(listing_of("folder", root, "test")) == {f"{top}test/1.jpg": None}
+    with pytest.raises(UserError, match="Set the target's `split`"):
+        listing_of("folder", root)
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    root = write(tmp_path / "vehicles", named("bus/a.jpg", "train/a.jpg"))
+    assert labels_of(listing_of("folder", root, "val")) == {"bus/a.jpg": 0, "train/a.jpg": 1}
+    with pytest.raises(UserError, match=r"a split or a class.*`split_folders`"):
+        listing_of("folder", root, "train")
+    as_split = listing_of("folder", root, "train", split_folders=True)
+    assert (sources_of(as_split), as_split.notes[0][-4:]) == (["train/a.jpg"], "bus/")
+    root = write(tmp_path / "words", named("test/a.jpg", "train/a.jpg"))
+    assert listing_of("folder", root, split_folders=False).class_names == ["test", "train"]
+
+
+@pytest.mark.parametrize(
+    ("classes", "labels", "note"),
+    [
+        ("sorted", [0, 1, 2], "`classes: numbers`"),
+        ("numbers", [1, 10, 2], None),
+        ("none", [None] * 3, None),
+        ("order.txt", [3, 0, 2], None),
+        ("words.txt", [2, 0, 1], None),
+    ],
+)
+def test_classes(classes, labels, note, tmp_path):
+    lists = {"order.txt": "10\r\nabsent\r\n2\r\n1\r\n\r\n", "words.txt": "10 ten\n2 two\n1 one, a"}
+    root = write(tmp_path, named("1/a.jpg", "10/a.jpg", "2/a.jpg") | lists)
+    listing = listing_of("folder", root, classes=classes)
+    assert [*labels_of(listing).values()] == labels
+    assert [note in said for said in listing.notes] == ([True] if note else [])
+
+
+@pytest.mark.parametrize(
+    ("classes", "message"),
+    [
+        ("cat\n", "does not name dog"),
+        ("cat\ndog\ncat\n", "names cat twice"),
+        ("label\ncat\ndog\n", "looks like a heading"),
+        ("", "does not name cat, dog"),
+    ],
+)
+def test_a_file_of_classes_that_could_mislead(classes, message, tmp_path):
+    root = write(tmp_path, named("cat/a.jpg", "dog/a.jpg") | {"c.txt": classes})
+    with pytest.raises(UserError, match=message):
+        listing_of("folder", root, classes="c.txt")
+    with pytest.raises(UserError, match="needs whole numbers as names, not cat"):
+        listing_of("folder", root, classes="numbers")
+
+
+def test_one_class_gets_a_warning(tmp_path):
+    [note] = listing_of("folder", write(tmp_path, named("images/a.jpg"))).notes
+    assert note.startswith("warning: there is only one class")
+
+
+@pytest.mark.parametrize("kind", ["folder", "imagenet", "coco", "ocr"])
+@pytest.mark.parametrize("stored", ["val", "valid", "validation"])
+def test_the_spellings_of_val_are_one_split(kind, stored, tmp_path):
+    names = {split: f"{split}/n01440764/{split}.jpg" for split in ("train", stored)}
+    texts = {f"{split}.txt": f"{name} A" for split, name in names.items()}
+    root = write(tmp_path, named(*names.values()) | texts)
+    assert splits_of(kind, root) == ["train", "val"]
+    for asked in ("val", "valid", "validation"):
+        assert sources_of(listing_of(kind, root, asked)) == [names[stored]]
+
+
+@pytest.mark.parametrize("kind", ["folder", "coco", "ocr"])
+@pytest.mark.parametrize("form", ["caf\udce9", "caf\udce9.tar"])
+def test_a_dataset_whose_own_name_is_not_utf8(kind, form, tmp_path):
+    files = named("val/1.jpg", "train/1.jpg", "2.jpg", "../3.jpg" if "tar" in form else "3.jpg")
+    dataset = dataset_of(kind, write(tmp_path / form, files))
+    listing = dataset.list_samples("val", Context(tmp_path / "index"))
+    assert read_all(listing.samples)["val/1.jpg"] == b"val/1.jpg"
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(listing), type=type(listing)) == listing
 
 
 def test_loose_images_can_be_left_out(tmp_path):
@@ -70,23 +162,6 @@ def test_paths_may_be_relative_or_start_at_home(tmp_path, monkeypatch):
     listings = [listing_of("folder", path) for path in ("data", "~/data")]
     monkeypatch.chdir("/")
     assert [read_all(listing.samples) for listing in listings] == [named("a.jpg")] * 2
-
-
-@pytest.mark.parametrize(
-    ("kind", "files"),
-    [
-        ("folder", named("train/cat/a.jpg", "val/cat/a.jpg", "README.txt")),
-        ("folder", named("n99999999/a.jpg")),
-        ("imagenet", named("val/n01440764/a.jpg")),
-        ("imagenet", named("ILSVRC2012_val_00000001.JPEG")),
-        ("coco", named("images/val2017/1.jpg")),
-        ("ocr", {"imgs/a.jpg": b"", "words.txt": b"a.jpg A"}),
-        ("arrays", named("test.npz")),
-    ],
-)
-def test_the_kind_is_detected(kind, files, tmp_path):
-    root = write(tmp_path / "data", files)
-    assert detect(root) == {"kind": kind, "path": str(root)}
 
 
 def test_the_shared_cluttered_archives(shared):

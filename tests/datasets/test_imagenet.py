@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from input_files import dataset_of, labels_of, listing_of, named, tar_bytes, write
+from input_files import dataset_of, labels_of, listing_of, named, tar_bytes, under, write
 
 from tensorbake.datasets import Context
 from tensorbake.datasets._devkit import packaged_classes
@@ -24,10 +24,6 @@ EXPECTED = {f"{ONE}.JPEG": TISSUE[:2], f"{THREE}.JPEG": FOX[:2]}
 
 def classes_of(listing):
     return {s.source.rpartition("/")[2]: (s.group, s.label) for s in listing.samples}
-
-
-def under(folder, files):
-    return {f"{folder}/{name}": content for name, content in files.items()}
 
 
 @pytest.mark.parametrize(
@@ -95,6 +91,14 @@ def test_devkit_order_changes_only_labels_and_needs_no_devkit(tmp_path):
         f"{ONE}.JPEG {TISSUE[0]}\n{THREE}.JPEG {FOX[0]}".encode("utf-16"),
         f"{ONE}.JPEG 9.990e+02\n{THREE}.JPEG 2.780e+02",
         KAGGLE,
+        f"label,filename,width\n999,{ONE}.JPEG,500\n278,{THREE}.JPEG,375",
+        f"width height file class_id\n500 9 {ONE}.JPEG 999\n375 9 {THREE}.JPEG 278",
+        f"file,class,label\n{ONE}.JPEG,tissue,999\n{THREE}.JPEG,fox,278",
+        f"file,wnid,label\n{ONE}.JPEG,{TISSUE[0]},999\n{THREE}.JPEG,{FOX[0]},278",
+        f"0,{ONE}.JPEG,999\n1,{THREE}.JPEG,278",
+        f"my set/{ONE}.JPEG 999\nmy set/{THREE}.JPEG 278",
+        f"{ONE}.JPEG\t{TISSUE[0]}\t0\t12\n{THREE}.JPEG\t{FOX[0]}\t5\t7",
+        f"# file,label\n{ONE}.JPEG , 999 \n\ufeff# file,label\n'{THREE}.JPEG',\"278\" \n\x1a",
     ],
 )
 def test_label_tables_as_people_save_them(table, tmp_path):
@@ -112,6 +116,17 @@ def test_label_tables_as_people_save_them(table, tmp_path):
         (f"{ONE}.JPEG 1\n{THREE}.JPEG fox", "line 2: expected a name and a label"),
         (f"{ONE}.JPEG,1,2", "more than one column"),
         ("999\n278\n", "never assigned by position"),
+        (f",filename,label\n0,{ONE}.JPEG,65\n1,{THREE}.JPEG,", "line 3: expected a name and a l"),
+        (f",filename,label\n0,{ONE}.JPEG,alp\n1,{THREE}.JPEG,fox", "line 2: expected a name"),
+        (f",filename\n7,{ONE}.JPEG\n3,{THREE}.JPEG", "no heading says.*`label`"),
+        (f"filename,width\n{ONE}.JPEG,500\n{THREE}.JPEG,375", "no heading says.*`label`"),
+        (f"filename width\n{ONE}.JPEG 500\n{THREE}.JPEG 375", "no heading says.*`label`"),
+        (f"0,{ONE}.JPEG\n1,{THREE}.JPEG", "may be an index"),
+        (f"7,{ONE}.JPEG,alp\n3,{THREE}.JPEG,fox", "the label or an index"),
+        (f"65,{ONE}.JPEG,500\n970,{THREE}.JPEG,375", "more than one column"),
+        (f"file,label,class_id\n{ONE}.JPEG,1,2", "`label`, `class_id` disagree"),
+        (f"file,label\n{ONE}.JPEG,6,5", "3 columns, but the header has 2"),
+        ("PK\x03\x04\0\0", "not a text file"),
     ],
 )
 def test_label_tables_that_could_mislead_are_refused(table, message, tmp_path):
@@ -171,3 +186,84 @@ def test_the_packaged_table_is_the_real_devkits(shared):
 
     synsets = loadmat(shared / "data/devkit/meta.mat", squeeze_me=True)["synsets"]
     assert packaged_classes().wnids == list(synsets["WNID"][:1000])
+
+
+@pytest.mark.parametrize(
+    ("header", "keys"),
+    [
+        ("a,Bild,b,c\n", {"label": "b"}),
+        ("a,Bild,b,c\n", {"image": "bild", "label": 3}),
+        ("", {"label": 3}),
+    ],
+)
+def test_keys_name_the_columns(header, keys, tmp_path):
+    labels = write(tmp_path / "x.csv", f"{header}5,{ONE}.JPEG,999,1\n9,{THREE}.JPEG,278,2\n")
+    root = write(tmp_path / "data", FLAT)
+    assert classes_of(listing_of("imagenet", root, "val", labels=labels, **keys)) == EXPECTED
+    with pytest.raises(UserError, match="no single column `other`"):
+        listing_of("imagenet", root, "val", labels=labels, label="other")
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_table_in_devkit_order_is_refused_where_the_devkit_shows_it(first, tmp_path):
+    rows = f"{ONE}.JPEG {TISSUE[2] - 1 + first}\n{THREE}.JPEG {FOX[2] - 1 + first}"
+    root = write(tmp_path, {"val": FLAT, "meta/val.txt": rows, **DEVKIT})
+    with pytest.raises(
+        UserError, match=r"val\.txt and the devkit disagree.*look like devkit order"
+    ):
+        listing_of("imagenet", root, "val", labels=root / "meta/val.txt")
+    assert classes_of(listing_of("imagenet", root, "val")) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        named(f"{FOX[0]}/{ONE}.JPEG") | DEVKIT,
+        named(f"{FOX[0]}/{ONE}_{TENCH[0]}.JPEG"),
+        named(f"{ONE}_{TENCH[0]}.JPEG") | DEVKIT,
+        named(f"278/{ONE}.JPEG") | DEVKIT,
+        FLAT | DEVKIT | {"LOC_val_solution.csv": KAGGLE.replace(FOX[0], TENCH[0])},
+    ],
+)
+def test_any_two_sources_of_labels_must_agree(files, tmp_path):
+    with pytest.raises(UserError, match="disagree on 1 images"):
+        listing_of("imagenet", write(tmp_path / "data", files), "val")
+
+
+@pytest.mark.parametrize("form", ["v2", "v2.tar"])
+def test_numbered_folders_are_labels(form, tmp_path):
+    expected = {"x/0/a.jpeg": 0, "x/10/a.jpeg": 10, "x/2/b.jpeg": 2, "x/999/c.jpeg": 999}
+    path = write(tmp_path / form, named(*expected))
+    assert labels_of(listing_of("imagenet", path, "val")) == expected
+    with pytest.raises(UserError, match="no labels from 0 to 999: 1000"):
+        listing_of("imagenet", write(tmp_path / "y", named("1/a.jpg", "1000/a.jpg")), "val")
+
+
+def test_numbered_folders_that_mix_classes_only_divide_the_files(tmp_path):
+    root = write(tmp_path / "data", under("val/0", FLAT) | DEVKIT)
+    assert classes_of(listing_of("imagenet", root, "val")) == EXPECTED
+
+
+def test_hugging_faces_archives(tmp_path):
+    files = {
+        "val_images.tar": named(f"{ONE}_{TISSUE[0]}.JPEG", f"{THREE}_{FOX[0]}.JPEG"),
+        "train_images_0.tar": named(f"{FOX[0]}_1_{FOX[0]}.JPEG"),
+        "train_images_1.tar": named(f"{TENCH[0]}_1_{TENCH[0]}.JPEG"),
+        "val.txt": f"{ONE}.JPEG 999\n{THREE}.JPEG 278",
+    }
+    root = write(tmp_path / "data", files)
+    for path, keys in [(root, {}), (root / "val_images.tar", {"labels": root / "val.txt"})]:
+        assert [*labels_of(listing_of("imagenet", path, "val", **keys)).values()] == [999, 278]
+    assert [*labels_of(listing_of("imagenet", root, "train")).values()] == [278, 0]
+
+
+@pytest.mark.parametrize(("kind", "labels"), [("imagenet", [999, 278]), ("folder", [2, 1])])
+@pytest.mark.parametrize("form", ["tiny", "tiny.zip"])
+def test_tiny_imagenet(kind, labels, form, tmp_path):
+    files = named(*(f"train/{c[0]}/images/{c[0]}_0.JPEG" for c in (TENCH, FOX, TISSUE)))
+    files |= named("val/images/val_0.JPEG", "val/images/val_1.JPEG", "test/images/test_0.JPEG")
+    rows = f"val_0.JPEG\t{TISSUE[0]}\t0\t12\t44\t30\nval_1.JPEG\t{FOX[0]}\t1\t2\t3\t4\n"
+    path = write(tmp_path / form, files | {"val/val_annotations.txt": rows})
+    assert [*labels_of(listing_of(kind, path, "val")).values()] == labels
+    assert [*labels_of(listing_of("folder", path, "train")).values()] == [0, 1, 2]
+    assert [*labels_of(listing_of("folder", path, "test")).values()] == [None]

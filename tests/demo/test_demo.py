@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from tensorbake.datasets import Context, detect, load_dataset
+from tensorbake.datasets import Context, load_dataset
+from tensorbake.datasets._detect import detect
 from tensorbake.datasets.demo import demo_dataset, generate
 from tensorbake.errors import UserError
 from tensorbake.sources import SampleReader
@@ -38,7 +39,7 @@ def test_the_plan_made_beforehand_is_the_listing_of_what_is_generated(settings, 
 
     generate(dataset, folder)
     real = load_dataset({**settings, "path": str(folder)}, "demo")
-    assert detect(folder)["kind"] == settings["kind"]
+    assert detect(folder, context).settings["kind"] == settings["kind"]
     assert real.splits(context) == splits
     for split, listing in planned.items():
         found = real.list_samples(split, context)

@@ -1,6 +1,9 @@
 import io
+import struct
+import subprocess
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 from input_files import named, read_all, tar_bytes, write, zip_bytes
@@ -174,3 +177,65 @@ def test_a_listing_is_kept_until_the_archive_changes(tmp_path, monkeypatch):
 def test_the_shared_broken_archives(name, message, shared):
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         listed(shared / "data/odd/broken" / name)
+
+
+def zip_from_windows(*names, extra=b"", method=zipfile.ZIP_STORED):
+    """A zip whose names are these bytes, without the flag for UTF-8."""
+    buffer, stand_ins = io.BytesIO(), [chr(88 + n) * len(name) for n, name in enumerate(names)]
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for stand_in in stand_ins:
+            entry = zipfile.ZipInfo(stand_in)
+            entry.create_system, entry.extra = 0, extra
+            archive.writestr(entry, b"pixels")
+            entry.compress_type = method
+    data = buffer.getvalue()
+    for stand_in, name in zip(stand_ins, names, strict=True):
+        data = data.replace(stand_in.encode(), name)
+    return data
+
+
+@pytest.mark.parametrize(
+    ("stored", "checked", "name"),
+    [
+        (b"caf\x82.jpg", None, "café.jpg"),
+        (b"\x95\\1.jpg", b"\x95\\1.jpg", "表1.jpg"),
+        (b"renamed.jpg", b"\x95\\1.jpg", "renamed.jpg"),
+    ],
+)
+def test_zip_names_follow_the_specification(stored, checked, name, tmp_path):
+    field = struct.pack("<BI", 1, zlib.crc32(checked or b"")) + "表1.jpg".encode()
+    extra = struct.pack("<HH", 0x7075, len(field)) + field if checked else b""
+    found = listed(write(tmp_path / "x.zip", zip_from_windows(stored, extra=extra)))
+    assert read_all(found.images) == {name: b"pixels"}
+
+
+def test_half_of_a_shift_jis_character_never_splits_a_name(tmp_path):
+    names = [f"{name}/1.jpg".encode("shift_jis") for name in ("表紙", "表面", "裏面")]
+    found = listed(write(tmp_path / "x.zip", zip_from_windows(*names)))
+    assert (len(found.folders), len(read_all(found.images))) == (3, 3)
+    assert "not Unicode" in found.notes[0]
+    with pytest.raises(UserError, match="Shift JIS"):
+        listed(write(tmp_path / "x.zip", zip_from_windows("表1.jpg".encode("shift_jis"))))
+
+
+def test_deflate64_is_one_refusal(tmp_path):
+    with pytest.raises(UserError, match=r"2 of its 2 images.*Deflate64.*Unpack it"):
+        listed(write(tmp_path / "x.zip", zip_from_windows(b"a.jpg", b"b.jpg", method=9)))
+
+
+@pytest.mark.parametrize("format", ["gnu", "posix"])
+def test_a_sparse_file_with_many_holes_does_not_hide_what_follows(format, tmp_path):
+    if b"GNU" not in subprocess.run(["tar", "--version"], capture_output=True).stdout:
+        pytest.skip("needs GNU tar")
+    with open(write(tmp_path, named("a.jpg")) / "cache.db", "wb") as file:
+        for number in range(40):
+            file.seek(number << 16)
+            file.write(b"data")
+    command = ["tar", "--sparse", f"--format={format}", "-cf", "x.tar", "cache.db", "a.jpg"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert read_all(listed(tmp_path / "x.tar").images) == named("a.jpg")
+
+
+def test_a_name_of_absurd_depth_is_refused(tmp_path):
+    with pytest.raises(UserError, match="name has 200,005 bytes"):
+        listed(write(tmp_path / "x.tar", {"a/" * 100_000 + "x.jpg": b""}))

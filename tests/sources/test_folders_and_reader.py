@@ -1,4 +1,6 @@
+import errno
 import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -86,17 +88,61 @@ def test_threads_share_a_reader_and_leave_nothing_open(form, tmp_path):
     assert len(os.listdir("/dev/fd")) <= open_before
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32"]
+)
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
 def test_lines_in_any_unicode_encoding(encoding, end, tmp_path):
     text = end.join(["one ", "", "  ", "猫\u2028é", ""])
     assert read_lines(write(tmp_path / "x.txt", text.encode(encoding))) == ["one", "猫\u2028é"]
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [(b"a\ncaf\xe9", "line 2: not UTF-8"), (b"PK\x03\x04", "workbook"), (b"abc\0\0", "zero bytes")],
-)
-def test_text_is_never_guessed_at(content, message, tmp_path):
-    with pytest.raises(UserError, match=message):
-        read_lines(write(tmp_path / "x.txt", content))
+@pytest.mark.parametrize("encoding", ["cp1252", "cp850", "mac_roman", "gbk"])
+@pytest.mark.parametrize("text", ["a\ncafé", "a\ncafés"])
+def test_a_legacy_code_page_is_never_guessed_at(encoding, text, tmp_path):
+    with pytest.raises(UserError, match="line 2: not UTF-8"):
+        read_lines(write(tmp_path / "x.txt", text.encode(encoding)))
+
+
+def test_a_text_file_of_absurd_size_is_not_read(tmp_path):
+    os.truncate(file := write(tmp_path / "x.txt", ""), 1 << 40)
+    with pytest.raises(UserError, match=r"limits\.max_annotation_mb"):
+        read_lines(file)
+
+
+def failing(function, name, number):
+    def call(path, *arguments, **options):
+        if not isinstance(path, int) and os.fsdecode(path).endswith(name):
+            raise OSError(number, os.strerror(number))
+        return function(path, *arguments, **options)
+
+    return call
+
+
+@pytest.mark.parametrize("number", [errno.EACCES, errno.EIO, errno.ESTALE, errno.ENOMEM])
+@pytest.mark.parametrize("call", ["stat", "open", "scandir"])
+def test_a_fault_that_may_pass_is_no_verdict_on_a_sample(number, call, tmp_path, monkeypatch):
+    root = write(tmp_path, named("cat/a.jpg"))
+    name = "cat" if call == "scandir" else "a.jpg"
+    monkeypatch.setattr(os, call, failing(getattr(os, call), name, number))
+    with pytest.raises(UserError, match=f"{name} cannot be") as raised:
+        read_all(listed(root).images)
+    assert not isinstance(raised.value, BadSample)
+
+
+def test_a_folder_is_listed_by_name_and_an_archive_in_its_own_order(tmp_path):
+    files = named("b/z.jpg", "z.jpg", "b/c/a.jpg", "a/m.jpg", "b/a.jpg")
+    order = [image.source for image in listed(write(tmp_path / "data", files)).images]
+    assert order == ["z.jpg", "a/m.jpg", "b/a.jpg", "b/z.jpg", "b/c/a.jpg"]
+    for form in FORMS[1:]:
+        assert [image.source for image in listed(write(tmp_path / form, files)).images] == [*files]
+
+
+def test_folders_may_nest_deeper_than_python_recurses(tmp_path):
+    deep = tmp_path / ("a/" * 1100)
+    subprocess.run(["mkdir", "-p", deep], check=True)
+    try:
+        (deep / "x.jpg").touch()
+        assert [image.source for image in listed(tmp_path).images] == ["a/" * 1100 + "x.jpg"]
+    finally:
+        subprocess.run(["rm", "-r", tmp_path / "a"], check=True)

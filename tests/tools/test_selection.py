@@ -2,7 +2,9 @@ from collections import Counter
 
 import pytest
 
+from tensorbake.builder.plan.subset_list import listed_samples
 from tensorbake.errors import UserError
+from tensorbake.sources.sample import Sample
 
 
 def chosen(project, **keys):
@@ -65,3 +67,50 @@ def test_a_list_never_selects_another_image(project):
         path.write_text(f"{line}\n005.png\n")
         with pytest.raises(UserError, match=f"not in the dataset: {line}"):
             chosen(project, subset={"list": str(path)})
+
+
+def listed(sources, text, folder):
+    samples = [Sample(source, "file", b"", 0) for source in sources]
+    (folder / "list.txt").write_text(text)
+    return [sample.source for sample in listed_samples(samples, folder / "list.txt")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "007\n2\n",
+        ",id\n0,007\n1,2\n",
+        "Chosen by hand\n\nid;Image Name;label\n0;007.png;1\n1;2.png;0\n",
+        "0 007.png 5 5\n1 2.png 5 5\n",
+        "007 1\n2 0\n",
+        "#x/1.png\n007.png\n# 0.png\n2.png\n",
+        "007.png 1.png\n2.png 0.png\n",
+    ],
+)
+def test_numbers_in_other_columns_are_never_taken_for_names(text, tmp_path):
+    sources = ["0.png", "1.png", "2.png", "7.png", "007.png"]
+    assert listed(sources, text, tmp_path) == ["007.png", "2.png"]
+
+
+@pytest.mark.parametrize("text", ["my photo.png\n", "my photo.png 3\n", "my photo 3\n", "my photo"])
+def test_names_with_spaces(text, tmp_path):
+    assert listed(["photo.png", "my photo.png"], text, tmp_path) == ["my photo.png"]
+
+
+@pytest.mark.parametrize("text", ["lost\na\n", "lost,cat\na,dog\n", "lost\na.png\n"])
+def test_a_missing_first_name_is_not_taken_for_a_header(text, tmp_path):
+    with pytest.raises(UserError, match="not in the dataset: lost"):
+        listed(["a.png"], text, tmp_path)
+
+
+def test_a_name_selects_every_box_of_its_image(tmp_path):
+    assert listed(["a.png", "b.png", "a.png"], "a.png\n", tmp_path) == ["a.png", "a.png"]
+
+
+def test_classes_that_share_file_names_are_told_apart_without_comparing_all(tmp_path):
+    """Comparing each row with each namesake would take minutes."""
+    sources = [f"{number}/1.jpg" for number in range(20_000)]
+    text = "".join(f"/data/{source} 0\n" for source in reversed(sources))
+    assert listed(sources, text, tmp_path) == sources[::-1]
+    with pytest.raises(UserError, match="could be any of"):
+        listed(sources, "1.jpg", tmp_path)

@@ -1,49 +1,51 @@
-"""Write a short config for the data at a path."""
+"""Write a short config for the data at a path.
+
+It says which kind of dataset it found and why, and prints the first classes with their counts.
+"""
 
 import argparse
-import json
+import os
+import shlex
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from tensorbake.cache.pixel_store import index_folder
+from tensorbake.cli._config_text import config_text, inline
 from tensorbake.cli._settings import PROJECT_CONFIG
 from tensorbake.config.loading import load_config
-from tensorbake.datasets import Context, detect, load_dataset
+from tensorbake.config.model import Config
+from tensorbake.datasets import Context, load_dataset
+from tensorbake.datasets._detect import DETECTORS, detect
 from tensorbake.errors import UserError
-from tensorbake.support.wording import counted
+from tensorbake.sources.sample import Listing, file_name
+from tensorbake.support.wording import counted, printable, some_of, table
 
-TARGETS = {
+# These kinds have a default target, and a default dataset that is named after the kind.
+DEFAULT_TARGETS = {
     "imagenet": "imagenet_val_bin",
     "coco": "coco_val_bin",
     "ocr": "mmocr_test_bin",
     "arrays": "arrays_ofrecord",
 }
-OTHER = "images"
-
-TEMPLATE = """\
-# Merged over tensorbake's defaults. `tensorbake plan` says what a run would do.
-output_dir: results
-on_error: fail # `skip` builds without unreadable images, and lists them
-
-datasets:
-  {name}:
-{dataset}
-
-targets:
-  {target}:
-{keys}
-
-  # Default targets that this data does not serve.
-{unused}
-"""
-HINTS = {
-    "recipe": "`tensorbake recipes` lists others; or give a list of steps",
-    "format": "bin, npy, convnet or ofrecord",
-    "naming": "batch, stem or name",
-}
+SEGMENTATION = ("voc", "cityscapes")
+WHOLE_IMAGE = [
+    {"decode": {"library": "pillow", "exif": "ignore", "color": "rgb"}},
+    {
+        "normalize": {
+            "like": "torchvision",
+            "mean": [0.485, 0.456, 0.406],
+            "std": [0.229, 0.224, 0.225],
+        }
+    },
+    {"tensor": {"layout": "chw", "dtype": "float32"}},
+]
+CLASSES_SHOWN = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", nargs="?", default=".", help="a dataset's folder or archive")
+    parser.add_argument("--kind", choices=sorted(DETECTORS), help="the kind of dataset that it is")
     parser.add_argument("-o", "--output", type=Path, default=PROJECT_CONFIG, metavar="FILE")
 
 
@@ -51,41 +53,101 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output.exists():
         raise UserError(f"{arguments.output}: already exists. Remove it, or name another with -o.")
     defaults = load_config({})
-    settings = detect(arguments.path)
+    context = Context(index_folder(defaults.cache_dir))
+    settings, reason = detect(arguments.path, context, arguments.kind)
     kind = settings["kind"]
-    name, target = (kind, TARGETS[kind]) if kind in TARGETS else (OTHER, f"{OTHER}_bin")
-    model = defaults.targets[TARGETS.get(kind, "imagenet_val_bin")]
-    keys = {"dataset": name, "recipe": model.recipe, "format": model.format}
+    dataset_name = "images" if kind == "folder" else kind
+    target_name = DEFAULT_TARGETS.get(kind, f"{dataset_name}_bin")
 
     dataset = load_dataset(settings, str(arguments.path))
-    context = Context(index_folder(defaults.cache_dir))
-    splits = dataset.splits(context)
-    split = (model.split if model.split in splits else splits[-1]) if splits else None
-    count = len(dataset.list_samples(split, context).samples)
-    if not count:
+    try:
+        splits = dataset.splits(context)
+        split = _split_to_build(kind, splits)
+        listing = dataset.list_samples(split, context)
+    except UserError as error:
+        raise UserError(
+            f"{error}\nNo config was written. The data was read as `kind: {kind}`, because "
+            f"{reason}; --kind names another. A config of your own can start with:\n"
+            f"  datasets: {inline({dataset_name: settings})}"
+        ) from None
+    if not listing.samples:
         raise UserError(f"{arguments.path}: holds no samples")
-    if model.format == "bin":
-        keys |= {"split": split, "naming": model.naming}
+    unreadable = [sample.source for sample in listing.samples if sample.reader == "unreadable"]
+    config = {
+        "output_dir": _output_dir(Path(settings["path"])),
+        "on_error": "skip" if unreadable else "fail",
+        "datasets": {dataset_name: settings},
+        "targets": {target_name: _target(kind, dataset_name, split, listing, defaults)},
+    }
+    unused = [name for name in defaults.targets if name != target_name]
+    arguments.output.write_bytes(config_text(config, unused).encode())
 
-    text = TEMPLATE.format(
-        name=name,
-        dataset=_lines(settings),
-        target=target,
-        keys=_lines({key: value for key, value in keys.items() if value is not None}),
-        unused="\n".join(f"  {other}: null" for other in defaults.targets if other != target),
-    )
-    arguments.output.write_text(text, encoding="utf-8")
-    where = f" in its split `{split}`" if split else ""
-    option = "" if arguments.output == PROJECT_CONFIG else f" --configfile {arguments.output}"
-    print(f"Found a dataset of kind `{kind}` with {counted(count, 'sample')}{where}.")
-    print(f"Wrote {arguments.output}. Check it, then: tensorbake run {target}{option}")
+    print(f"Found a dataset of kind `{kind}`, because {printable(reason)}.")
+    _describe(listing, split, splits)
+    if unreadable:
+        print(f"warning: `on_error: skip` leaves out what cannot be read: {some_of(unreadable)}")
+    option = f" --configfile {shlex.quote(str(arguments.output))}"
+    command = f"tensorbake run {target_name}{option * (arguments.output != PROJECT_CONFIG)}"
+    print(f"Wrote {arguments.output}. Check it, then: {command}")
     return 0
 
 
-def _lines(keys: dict[str, object]) -> str:
-    """JSON's quoting is valid YAML, whatever a path holds."""
-    return "\n".join(
-        f"    {key}: {json.dumps(value, ensure_ascii=False)}"
-        + (f" # {HINTS[key]}" if key in HINTS else "")
-        for key, value in keys.items()
-    )
+def _split_to_build(kind: str, splits: list[str]) -> str | None:
+    preferred = ("test", "val") if kind in ("ocr", "arrays") else ("val", "test")
+    return next((split for split in (*preferred, *splits) if split in splits), None)
+
+
+def _target(
+    kind: str, dataset: str, split: str | None, listing: Listing, defaults: Config
+) -> dict[str, Any]:
+    model = defaults.targets[DEFAULT_TARGETS.get(kind, "imagenet_val_bin")]
+    recipe = WHOLE_IMAGE if kind in SEGMENTATION else model.recipe
+    keys: dict[str, Any] = {"dataset": dataset, "recipe": recipe, "format": model.format}
+    if model.format == "bin":
+        keys |= {"split": split, "naming": "stem" if kind in SEGMENTATION else model.naming}
+        names = map(file_name, listing.samples)
+        stems = {(name.rpartition(".")[0] or name).casefold() for name in names}
+        if len(stems) < len(listing.samples):  # Files that are named after them would collide.
+            keys |= {"naming": "batch", "meta": False if model.meta else None}
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def _output_dir(dataset: Path) -> str:
+    """Outputs inside the dataset would be read as a part of it."""
+    dataset = dataset.resolve()
+    if not Path("results").resolve().is_relative_to(dataset):
+        return "results"
+    beside = dataset.with_name(f"{dataset.name}-results") if dataset.name else dataset
+    if beside == dataset or not os.access(beside if beside.exists() else beside.parent, os.W_OK):
+        raise UserError(
+            f"the outputs cannot lie inside the dataset, and {dataset.parent} is not writable. "
+            f"Change to a folder outside it, then: tensorbake init {shlex.quote(str(dataset))}"
+        )
+    return os.path.relpath(beside)
+
+
+def _describe(listing: Listing, split: str | None, splits: list[str]) -> None:
+    others = ", ".join(other for other in splits if other != split)
+    where = f" in its split `{split}`" + (f" (there is also {others})" if others else "")
+    print(f"It has {counted(len(listing.samples), 'sample')}{where if split else ''}.")
+    counts = Counter(sample.label for sample in listing.samples if sample.label is not None)
+    names = dict(enumerate(listing.class_names))
+    if counts:
+        more = len(counts) - CLASSES_SHOWN
+        print(f"Its classes, by label{f' (and {more:,} more)' if more > 0 else ''}:")
+        rows = [
+            (f"{label}  {names.get(label, ''):.50}", counted(counts[label], "sample"))
+            for label in sorted(counts)[:CLASSES_SHOWN]
+        ]
+        print(table(rows))
+    elif texts := _first_texts(listing):
+        print(f"Its first texts:\n{table(texts)}")
+    else:
+        print("They have no class labels.")
+    for note in listing.notes:
+        print(note if note.startswith("warning:") else f"note: {note}")
+
+
+def _first_texts(listing: Listing) -> list[tuple[str, str]]:
+    extras = ((sample.source, sample.extra or {}) for sample in listing.samples[:3])
+    return [(source, extra["text"]) for source, extra in extras if "text" in extra]

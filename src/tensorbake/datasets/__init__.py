@@ -29,7 +29,11 @@ class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     path: str | None = None
 
     def splits(self, context: Context) -> list[str]:
-        """The splits that are present, the training one first; empty if it has none."""
+        """The splits that are present, the training one first; empty if it has none.
+
+        `valid` and `validation` are called `val`. `list_samples` takes any of the spellings, and
+        may serve further splits that overlap these, such as VOC's `trainval`.
+        """
         return []
 
     def list_samples(self, split: str | None, context: Context) -> Listing:
@@ -47,10 +51,3 @@ def load_dataset(settings: Mapping[str, Any], where: str) -> BaseDataset:
     module = load_plugin(__name__, settings["kind"], f"{where}: unknown kind")
     dataset: BaseDataset = validate(settings, module.Dataset, where)
     return dataset
-
-
-def detect(path: str | Path) -> dict[str, Any]:
-    """The config keys, `kind` and `path` among them, of the dataset that lies at `path`."""
-    from tensorbake.datasets._detect import detect_settings
-
-    return detect_settings(path)

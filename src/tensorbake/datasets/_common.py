@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from tensorbake.datasets import Context
 from tensorbake.errors import UserError, describe_os_error
-from tensorbake.sources.names import is_image, spell
+from tensorbake.sources.names import existing_path, is_image, spell
 from tensorbake.support.wording import some_of
 
 
@@ -18,6 +19,8 @@ def reporting_os_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise UserError(describe_os_error(error)) from None
+    except MemoryError:
+        raise UserError("there is too little memory to list the dataset") from None
 
 
 def refuse_devkit_order(kind: str, context: Context) -> None:
@@ -27,17 +30,18 @@ def refuse_devkit_order(kind: str, context: Context) -> None:
         )
 
 
-def choose_split(split: str | None, present: list[str], root: Path) -> str:
-    """The split that was asked for, or the only one."""
-    if split is None and len(present) == 1:
-        return present[0]
-    if split is None:
-        raise UserError(
-            f"{root} holds the splits {' and '.join(present)}. Set the target's `split`."
-        )
-    if split not in present:
-        raise UserError(f"{root} has no `{split}` split, only {' and '.join(present)}")
-    return split
+def declared_file(root: Path, name: str, key: str) -> Path:
+    """A file that the config names, as a name inside the dataset or as a path."""
+    inside = root / name
+    return inside if name and inside.exists() else existing_path(name, key)
+
+
+def archives_in(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
+    """A dataset's published archives."""
+    if not folder.is_dir():
+        return []
+    names = sorted(filter(pattern.fullmatch, os.listdir(folder)))
+    return [folder / name for name in names if (folder / name).is_file()]
 
 
 def loose_images(folder: Path) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.datasets import Context
+from tensorbake.datasets._splits import SPELLINGS
 from tensorbake.errors import UserError
 from tensorbake.sources.tree import Tree, list_tree
 
@@ -21,6 +22,7 @@ class Place(NamedTuple):
     prefix: str = ""  # goes before the names in a folder
     within: str = ""  # the folder of an archive that holds several splits
     unused: tuple[str, ...] = ()  # other copies of the split
+    more: tuple[Path, ...] = ()  # the other archives of a split that has several
 
 
 def find_splits(root: Path, context: Context) -> dict[str, Place]:
@@ -32,7 +34,7 @@ def find_splits(root: Path, context: Context) -> dict[str, Place]:
             f"{root} is the devkit. Set `path` to the images, or to the folder of both."
         )
     for split in SPLITS:
-        if root.name.removesuffix(".tar") in (split, f"ILSVRC2012_img_{split}"):
+        if root.name.removesuffix(".tar") in _names_of(split):
             return {split: Place(root)}
     if not root.is_dir():
         return _places_in_archive(list_tree(root, context.index_dir, context.limits))
@@ -47,7 +49,7 @@ def places_in_folder(root: Path) -> dict[str, Place]:
     for split in SPLITS:
         official = f"ILSVRC2012_img_{split}"
         names = [split, official, f"{_KAGGLE}/{split}", f"{official}.tar", f"{split}.tar"]
-        names += ["validation"] if split == "val" else []
+        names += [word + suffix for word in SPELLINGS[split][1:] for suffix in ("", ".tar")]
         present = [name for name in names if os.path.lexists(root / name)]
         # A folder that was made for unpacking, and is still empty, does not hide the archive.
         present.sort(key=lambda name: (root / name).is_dir() and not _first_names(root / name, 1))
@@ -55,7 +57,13 @@ def places_in_folder(root: Path) -> dict[str, Place]:
             path = root / present[0]
             prefix = f"{present[0]}/" if path.is_dir() else ""
             places[split] = Place(path, prefix, unused=tuple(present[1:]))
+        elif parts := sorted(root.glob(f"{split}_images*.tar")):  # as on Hugging Face
+            places[split] = Place(parts[0], more=tuple(parts[1:]))
     return places
+
+
+def _names_of(split: str) -> tuple[str, ...]:
+    return (*SPELLINGS[split], f"ILSVRC2012_img_{split}")
 
 
 def list_place(place: Place, context: Context) -> Tree:
@@ -63,7 +71,11 @@ def list_place(place: Place, context: Context) -> Tree:
         raise UserError(f"{place.path} is a symbolic link that leads nowhere")
     tree = list_tree(place.path, context.index_dir, context.limits, place.prefix)
     if place.within:
-        tree.images = [image for image in tree.images if image.source.startswith(place.within)]
+        tree = tree.within(place.within)
+    for archive in place.more:
+        tree.extend(list_tree(archive, context.index_dir, context.limits))
+    if place.more and len({image.source for image in tree.images}) < len(tree.images):
+        raise UserError(f"{place.path} and the archives beside it hold images of the same name")
     if place.path.is_dir():
         _open_class_tars(tree, context)
     if place.unused:
@@ -83,11 +95,7 @@ def _open_class_tars(tree: Tree, context: Context) -> None:
         if folder in unpacked or archive.source.rpartition("/")[0] in unpacked:
             continue
         path = Path(os.fsdecode(archive.path))
-        inner = list_tree(path, context.index_dir, context.limits, f"{folder}/")
-        tree.images += inner.images
-        tree.others += inner.others
-        tree.hidden += inner.hidden
-        tree.notes += inner.notes
+        tree.extend(list_tree(path, context.index_dir, context.limits, f"{folder}/"))
         opened.add(archive.source)
     tree.others = [other for other in tree.others if other.source not in opened]
 
@@ -95,7 +103,7 @@ def _open_class_tars(tree: Tree, context: Context) -> None:
 def _places_in_archive(tree: Tree) -> dict[str, Place]:
     places = {}
     for split in SPLITS:
-        names = (split, f"ILSVRC2012_img_{split}")
+        names = _names_of(split)
         if folders := [folder for folder in tree.folders if folder.rpartition("/")[2] in names]:
             within = max(folders, key=lambda folder: (_KAGGLE in folder, -len(folder)))
             places[split] = Place(tree.root, within=f"{within}/")

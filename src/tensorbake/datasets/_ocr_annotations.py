@@ -8,18 +8,23 @@ from typing import Any
 from msgspec import Struct, field
 
 from tensorbake.datasets import Context
-from tensorbake.datasets._ocr_text import Entry, parse_text, parse_text_line
+from tensorbake.datasets._ocr_text import Entry, TextKeys, parse_text
 from tensorbake.errors import UserError
 from tensorbake.sources.index import indexed
-from tensorbake.sources.lmdbs import data_file, open_lmdb
+from tensorbake.sources.lmdbs import data_file, open_lmdb, refuse_truncated
 from tensorbake.sources.sample import Sample
-from tensorbake.sources.text import decode_text, numbered_lines, parse_json, read_text
+from tensorbake.sources.tables import IMAGE_SUFFIX
+from tensorbake.sources.text import Id, numbered_lines, parse_json, read_text
 
 _JSON_START = re.compile(r"""\[\s*(\]|\{|$)|\{\s*(["'}]|$)""")
+# Early MMOCR stored each line of a text file as a value, with its line end.
+_NAME_AND_TEXT = re.compile(rf"(.+?{IMAGE_SUFFIX})(?:[ \t](.*?))?(?:\r?\n)?", re.I | re.DOTALL)
+_LMDB = "an LMDB database of texts"
 
 
 class Annotations(Struct):
     entries: list[Entry]
+    evidence: str = ""  # what shows that these are OCR annotations, and not classes or objects
     embedded: bool = False  # whether the images are in the database itself
 
 
@@ -36,7 +41,7 @@ class _Record(Struct):
     file_name: str | None = None
     img_path: str | None = None
     text: str | int | None = None
-    id: int | str | None = None
+    id: Id | None = None
     instances: list[_Instance] = field(default_factory=list)
 
     def entry(self, where: str) -> Entry:
@@ -49,24 +54,29 @@ class _Record(Struct):
         return Entry(name, extra or None)
 
 
+class _Category(Struct):
+    name: Any = None
+
+
 class _Document(Struct):
+    categories: list[_Category] = field(default_factory=list)
     images: list[_Record] | None = None  # COCO's form, as for ICDAR in MMOCR 0.x
     data_list: list[_Record] | None = None  # MMOCR 1.x
 
 
-def read_annotations(path: Path, context: Context) -> tuple[Annotations, int]:
+def read_annotations(path: Path, context: Context, keys: TextKeys) -> tuple[Annotations, int]:
     """The format is told by the content. Also returns the file's stamp."""
     database = data_file(path)
     if not database and path.is_dir():
         raise UserError(f"{path} is a folder, but not an LMDB database: it has no data.mdb")
 
     def scan() -> Annotations:
-        annotations = _read_lmdb(database) if database else Annotations(_read_file(path))
+        annotations = _read_lmdb(database) if database else _read_file(path, context, keys)
         if not annotations.entries:
             raise UserError(f"{path} names no images. Expected lines such as `word_1.jpg HOTEL`.")
         return annotations
 
-    return indexed(database or path, Annotations, scan, context.index_dir)
+    return indexed(database or path, Annotations, scan, context.index_dir, keys)
 
 
 def embedded_samples(path: Path, annotations: Annotations, stamp: int, prefix: str) -> list[Sample]:
@@ -77,20 +87,31 @@ def embedded_samples(path: Path, annotations: Annotations, stamp: int, prefix: s
     ]
 
 
-def _read_file(path: Path) -> list[Entry]:
-    text = read_text(path)
+def _read_file(path: Path, context: Context, keys: TextKeys) -> Annotations:
+    text = read_text(path, context.limits)
     lines = numbered_lines(text)
     # Looking past the first line makes a stray title above JSON an error about the JSON.
     if not any(_JSON_START.match(line) for _, line in lines[:3]):
-        return parse_text(text, path)
+        return Annotations(*parse_text(text, path, keys))
+    if any(key is not None for key in keys):
+        raise UserError(f"{path} is JSON, and `dialect`, `image` and `text` describe tables")
+    evidence = ""
     if lines[0][1][0] == "[":
-        return [record.entry(str(path)) for record in parse_json(text, list[_Record], path)]
-    if lines[0][1][-1] == "}" and not re.search(r'"(images|data_list)"\s*:', lines[0][1]):
-        return [_parse_json_line(line, f"{path}, line {number}") for number, line in lines]
-    document = parse_json(text, _Document, path)
-    if (records := document.data_list or document.images) is None:
-        raise UserError(f"{path} has neither `images` nor `data_list`, nor is it JSON Lines")
-    return [record.entry(str(path)) for record in records]
+        entries = [record.entry(str(path)) for record in parse_json(text, list[_Record], path)]
+    elif lines[0][1][-1] == "}" and not re.search(r'"(images|data_list)"\s*:', lines[0][1]):
+        entries = [_parse_json_line(line, f"{path}, line {number}") for number, line in lines]
+    else:
+        document = parse_json(text, _Document, path)
+        if (records := document.data_list or document.images) is None:
+            raise UserError(f"{path} has neither `images` nor `data_list`, nor is it JSON Lines")
+        entries = [record.entry(str(path)) for record in records]
+        if [category.name for category in document.categories] == ["text"]:
+            evidence = "boxes of the one category `text`"
+        elif document.data_list and re.search(r'"text(det|recog|spotting)?"', text):
+            evidence = "MMOCR's `data_list`"
+    if any(extra and "text" in extra for _, extra in entries):
+        evidence = "a `text` for its images"
+    return Annotations(entries, evidence)
 
 
 def _parse_json_line(line: str, where: str) -> Entry:
@@ -98,29 +119,34 @@ def _parse_json_line(line: str, where: str) -> Entry:
 
 
 def _read_lmdb(file: Path) -> Annotations:
+    refuse_truncated(file)
     with open_lmdb(file) as lookup:
 
         def text_at(key: str) -> str:
             if (value := lookup(key)) is None:
                 raise UserError(f"{file} has no key {key}")
-            return decode_text(value, f"{file}: {key}")
+            try:
+                return value.decode()
+            except UnicodeDecodeError:
+                raise UserError(f"{file}: the value of {key} is not UTF-8 text") from None
 
         def count_at(key: str) -> int:
-            if not (count := text_at(key).strip()).isdecimal():
+            if not (count := text_at(key).strip()).isdecimal() or len(count) > 18:
                 raise UserError(f"{file}: {key} is not a number")
             return int(count)
 
         def named_at(key: str) -> Entry:
-            line, where = text_at(key).strip(), f"{file}: {key}"
-            parse = _parse_json_line if line.startswith("{") else parse_text_line
-            if (entry := parse(line, where)) is None:
+            value, where = text_at(key), f"{file}: {key}"
+            if value.lstrip().startswith("{"):
+                return _parse_json_line(value, where)
+            if not (found := _NAME_AND_TEXT.fullmatch(value)):
                 raise UserError(f"{where} names no image, and the database holds none")
-            return entry
+            return Entry(found[1], None if found[2] is None else {"text": found[2]})
 
         if lookup("total_number") is not None:  # the label-only form of early MMOCR
-            return Annotations([named_at(str(n)) for n in range(count_at("total_number"))])
+            return Annotations([named_at(str(n)) for n in range(count_at("total_number"))], _LMDB)
         numbers = range(1, count_at("num-samples") + 1)
         if lookup("image-000000001") is None:
-            return Annotations([named_at(f"label-{n:09d}") for n in numbers])
+            return Annotations([named_at(f"label-{n:09d}") for n in numbers], _LMDB)
         entries = [Entry(f"image-{n:09d}", {"text": text_at(f"label-{n:09d}")}) for n in numbers]
-        return Annotations(entries, embedded=True)
+        return Annotations(entries, _LMDB, embedded=True)

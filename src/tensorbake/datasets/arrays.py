@@ -1,4 +1,4 @@
-"""Rows of numbers with labels, in `train` and `test` files of JSON or `.npz`."""
+"""Rows of numbers with labels, in `train`, `val` and `test` files of JSON or `.npz`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from tensorbake.datasets import BaseDataset, Context
-from tensorbake.datasets._common import choose_split, refuse_devkit_order, reporting_os_errors
+from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
+from tensorbake.datasets._splits import SPELLINGS, choose_split
 from tensorbake.errors import UserError
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.rows import RowPipeline
@@ -16,7 +17,6 @@ from tensorbake.sources.names import existing_path
 from tensorbake.sources.npz import list_npz_rows
 from tensorbake.sources.sample import Listing
 
-SPLITS = ("train", "test")
 _LISTERS = {".json": list_json_rows, ".npz": list_npz_rows}
 
 
@@ -60,10 +60,12 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
     def _files(self) -> dict[str, Path]:
         root = existing_path(self.path)
         files = {}
-        for split in SPLITS:
-            found = [file for suffix in _LISTERS if (file := root / (split + suffix)).exists()]
+        for split in SPELLINGS:
+            stems = SPELLINGS[split] if split == "val" else (split,)
+            names = (stem + suffix for stem in stems for suffix in _LISTERS)
+            found = [root / name for name in names if (root / name).exists()]
             if len(found) > 1:
-                raise UserError(f"{root} has both {split}.json and {split}.npz. Keep one.")
+                raise UserError(f"{root} has both {found[0].name} and {found[1].name}. Keep one.")
             if found:
                 files[split] = found[0]
         if not files:
@@ -74,4 +76,4 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
 
 
 def _read(file: Path, context: Context) -> Table:
-    return _LISTERS[file.suffix](file, context.index_dir)
+    return _LISTERS[file.suffix](file, context.index_dir, context.limits)

@@ -1,124 +1,278 @@
-"""COCO's images, each with its `image_id`."""
+"""COCO and datasets in its form: their images, each with its `image_id`, or their boxes."""
 
-import os
 import re
-from pathlib import Path
+from collections import Counter
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, field
+from msgspec.structs import replace
 
-from tensorbake.datasets import BaseDataset, Context
-from tensorbake.datasets._common import (
-    choose_split,
-    note_images_outside,
-    refuse_devkit_order,
-    reporting_os_errors,
+from tensorbake.datasets import Context
+from tensorbake.datasets._coco_annotations import (
+    Annotation,
+    CocoDocument,
+    CocoImages,
+    Image,
+    Kept,
+    category_ids,
+    file_in,
+    read_detections,
+    read_document,
+    usable_boxes,
 )
+from tensorbake.datasets._coco_layout import (
+    Place,
+    find_annotations,
+    find_splits,
+    zip_of_annotations,
+)
+from tensorbake.datasets._common import declared_file, note_images_outside, reporting_os_errors
+from tensorbake.datasets._images import ImageDataset, Text
+from tensorbake.datasets._named_images import named_listing
+from tensorbake.datasets._splits import choose_split, split_named
 from tensorbake.errors import UserError
-from tensorbake.sources import SampleReader
-from tensorbake.sources.index import indexed
-from tensorbake.sources.names import existing_path
-from tensorbake.sources.sample import Listing
-from tensorbake.sources.text import decode_text, parse_json, read_text
-from tensorbake.sources.tree import list_tree
+from tensorbake.sources.files import Files
+from tensorbake.sources.name_index import NameIndex
+from tensorbake.sources.names import confine, existing_path
+from tensorbake.sources.sample import Listing, Sample, file_name
+from tensorbake.sources.tree import Tree, unreadable
 from tensorbake.support.wording import some_of
 
-SPLITS = ("train", "val", "test")
 _NUMBERED = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{1,18})\.[A-Za-z]+")
+_OFFICIAL = re.compile(r"(?:COCO_[a-z]+\d{4}_)?\d{12}\.jpg")
 
 
-class _Image(Struct):
-    id: int | str
-    file_name: str
+class Dataset(ImageDataset, frozen=True, kw_only=True):
+    """`annotations` is a COCO JSON file, or the zip of them.
 
-
-class CocoImages(Struct):
-    images: list[_Image]
-
-
-class Dataset(BaseDataset, frozen=True, kw_only=True):
-    """`annotations` is a COCO JSON file, or the zip of them, that names exactly these images."""
+    `samples` are all `images`, the `annotated` ones, or `boxes`: those of the annotations, or of a
+    detector's results in `detections`. `categories` are names or ids.
+    """
 
     annotations: str | None = None
+    samples: Literal["images", "annotated", "boxes"] = "images"
+    categories: Text | int | Annotated[list[Text | int], Meta(min_length=1)] | None = None
+    detections: Text | None = None
+    min_score: float | None = None
+    keep: list[Kept] = field(default_factory=list)
+    box_order: Literal["annotations", "images"] = "annotations"
+
+    def __post_init__(self) -> None:
+        of_boxes = self.detections or self.keep or self.box_order != "annotations"
+        if of_boxes and self.samples != "boxes":
+            raise ValueError("`detections`, `keep` and `box_order` need `samples: boxes`")
+        if self.min_score is not None and not self.detections:
+            raise ValueError("`min_score` needs `detections`")
 
     @reporting_os_errors()
     def splits(self, context: Context) -> list[str]:
-        return list(find_splits(existing_path(self.path)))
+        return list(find_splits(self.files(context)))
 
-    @reporting_os_errors()
-    def list_samples(self, split: str | None, context: Context) -> Listing:
-        refuse_devkit_order(self.kind, context)
-        root = path = existing_path(self.path)
-        if places := find_splits(root):
-            split = choose_split(split, list(places), root)
-            path = places[split]
-        prefix = f"{path.relative_to(root)}/" if path != root and path.is_dir() else ""
-        listing = list_tree(path, context.index_dir, context.limits, prefix).listing()
-        listing.notes += note_images_outside(path, root)
-        if self.annotations is None:
-            for sample in listing.samples:
-                numbered = _NUMBERED.fullmatch(_file_name(sample.source))
-                sample.extra = {"image_id": int(numbered[1]) if numbered else None}
+    def list_split(self, split: str | None, context: Context) -> Listing:
+        files = self.files(context)
+        place = Place(files.root)
+        if places := find_splits(files):
+            place = places[split := choose_split(split, list(places), files.root)]
+        tree = place.tree(files, context)
+        tree.listing()  # It refuses a place without images.
+        tree.notes += note_images_outside(place.path, files.root)
+        file = self._annotation_file(tree, place, split, bool(places), files, context)
+        if self.samples == "images" and self.categories is None:
+            return self._all_images(file, tree, files, context)
+        if file:
+            document = read_document(file, files, CocoDocument, context)
+        else:
+            document = CocoDocument(_numbered_images(tree.images))
+        where = files.describe(file) if file else str(self.detections)
+        return self._by_annotations(document, where, tree, files, context)
+
+    def _annotation_file(
+        self,
+        tree: Tree,
+        place: Place,
+        split: str | None,
+        has_splits: bool,
+        files: Files,
+        context: Context,
+    ) -> Sample | None:
+        split = split and (split_named(split) or split)
+        if self.annotations is not None:
+            return file_in(existing_path(self.annotations, "annotations"), split or "val", context)
+        needs_file = self.samples != "images" or self.categories is not None
+        names = [file_name(image) for image in tree.images]
+        has_own = any(other.source.lower().endswith(".json") for other in tree.others)
+        is_official = all(map(_OFFICIAL.fullmatch, names)) and len(set(names)) == len(names)
+        if is_official and not needs_file and not has_own:
+            return None
+        found = find_annotations(tree, place, split if has_splits else None, files, context)
+        if self.samples != "boxes" or self.detections:
+            found = [file for file in found if file_name(file).startswith("instances_")] or found
+        if len(found) == 1:
+            tree.notes += [f"reading the annotations in {found[0].source}"] * needs_file
+            return found[0]
+        if not found and needs_file and (zipped := zip_of_annotations(files, split)):
+            return file_in(zipped, split or "val", context)
+        sources = some_of([file.source for file in found])
+        if needs_file and (found or not self.detections):
+            cause = f"could be any of {sources}" if found else "were not found"
+            raise UserError(
+                f"{files.root}: its annotations {cause}. Set the dataset's `annotations`."
+            )
+        if found:
+            tree.notes.append(
+                f"warning: ids come from the file names. `annotations` can be {sources}"
+            )
+        return None
+
+    def _all_images(
+        self, file: Sample | None, tree: Tree, files: Files, context: Context
+    ) -> Listing:
+        if file is None:
+            listing = self.choose_all(tree, files)
+            listing.notes += _set_ids_by_name(listing.samples)
             return listing
-        file = existing_path(self.annotations, "annotations")
-        ids = _read_ids(file, split or "val", context)
-        _check_names(ids, {_file_name(sample.source) for sample in listing.samples}, file, path)
-        for sample in listing.samples:
-            sample.extra = {"image_id": ids[_file_name(sample.source)]}
+        where = files.describe(file)
+        images = read_document(file, files, CocoImages, context).images
+        named = _find_images(images, tree, where)
+        missing = [image.file_name for image in images if image.id not in named]
+        if missing and self.annotations is not None and self.include is None:
+            raise UserError(
+                f"{where} does not match {tree.root}\n"
+                f"  {len(missing):,} annotated images are missing: {some_of(missing)}"
+            )
+        if missing:
+            tree.notes.append(
+                f"warning: {len(missing):,} images of {file.source} are missing: {some_of(missing)}"
+            )
+        for id_, sample in named.items():
+            sample.extra = {"image_id": id_}
+        if self.annotations is not None:
+            return named_listing(self.choose([*named.values()], tree, files), tree, file.source)
+        # Annotations that were only found give ids, and leave no image out.
+        tree.images = [*named.values(), *(image for image in tree.images if image.extra is None)]
+        listing = self.choose_all(tree, files)
+        if unnamed := [sample for sample in listing.samples if sample.extra is None]:
+            sources = some_of([sample.source for sample in unnamed])
+            listing.notes.append(f"warning: {file.source} gives no id to {sources}")
+        for sample in unnamed:
+            sample.extra = {"image_id": None}
         return listing
 
+    def _by_annotations(
+        self, document: CocoDocument, where: str, tree: Tree, files: Files, context: Context
+    ) -> Listing:
+        images = {image.id: image for image in document.images}
+        present = _find_images(document.images, tree, where)
+        annotations = self._wanted(document, where, files, context)
+        if self.detections:
+            where = self.detections
+        if unknown := {str(a.image_id) for a in annotations if a.image_id not in images}:
+            raise UserError(f"{where} annotates images of unknown ids: {some_of(unknown)}")
+        if self.samples == "boxes":
+            annotations, notes = usable_boxes(annotations, images, self.keep, self.min_score, where)
+            tree.notes += notes
+        used = dict.fromkeys(annotation.image_id for annotation in annotations)
+        if self.samples == "images" or self.box_order == "images":
+            used = dict.fromkeys(id_ for id_ in images if id_ in used)
+        if not used.keys() & present.keys():
+            raise UserError(f"{where} has no annotations of the images in {tree.root}")
+        if bare := {sample.source for id_, sample in present.items() if id_ not in used}:
+            what = "boxes" if self.samples == "boxes" else "annotations"
+            wanted = "" if self.categories is None else " of these `categories`"
+            tree.notes.append(f"{len(bare):,} images have no {what}{wanted}: {some_of(bare)}")
+            tree.images = [image for image in tree.images if image.source not in bare]
+        found = {id_: present.get(id_) or _missing(images[id_], files) for id_ in used}
+        for id_, sample in found.items():
+            sample.extra = {"image_id": id_}
+        chosen = self.choose(list(found.values()), tree, files)
+        listing = named_listing(chosen, tree, where.rpartition("/")[2])
+        if self.samples == "boxes":
+            listing.samples = self._boxes(annotations, chosen)
+        return listing
 
-def find_splits(root: Path) -> dict[str, Path]:
-    """Empty for images that do not tell which split they are."""
-    places = {}
-    for split in SPLITS:
-        names = [f"{split}{year}{suffix}" for year in (2017, 2014) for suffix in ("", ".zip")]
-        inside = [folder / name for name in names for folder in (root, root / "images")]
-        inside += [root / split, root / "images" / split]
-        present = [path for path in inside if path.is_file() or _has_entries(path)]
-        if present or root.name in names:
-            places[split] = present[0] if present else root
-    return places
+    def _wanted(
+        self, document: CocoDocument, where: str, files: Files, context: Context
+    ) -> list[Annotation]:
+        annotations = document.annotations
+        if self.detections:
+            path = declared_file(files.root, self.detections, "detections")
+            annotations = read_detections(path, context)
+        if self.categories is None:
+            return annotations
+        wanted = self.categories if isinstance(self.categories, list) else [self.categories]
+        ids = category_ids(wanted, document.categories, where)
+        return [annotation for annotation in annotations if annotation.category_id in ids]
+
+    def _boxes(self, annotations: list[Annotation], images: list[Sample]) -> list[Sample]:
+        by_id = {(image.extra or {})["image_id"]: image for image in images}
+        annotations = [annotation for annotation in annotations if annotation.image_id in by_id]
+        if self.box_order == "images":
+            places = {id_: place for place, id_ in enumerate(by_id)}
+            annotations.sort(key=lambda annotation: places[annotation.image_id])
+        samples = []
+        for annotation in annotations:
+            extra: dict[str, object] = {
+                "image_id": annotation.image_id,
+                "annotation_id": annotation.id,
+                "category_id": annotation.category_id,
+            }
+            if self.detections:
+                extra["score"] = annotation.score
+            box = tuple(annotation.bbox or ())
+            samples.append(replace(by_id[annotation.image_id], box=box, extra=extra))
+        return samples
 
 
-def _has_entries(folder: Path) -> bool:
-    if not folder.is_dir():
-        return False
-    with os.scandir(folder) as scan:
-        return any(True for _ in scan)
+def _number_in(sample: Sample) -> int | None:
+    numbered = _NUMBERED.fullmatch(file_name(sample))
+    return int(numbered[1]) if numbered else None
 
 
-def _file_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
+def _numbered_images(samples: list[Sample]) -> list[Image]:
+    return [Image(id_, s.source) for s in samples if (id_ := _number_in(s)) is not None]
 
 
-def _read_ids(file: Path, split: str, context: Context) -> dict[str, int | str]:
-    def scan() -> CocoImages:
-        if file.suffix.lower() != ".zip":
-            return parse_json(read_text(file), CocoImages, file)
-        wanted = re.compile(rf"(instances|image_info)_{split}\d*\.json")
-        for member in list_tree(file, None, context.limits).others:
-            if wanted.fullmatch(_file_name(member.source)):
-                where = f"{file}: {member.source}"
-                try:
-                    with SampleReader(context.limits) as reader:
-                        data = reader.read(member)
-                except UserError as error:
-                    raise UserError(f"{where}: {error}") from None
-                return parse_json(decode_text(data, where), CocoImages, where)
-        raise UserError(f"{file} holds no instances_{split}2017.json")
+def _set_ids_by_name(samples: list[Sample]) -> list[str]:
+    """Numbers that repeat are no ids. Returns the note that says so."""
+    ids = list(map(_number_in, samples))
+    counts: Counter[int | None] = Counter(id_ for id_ in ids if id_ is not None)
+    repeated = [s.source for s, id_ in zip(samples, ids, strict=True) if counts[id_] > 1]
+    for sample, id_ in zip(samples, ids, strict=True):
+        sample.extra = {"image_id": None if repeated else id_}
+    if not repeated:
+        return []
+    return [
+        "warning: no image gets an `image_id`, because the ids in the file names repeat: "
+        f"{some_of(repeated)}. Set the dataset's `annotations`."
+    ]
 
+
+def _find_images(images: list[Image], tree: Tree, where: str) -> dict[int | str, Sample]:
+    """The sample of each image that is present, by id, in the file's order."""
+    index = NameIndex(tree.images)
+    found = [index.find(image.file_name) for image in images]
+    if not any(found):  # The folders in the names are those of another machine.
+        found = [index.with_file_name(image.file_name) for image in images]
+    samples: dict[int | str, Sample] = {}
+    names: dict[int | str, str] = {}
     ids: dict[str, int | str] = {}
-    for image in indexed(file, CocoImages, scan, context.index_dir, split)[0].images:
-        if ids.setdefault(_file_name(image.file_name), image.id) != image.id:
-            raise UserError(f"{file} gives two ids to images called {_file_name(image.file_name)}")
-    return ids
+    for image, matches in zip(images, found, strict=True):
+        if names.setdefault(image.id, image.file_name) != image.file_name:
+            raise UserError(
+                f"{where} gives the id {image.id} to both {names[image.id]} and {image.file_name}"
+            )
+        if len(matches) > 1:
+            raise UserError(
+                f"{where}: `{image.file_name}` could be any of "
+                f"{some_of([match.source for match in matches])}. Set `path` to the right folder."
+            )
+        for sample in matches:
+            if ids.setdefault(sample.source, image.id) != image.id:
+                raise UserError(f"{where} gives two ids to {sample.source}")
+            samples[image.id] = sample
+    return samples
 
 
-def _check_names(ids: dict[str, int | str], present: set[str], file: Path, path: Path) -> None:
-    problems = []
-    if missing := ids.keys() - present:
-        problems.append(f"{len(missing):,} annotated images are missing: {some_of(missing)}")
-    if unknown := present - ids.keys():
-        problems.append(f"{len(unknown):,} images are not in the annotations: {some_of(unknown)}")
-    if problems:
-        raise UserError("\n  ".join([f"{file} does not match {path}", *problems]))
+def _missing(image: Image, files: Files) -> Sample:
+    name = confine(image.file_name.replace("\\", "/"))
+    return unreadable(name, bytes(files.root), "it is annotated, but there is no such image")

@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-from tensorbake.datasets import BaseDataset, Context
-from tensorbake.datasets._common import choose_split, note_images_outside, reporting_os_errors
+from tensorbake.datasets import Context
+from tensorbake.datasets._common import note_images_outside, reporting_os_errors
 from tensorbake.datasets._devkit import (
-    NAME,
     Classes,
     Devkit,
     find_devkit,
@@ -14,38 +13,61 @@ from tensorbake.datasets._devkit import (
     packaged_classes,
     read_devkit,
 )
-from tensorbake.datasets._imagenet_layout import Place, find_splits, list_place
-from tensorbake.datasets._label_table import WNID, image_key, read_label_table
+from tensorbake.datasets._imagenet_classes import (
+    KAGGLE_LABELS,
+    TINY_LABELS,
+    Source,
+    group_samples,
+    key_function,
+    source_of_table,
+    sources_in_paths,
+)
+from tensorbake.datasets._imagenet_layout import VALIDATION_PREFIX, Place, find_splits, list_place
+from tensorbake.datasets._images import ImageDataset
+from tensorbake.datasets._label_table import image_key, read_label_table
+from tensorbake.datasets._splits import choose_split, split_named
 from tensorbake.errors import UserError
+from tensorbake.sources.files import Files
 from tensorbake.sources.names import existing_path
-from tensorbake.sources.sample import Listing, Sample
+from tensorbake.sources.sample import Listing, Sample, file_name
+from tensorbake.sources.tables import Column
+from tensorbake.sources.text import read_text
+from tensorbake.sources.tree import Tree
 from tensorbake.support.wording import some_of
 
-_KAGGLE_LABELS = "LOC_val_solution.csv"
 _TRAINING_NAME = re.compile(r"n\d{8}_\d+")
 
 
-class Dataset(BaseDataset, frozen=True, kw_only=True):
-    """For flat images, `labels` is the devkit, a `val_label.txt` or Kaggle's CSV."""
+class Dataset(ImageDataset, frozen=True, kw_only=True):
+    """For flat images, `labels` is the devkit or a table. `image` and `label` name its columns."""
 
     labels: str | None = None
+    image: Column | None = None
+    label: Column | None = None
+
+    def __post_init__(self) -> None:
+        if self.labels is None and (self.image, self.label) != (None, None):
+            raise ValueError("`image` and `label` name columns of the table in `labels`: set it")
 
     @reporting_os_errors()
     def splits(self, context: Context) -> list[str]:
         return list(find_splits(existing_path(self.path), context))
 
-    @reporting_os_errors()
-    def list_samples(self, split: str | None, context: Context) -> Listing:
-        root = existing_path(self.path)
+    def list_split(self, split: str | None, context: Context) -> Listing:
+        files = self.files(context)
+        root = files.root
         given = None if self.labels is None else existing_path(self.labels, "labels")
         places = find_splits(root, context)
         place = places[choose_split(split, list(places), root)] if places else Place(root)
-        listing = list_place(place, context).listing()
+        tree = list_place(place, context)
+        listing = self.choose_all(tree, files)
+        samples = listing.samples
         listing.notes += note_images_outside(place.path, root)
-        if not places and split != "train" and _named_as_training(listing.samples):
+        if not places and split_named(split or "") != "train" and _named_as_training(samples):
             listing.notes.append(f"the images in {root.name} are named like training images")
 
-        loose = _group_by_folder(listing.samples)
+        sources = sources_in_paths(samples)
+        is_labelled = any(all(source.wnids) for source in sources)
         table = given if given and not is_devkit(given) else None
         # The parent is searched only when `path` is the images themselves.
         nearby = [root, place.path] if place.path != root else [root, root.parent]
@@ -54,17 +76,54 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
         try:
             devkit = read_devkit(devkit_path, context) if devkit_path else None
         except UserError as error:
-            if devkit_path == given or (loose and not table):
+            if devkit_path == given or not (is_labelled or table):
                 raise
             listing.notes.append(f"classes are named by wnid, because {error}")
-        if loose and not table and not devkit:
-            table = next(
-                (f / _KAGGLE_LABELS for f in nearby if (f / _KAGGLE_LABELS).exists()), None
-            )
-        if loose or table:
-            _group_by_name(listing, loose, table, devkit, root)
+
+        tables = [self._table(read_text(table, context.limits), table, listing)] if table else []
+        if any(VALIDATION_PREFIX in sample.source for sample in samples):
+            tables += self._validation_tables(devkit, nearby, listing, context, tables)
+        if not table:
+            tables += self._tiny_tables(tree, files, listing)
+        group_samples(listing, sources + tables, [table.title for table in tables], root)
         assign_labels(listing, devkit.classes if devkit else packaged_classes(), context, root)
         return listing
+
+    def _table(self, text: str, where: object, listing: Listing, declared: bool = True) -> Source:
+        key_of = key_function(listing.samples)
+        present = {key_of(sample.source) for sample in listing.samples}
+        order = sorted(packaged_classes().wnids)
+        columns = (self.image, self.label) if declared else (None, None)
+        wnids = read_label_table(text, str(where), order, key_of, present, *columns)
+        return source_of_table(Path(str(where)).name, wnids, listing, key_of)
+
+    def _validation_tables(
+        self,
+        devkit: Devkit | None,
+        nearby: list[Path],
+        listing: Listing,
+        context: Context,
+        declared: list[Source],
+    ) -> list[Source]:
+        """The published labels that lie beside the images."""
+        # Only the first table that is needed says how many of its images are present.
+        is_needed = not declared and not sources_in_paths(listing.samples)
+        quiet = Listing(listing.samples)
+        tables = []
+        if devkit:
+            wnids = devkit.wnids_by_name()
+            tables.append(
+                source_of_table("the devkit", wnids, listing if is_needed else quiet, image_key)
+            )
+        for file in [f / KAGGLE_LABELS for f in nearby if (f / KAGGLE_LABELS).exists()][:1]:
+            text = read_text(file, context.limits)
+            noted = listing if is_needed and not devkit else quiet
+            tables.append(self._table(text, file, noted, declared=False))
+        return tables
+
+    def _tiny_tables(self, tree: Tree, files: Files, listing: Listing) -> list[Source]:
+        found = [other for other in tree.others if file_name(other) == TINY_LABELS]
+        return [self._table(files.text(f), files.describe(f), listing, False) for f in found]
 
 
 def assign_labels(listing: Listing, classes: Classes, context: Context, root: Path) -> None:
@@ -92,53 +151,3 @@ def _sorted_wnids(classes: Classes) -> list[str]:
 
 def _named_as_training(samples: list[Sample]) -> bool:
     return all(_TRAINING_NAME.fullmatch(image_key(sample.source)) for sample in samples)
-
-
-def _group_by_folder(samples: list[Sample]) -> list[Sample]:
-    """Set the group of the samples in class folders, and return the others."""
-    wnids: dict[str, str] = {}
-    loose = []
-    for sample in samples:
-        folder = sample.source.rpartition("/")[0]
-        if (wnid := wnids.get(folder)) is None:
-            wnid = wnids[folder] = next(filter(WNID.fullmatch, folder.split("/")), "")
-        sample.group = wnid
-        if not wnid:
-            loose.append(sample)
-    return loose
-
-
-def _group_by_name(
-    listing: Listing, loose: list[Sample], table: Path | None, devkit: Devkit | None, root: Path
-) -> None:
-    if table:
-        wnids = read_label_table(table, sorted(packaged_classes().wnids))
-    else:
-        wnids = devkit.wnids_by_name() if devkit else {}
-    for sample in loose:
-        key = image_key(sample.source)
-        sample.group = wnids.get(key) or (key[:9] if WNID.fullmatch(key.partition("_")[0]) else "")
-    if unlabelled := [sample.source for sample in loose if not sample.group]:
-        if table or devkit:
-            cause = f"are in no class folder, and {table or 'the devkit'} does not name them"
-            advice = ""
-        else:
-            cause = "are in no class folder, and there is no devkit beside them"
-            advice = (
-                f" Put {NAME}.tar.gz there, or set the dataset's `labels` to the devkit, a "
-                f"val_label.txt or {_KAGGLE_LABELS}. For other images, use `kind: folder`."
-            )
-        raise UserError(
-            f"{root}: {len(unlabelled):,} images {cause}: {some_of(unlabelled)}.{advice}"
-        )
-    named = [s for s in listing.samples if image_key(s.source) in wnids]
-    if disputed := [s.source for s in named if wnids[image_key(s.source)] != s.group]:
-        raise UserError(
-            f"{table or 'the devkit'} and the class folders of {root} "
-            f"disagree on {some_of(disputed)}"
-        )
-    if 0 < len(named) < len(wnids):
-        listing.notes.append(
-            f"only {len(named):,} of the {len(wnids):,} images that "
-            f"{table.name if table else 'the devkit'} names are present"
-        )

@@ -2,30 +2,44 @@
 
 import os
 import re
-from collections import Counter
 from pathlib import Path
 
-from tensorbake.datasets import BaseDataset, Context
-from tensorbake.datasets._common import choose_split, refuse_devkit_order, reporting_os_errors
-from tensorbake.datasets._ocr_annotations import embedded_samples, read_annotations
-from tensorbake.datasets._ocr_text import IMAGE_SUFFIX, Entry
+from msgspec.structs import replace
+
+from tensorbake.datasets import Context
+from tensorbake.datasets._common import declared_file, reporting_os_errors
+from tensorbake.datasets._images import ImageDataset, Texts, as_list
+from tensorbake.datasets._named_images import find_named, named_listing
+from tensorbake.datasets._ocr_annotations import Annotations, embedded_samples, read_annotations
+from tensorbake.datasets._ocr_text import Dialect, TextKeys
+from tensorbake.datasets._splits import SPELLINGS, choose_split, split_in
 from tensorbake.errors import UserError
+from tensorbake.sources.files import Files
 from tensorbake.sources.lmdbs import data_file
-from tensorbake.sources.names import confine, existing_path, is_image, spell
+from tensorbake.sources.names import existing_path, is_image, spell
 from tensorbake.sources.sample import Listing, Sample
-from tensorbake.sources.tree import Tree, file_sample, list_tree
+from tensorbake.sources.tables import IMAGE_SUFFIX, Column
+from tensorbake.sources.tree import Tree
 from tensorbake.support.wording import some_of
 
-_SPLIT_WORDS = {"train": "train(ing)?", "val": "val(id|idation)?", "test": "test(ing)?"}
 # In order of preference: JSON holds any text exactly, and files have better names than LMDB's keys.
 _SUFFIXES = (".jsonl", ".json", ".txt", ".tsv", ".csv")
 _TELLING_NAME = re.compile(r"(\w+_)?(labels?|gt)|(instances|textrecog|textdet)_\w+", re.IGNORECASE)
+# PPOCRLabel's `fileState.txt` lists the images that were checked.
+_OTHER_FILES = ("readme", "license", "licence", "filestate")
+_DATABASE_DEPTH = 4
 
 
-class Dataset(BaseDataset, frozen=True, kw_only=True):
-    """`annotations` picks the file or database, as a path or as a name inside `path`."""
+class Dataset(ImageDataset, frozen=True, kw_only=True):
+    """`annotations` picks files, databases or a folder of databases, as paths or within `path`.
 
-    annotations: str | None = None
+    `dialect`, `image` and `text` say how to read a table.
+    """
+
+    annotations: Texts | None = None
+    dialect: Dialect | None = None
+    image: Column | None = None
+    text: Column | None = None
 
     @reporting_os_errors()
     def splits(self, context: Context) -> list[str]:
@@ -33,39 +47,63 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
             return []
         return _splits_of(find_annotations(existing_path(self.path)))
 
-    @reporting_os_errors()
-    def list_samples(self, split: str | None, context: Context) -> Listing:
-        refuse_devkit_order(self.kind, context)
-        root = existing_path(self.path)
-        files = self._annotation_files(root, split)
-        if not files:
-            return list_tree(root, context.index_dir, context.limits).listing()
-        annotations, stamp = read_annotations(files[0], context)
-        if annotations.embedded:
-            prefix = "" if files[0] == root else f"{spell(os.fsencode(files[0].name))}/"
-            listing = Listing(embedded_samples(files[0], annotations, stamp, prefix))
-        else:
-            tree = list_tree(root, context.index_dir, context.limits)
-            listing = _join(annotations.entries, tree, files[0])
-        if len(files) > 1:
-            others = some_of([file.name for file in files[1:]])
+    def list_split(self, split: str | None, context: Context) -> Listing:
+        files = self.files(context)
+        chosen, others = self._annotation_files(files.root, split)
+        if not chosen:
+            return self.choose_all(files.tree(), files)
+        keys = TextKeys(self.dialect, self.image, self.text)
+        read = {file: read_annotations(file, context, keys) for file in chosen}
+        is_embedded = all(annotations.embedded for annotations, _ in read.values())
+        tree = Tree(files.root) if is_embedded else files.tree()
+        samples: dict[str, Sample] = {}
+        for file, (annotations, stamp) in read.items():
+            if annotations.embedded:
+                prefix = "" if file == files.root else f"{_name_of(file, files.root)}/"
+                found = embedded_samples(file, annotations, stamp, prefix)
+            else:
+                found = _annotated(annotations, tree, files, file)
+            _add_once(found, samples, file, tree)
+        for file in [] if is_embedded else others:
+            _refuse_other_texts(file, chosen[0], samples, tree, files, context)
+        kept = self.choose(list(samples.values()), tree, files)
+        listing = named_listing(kept, tree, " or ".join(file.name for file in chosen))
+        if others:
             listing.notes.append(
-                f"reading {files[0].name}, and not {others}; set `annotations` to choose"
+                f"reading {chosen[0].name}, and not {some_of([file.name for file in others])}; "
+                "set `annotations` to choose, or to a list to read several"
+                + (', or to "." for every database' if is_embedded else "")
             )
         return listing
 
-    def _annotation_files(self, root: Path, split: str | None) -> list[Path]:
-        """The candidates, the best first."""
+    def _annotation_files(self, root: Path, split: str | None) -> tuple[list[Path], list[Path]]:
+        """The files to read, and the other candidates."""
         if self.annotations is not None:
-            inside = root / self.annotations
-            is_inside = self.annotations and inside.exists()
-            return [inside if is_inside else existing_path(self.annotations, "annotations")]
+            names = as_list(self.annotations)
+            return [file for name in names for file in _declared_files(root, name)], []
         files = find_annotations(root)
-        if not (splits := _splits_of(files)):
-            return files
-        split = choose_split(split, splits, root)
-        named = [file for file in files if _split_in(file.name) == split]
-        return named or [file for file in files if not _split_in(file.name)]
+        if splits := _splits_of(files):
+            split = choose_split(split, splits, root)
+            named = [file for file in files if split_in(file.name) == split]
+            files = named or [file for file in files if not split_in(file.name)]
+        return files[:1], files[1:]
+
+
+def _declared_files(root: Path, name: str) -> list[Path]:
+    path = declared_file(root, name, "annotations")
+    if not path.is_dir() or data_file(path):
+        return [path]
+    return find_databases(path) or [path]
+
+
+def find_databases(folder: Path, depth: int = _DATABASE_DEPTH) -> list[Path]:
+    """The LMDB databases in and below a folder."""
+    if data_file(folder):
+        return [folder]
+    if not depth or not folder.is_dir():
+        return []
+    names = (name for name in sorted(os.listdir(folder)) if name[0] != "." and not is_image(name))
+    return [found for name in names for found in find_databases(folder / name, depth - 1)]
 
 
 def find_annotations(root: Path) -> list[Path]:
@@ -85,7 +123,7 @@ def find_annotations(root: Path) -> list[Path]:
 
 
 def _is_annotation(file: Path) -> bool:
-    if file.stem.lower().startswith(("readme", "license", "licence")):
+    if file.stem.lower().startswith(_OTHER_FILES):
         return False
     if _TELLING_NAME.fullmatch(file.stem):
         return True
@@ -94,72 +132,52 @@ def _is_annotation(file: Path) -> bool:
     return bool(re.search(IMAGE_SUFFIX + r"\b", start, re.IGNORECASE))
 
 
-def _split_in(name: str) -> str | None:
-    for split, word in _SPLIT_WORDS.items():
-        if re.search(rf"(?<![a-z]){word}(?![a-z])", name.lower()):
-            return split
-    return None
-
-
 def _splits_of(files: list[Path]) -> list[str]:
-    named = {_split_in(file.name) for file in files}
+    named = {split_in(file.name) for file in files}
     if named <= {None}:
         return []
-    return [
-        split for split in _SPLIT_WORDS if split in named or (split == "test" and None in named)
-    ]
+    return [split for split in SPELLINGS if split in named or (split == "test" and None in named)]
 
 
-def _join(entries: list[Entry], tree: Tree, file: Path) -> Listing:
-    """The annotated images. One that is missing becomes a sample that cannot be read."""
-    present = {sample.source: sample for sample in (*tree.images, *tree.others)}
-    names = [entry.name.replace("\\", "/").removeprefix("./") for entry in entries]
-    folder = _image_folder(names, present, tree, file)
-    samples: dict[str, Sample] = {}
+def _name_of(file: Path, root: Path) -> str:
+    inside = file.is_relative_to(root) and ".." not in file.relative_to(root).parts
+    return spell(os.fsencode(file.relative_to(root) if inside else file.name))
+
+
+def _annotated(annotations: Annotations, tree: Tree, files: Files, file: Path) -> list[Sample]:
+    names = [entry.name for entry in annotations.entries]
+    found = find_named(names, tree, files, _name_of(file, files.root))
+    entries = zip(found, annotations.entries, strict=True)
+    return [replace(sample, extra=entry.extra) for sample, entry in entries]
+
+
+def _add_once(found: list[Sample], samples: dict[str, Sample], file: Path, tree: Tree) -> None:
     repeated = set()
-    for name, entry in zip(names, entries, strict=True):
-        sample = present.get(folder + name) or file_sample(
-            confine(folder + name), os.fsencode(tree.root / folder / name)
-        )
-        if (earlier := samples.get(sample.source)) is not None:
-            if (earlier.path, earlier.extra) != (sample.path, entry.extra):
-                raise UserError(f"{file} names {sample.source} twice, and the rows differ")
-            repeated.add(name)
-        sample.extra = entry.extra
-        samples[sample.source] = sample
-    if all(sample.reader == "unreadable" for sample in samples.values()):
-        raise UserError(f"none of the images that {file} names is in {tree.root}: {some_of(names)}")
-    listing = Listing(list(samples.values()), notes=tree.notes)
-    listing.passed_over = tree.hidden + len(present.keys() - samples.keys())
+    for sample in found:
+        if (earlier := samples.setdefault(sample.source, sample)) is not sample:
+            if (earlier.path, earlier.extra) != (sample.path, sample.extra):
+                raise UserError(f"{file}: {sample.source} is named twice, and the rows differ")
+            repeated.add(sample.source)
     if repeated:
-        listing.notes.append(f"{file.name} repeats rows, which count once: {some_of(repeated)}")
-    if unnamed := {image.source for image in tree.images} - samples.keys():
-        listing.notes.append(
-            f"{len(unnamed):,} images are not in {file.name}, and are left out: {some_of(unnamed)}"
-        )
-    return listing
+        tree.notes.append(f"{file.name} repeats rows, which count once: {some_of(repeated)}")
 
 
-def _image_folder(names: list[str], present: dict[str, Sample], tree: Tree, file: Path) -> str:
-    """The folder that the names start from, which MMOCR's configs give as `img_prefix`."""
-    wanted = set(names)
-    hits: Counter[str] = Counter()
-    for source in present:
-        start = 0
-        while True:
-            if source[start:] in wanted:
-                hits[source[:start]] += 1
-            if not (start := source.find("/", start) + 1):
-                break
-    most = max(hits.values(), default=0)
-    best = [folder for folder, count in hits.items() if count == most] or [""]
-    if "" in best:
-        return ""
-    if split := _split_in(file.name):
-        best = [folder for folder in best if _split_in(folder) == split] or best
-    if len(best) > 1:
+def _refuse_other_texts(
+    file: Path, chosen: Path, samples: dict[str, Sample], tree: Tree, files: Files, context: Context
+) -> None:
+    try:
+        annotations, _ = read_annotations(file, context, TextKeys())
+        found = [] if annotations.embedded else _annotated(annotations, tree, files, file)
+    except UserError:
+        return  # It only looked like annotations, and the run says that it was not read.
+    texts = {source: (sample.extra or {}).get("text") for source, sample in samples.items()}
+    if disputed := {
+        sample.source
+        for sample in found
+        if (text := (sample.extra or {}).get("text")) is not None
+        and texts.get(sample.source) not in (None, text)
+    }:
         raise UserError(
-            f"the names in {file} fit several folders of {tree.root}: {some_of(best)}. "
-            "Set `path` to the right one, and `annotations` to the file."
+            f"{files.root}: {chosen.name} and {file.name} disagree on the texts of "
+            f"{some_of(disputed)}. Set the dataset's `annotations` to the right one."
         )
-    return best[0]

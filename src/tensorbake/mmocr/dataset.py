@@ -6,7 +6,7 @@ from pathlib import Path
 from tensorbake.datasets import BaseDataset, Context
 from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
 from tensorbake.datasets._ocr_annotations import Annotations, embedded_samples, read_annotations
-from tensorbake.datasets._ocr_text import Entry
+from tensorbake.datasets._ocr_text import Entry, TextKeys
 from tensorbake.errors import UserError
 from tensorbake.mmocr.evaluation import Columns, ImageSet
 from tensorbake.sources.names import confine, spell
@@ -55,7 +55,7 @@ class ConfigDataset(BaseDataset, frozen=True, kw_only=True):
         if image_set.columns and file.is_file():
             annotations, stamp = Annotations(_read_columns(file, image_set.columns, notes)), 0
         else:
-            annotations, stamp = read_annotations(file, context)
+            annotations, stamp = read_annotations(file, context, TextKeys())
         annotations.entries = _select(annotations.entries, image_set, file)
         if annotations.embedded:
             folder = os.path.normpath(file)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tensorbake.errors import UserError
 from tensorbake.sources.sample import Sample
+from tensorbake.support.limits import Limits
 
 KEYS = ("data", "label", "shape")
 
@@ -24,6 +25,18 @@ def require_keys(present: list[str], needed: tuple[str, ...], path: Path) -> Non
     for key in needed:
         if key not in present:
             raise UserError(f"{path} has no `{key}`. Its keys are: {', '.join(present) or 'none'}.")
+
+
+def check_size(rows: int, row_bytes: int, path: Path, limits: Limits) -> None:
+    if rows > limits.max_rows:
+        raise UserError(
+            f"{path} has more than {limits.max_rows:,} rows. Raise `limits.max_rows` to read it."
+        )
+    if row_bytes > limits.max_member_mb << 20:
+        raise UserError(
+            f"{path}: a row has {row_bytes:,} bytes, which is over the limit of "
+            f"{limits.max_member_mb} MB. Raise `limits.max_member_mb` to read it."
+        )
 
 
 def checked_shape(value: Any, path: Path) -> tuple[int, int, int]:

@@ -15,7 +15,7 @@ from tensorbake.support.files import read_record, write_record
 T = TypeVar("T")
 
 # Raise it when a scan would give another result for the same file.
-VERSION = 2
+VERSION = 3
 
 
 def indexed(

@@ -1,5 +1,6 @@
 """Find where each row of a JSON file's `data` lies, without parsing or holding the numbers."""
 
+import json
 import mmap
 import os
 import re
@@ -12,7 +13,8 @@ from tensorbake.errors import UserError
 from tensorbake.sources import array_rows
 from tensorbake.sources.index import indexed
 from tensorbake.sources.sample import Sample
-from tensorbake.sources.text import encoding_of, parse_json
+from tensorbake.sources.text import parse_json
+from tensorbake.support.limits import Limits
 
 _STRING = rb'"(?:[^"\\]|\\.)*"'
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{")
@@ -29,8 +31,8 @@ class JsonRows(Struct):
     shape: tuple[int, int, int]
 
 
-def list_json_rows(path: Path, index_dir: Path | None) -> array_rows.Table:
-    rows, file_stamp = indexed(path, JsonRows, lambda: _scan(path), index_dir)
+def list_json_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_rows.Table:
+    rows, file_stamp = indexed(path, JsonRows, lambda: _scan(path, limits), index_dir)
     location, split = os.fsencode(path), path.stem
     samples = [
         Sample(
@@ -43,14 +45,14 @@ def list_json_rows(path: Path, index_dir: Path | None) -> array_rows.Table:
     return array_rows.Table(samples, rows.shape)
 
 
-def _scan(path: Path) -> JsonRows:
+def _scan(path: Path, limits: Limits) -> JsonRows:
     with open(path, "rb") as file:
         if not (start := file.read(4)):
             raise UserError(f"{path} is empty")
-        if (encoding := encoding_of(start)) != "utf-8":
+        if not (encoding := json.detect_encoding(start)).startswith("utf-8"):
             raise UserError(f"{path} is {encoding.upper()} text. Save it as UTF-8.")
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            scanner = _Scanner(text, path)
+            scanner = _Scanner(text, path, limits)
             values = scanner.read_object()
             array_rows.require_keys(list(values), array_rows.KEYS, path)
             shape = array_rows.checked_shape(values["shape"], path)
@@ -68,11 +70,12 @@ def _scan(path: Path) -> JsonRows:
 
 
 class _Scanner:
-    def __init__(self, text: mmap.mmap, path: Path) -> None:
+    def __init__(self, text: mmap.mmap, path: Path, limits: Limits) -> None:
         self.offsets: list[int] = []
         self.sizes: list[int] = []
         self._text = text
         self._path = path
+        self._limits = limits
         self._position = 0
         self._released = 0
 
@@ -109,6 +112,7 @@ class _Scanner:
             self._close_list()
             self.offsets.append(start)
             self.sizes.append(self._position - start)
+            array_rows.check_size(len(self.offsets), self.sizes[0], self._path, self._limits)
             self._release()
             if self._take(b",]", f"`,` or `]` after row {len(self.offsets) - 1}") == b"]":
                 return

@@ -17,6 +17,14 @@ _lock = threading.Lock()
 _environments: dict[Path, Any] = {}
 _users: Counter[Path] = Counter()
 
+_READ_EVERY_VALUE = """
+import lmdb, os, resource, sys
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+environment = lmdb.open(os.fsencode(sys.argv[1]), subdir=False, readonly=True, lock=False)
+for key, value in environment.begin(buffers=True).cursor():
+    bytes(value[-1:])
+"""
+
 
 def data_file(path: Path) -> Path | None:
     """The file that holds the database at `path`, if there is one."""
@@ -26,7 +34,7 @@ def data_file(path: Path) -> Path | None:
 
 @contextlib.contextmanager
 def open_lmdb(file: Path) -> Iterator[Lookup]:
-    """A thread-safe function from a key to its value."""
+    """A thread-safe function from a key to its value. See `refuse_truncated` first."""
     import lmdb
 
     def lookup(key: str) -> bytes | None:
@@ -37,6 +45,12 @@ def open_lmdb(file: Path) -> Iterator[Lookup]:
             raise UserError(f"{file} is a damaged LMDB database: {error}") from None
         return value
 
+    with _shared_environment(file) as environment:
+        yield lookup
+
+
+@contextlib.contextmanager
+def _shared_environment(file: Path) -> Iterator[Any]:
     real = file.resolve()
     with _lock:
         if real not in _environments:
@@ -44,7 +58,7 @@ def open_lmdb(file: Path) -> Iterator[Lookup]:
         environment = _environments[real]
         _users[real] += 1
     try:
-        yield lookup
+        yield environment
     finally:
         with _lock:
             _users[real] -= 1
@@ -56,13 +70,28 @@ def _open(file: Path) -> Any:
     import lmdb
 
     try:
-        environment = lmdb.open(os.fspath(file), subdir=False, readonly=True, lock=False)
+        return lmdb.open(os.fsencode(file), subdir=False, readonly=True, lock=False)
     except lmdb.Error as error:
         cause = str(error).removeprefix(f"{file}: ")
         raise UserError(f"{file} cannot be opened as an LMDB database: {cause}") from None
-    # Reading a page past the end of the mapped file would kill the process.
-    needed = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
-    if (size := file.stat().st_size) < needed:
-        environment.close()
-        raise UserError(f"{file} is truncated: it has {size:,} of {needed:,} bytes")
-    return environment
+
+
+def refuse_truncated(file: Path) -> None:
+    """Reading a page past the end of the mapped file would kill the process.
+
+    A healthy file may end early too, as pages that were freed before a commit are never written.
+    Only reading all of it tells the two apart, so a short file is read in a process of its own.
+    """
+    import subprocess
+    import sys
+
+    with _shared_environment(file) as environment:
+        page = environment.stat()["psize"]
+        needed = (environment.info()["last_pgno"] + 1) * page
+    if (size := file.stat().st_size) >= needed:
+        return
+    if size % page == 0:
+        command = [sys.executable, "-P", "-c", _READ_EVERY_VALUE, os.fspath(file)]
+        if subprocess.run(command, capture_output=True).returncode == 0:
+            return
+    raise UserError(f"{file} is truncated: it has {size:,} of {needed:,} bytes")

@@ -1,5 +1,6 @@
 """An archive's table of contents, and the rules for names that tars and zips share."""
 
+import os
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -10,6 +11,7 @@ from tensorbake.support.wording import some_of
 
 # A member's offset, size and detail, or else the reason why it cannot be read.
 Place = tuple[int, int, str] | str
+_MAX_NAME_BYTES = 4096
 
 
 class Members(Struct):
@@ -19,7 +21,7 @@ class Members(Struct):
     offsets: list[int] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     details: list[str] = field(default_factory=list)  # each one's `Sample.member`
-    unreadable: dict[str, str] = field(default_factory=dict)  # name: cause
+    unreadable: list[int] = field(default_factory=list)  # the places of those with a cause there
     folders: list[str] = field(default_factory=list)
     inner_tars: int = 0
     hidden: int = 0
@@ -40,9 +42,11 @@ class MemberCollector:
         self._escaping: set[str] = set()
 
     def add_folder(self, raw_name: bytes) -> None:
+        self._check_length(raw_name)
         self._folders.add(confine(spell(raw_name)))
 
     def add_file(self, raw_name: bytes, place: Place) -> None:
+        self._check_length(raw_name)
         while raw_name.startswith(b"./"):
             raw_name = raw_name[2:]
         name = spell(raw_name)
@@ -70,31 +74,42 @@ class MemberCollector:
         name = confine(spell(raw_name))
         return self._places.get(name) or self._hidden_places.get(name)
 
+    def note(self, text: str) -> None:
+        """Warn of something in the archive. `text` follows its name."""
+        self.members.notes.append(f"{spell(os.fsencode(self._archive.name))} {text}")
+
+    def _check_length(self, raw_name: bytes) -> None:
+        if len(raw_name) > _MAX_NAME_BYTES:
+            raise UserError(
+                f"{self._archive}: a member's name has {len(raw_name):,} bytes, more than the "
+                f"{_MAX_NAME_BYTES:,} of any path"
+            )
+
     def finish(self) -> Members:
         members = self.members
         for name, place in self._places.items():
             if isinstance(place, str):
-                members.unreadable[name] = place
-            else:
-                members.names.append(name)
-                members.offsets.append(place[0])
-                members.sizes.append(place[1])
-                members.details.append(place[2])
+                members.unreadable.append(len(members.names))
+                place = (0, 0, place)
+            members.names.append(name)
+            members.offsets.append(place[0])
+            members.sizes.append(place[1])
+            members.details.append(place[2])
         # An archive need not have entries for its folders.
         folders = set()
         for folder in self._folders | {name.rpartition("/")[0] for name in self._places}:
-            while folder:
+            while folder and folder not in folders:
                 folders.add(folder)
                 folder = folder.rpartition("/")[0]
         members.folders = sorted(folder for folder in folders if not is_hidden(folder))
         if self._repeated:
-            members.notes.append(
-                f"{self._archive.name} holds several members of one name, and the last of each is "
+            self.note(
+                "holds several members of one name, and the last of each is "
                 f"used, as unpacking would: {some_of(self._repeated)}"
             )
         if self._escaping:
-            members.notes.append(
-                f"{self._archive.name} has names that lead outside it, which lose their leading "
+            self.note(
+                "has names that lead outside it, which lose their leading "
                 f"`/` and any `..`: {some_of(self._escaping)}"
             )
         return members

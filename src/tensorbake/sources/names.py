@@ -29,6 +29,15 @@ def spell(name: bytes) -> str:
         return re.sub("[\udc80-\udcff]", lambda found: f"%{ord(found[0]) - 0xDC00:X}", text)
 
 
+def unspell(name: str) -> bytes:
+    """The bytes that `spell` would give this name for, had they not been UTF-8."""
+    return re.sub(rb"%([89A-F][0-9A-F])", lambda m: bytes.fromhex(m[1].decode()), name.encode())
+
+
+def cannot_read(path: bytes, error: OSError) -> UserError:
+    return UserError(f"{spell(path)} cannot be read: {(error.strerror or str(error)).lower()}")
+
+
 def confine(name: str) -> str:
     """The path without the parts that could lead outside a folder: a root, a drive, `..`."""
     parts = re.sub(r"^[A-Za-z]:/", "", name).split("/")
@@ -42,6 +51,6 @@ def existing_path(path: str | os.PathLike[str] | None, key: str = "path") -> Pat
     absolute = Path(os.path.expanduser(path)).absolute()
     try:
         absolute.stat()
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         raise UserError(f"{absolute} does not exist (the dataset's `{key}`)") from None
     return absolute

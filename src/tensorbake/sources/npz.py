@@ -15,9 +15,11 @@ from tensorbake.sources.index import indexed
 from tensorbake.sources.sample import Sample
 from tensorbake.sources.spans import read_span
 from tensorbake.sources.zips import STORED, read_local_header
+from tensorbake.support.limits import Limits
 
 _DATA = "data.npy"
 _CHUNK = 1 << 20
+_HARMLESS_SIZE = 256 << 20  # An array this small may be compressed to any degree.
 
 
 class NpzRows(Struct):
@@ -36,9 +38,9 @@ class _Header(NamedTuple):
         return int(math.prod(self.shape[1:]) * self.dtype.itemsize)
 
 
-def list_npz_rows(path: Path, index_dir: Path | None) -> array_rows.Table:
+def list_npz_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_rows.Table:
     """A sample's `offset` is the number of its row."""
-    rows, file_stamp = indexed(path, NpzRows, lambda: _scan(path), index_dir)
+    rows, file_stamp = indexed(path, NpzRows, lambda: _scan(path, limits), index_dir)
     location, split, size = os.fsencode(path), path.stem, rows.row_bytes
     samples = [
         Sample(array_rows.row_name(split, row), "npz", location, file_stamp, row, size, label=label)
@@ -77,22 +79,32 @@ def open_rows(path: Path) -> Iterator[Callable[[int], bytes]]:
             yield lambda row: tag + read_span(file.fileno(), start + row * size, size)
 
 
-def _scan(path: Path) -> NpzRows:
+def _scan(path: Path, limits: Limits) -> NpzRows:
     import zipfile
-
-    import numpy as np
 
     with _reporting_damage(path), zipfile.ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
         array_rows.require_keys(keys, ("data", "label"), path)
-        with archive.open(_DATA) as stream:
+        entry = archive.getinfo(_DATA)
+        with archive.open(entry) as stream:
             header = _read_header(stream)
+            _check_data(header, entry.file_size - stream.tell(), entry.compress_size, path, limits)
             # Reading to the end checks the CRC, which reading single rows cannot.
             size = sum(len(chunk) for chunk in iter(lambda: stream.read(_CHUNK), b""))
+            _check_data(header, size, entry.compress_size, path, limits)
+        array_rows.require_keys(keys, array_rows.KEYS, path)
         values = {}
-        for key in {"label", "shape"}.intersection(keys):
+        for key in ("label", "shape"):
             with archive.open(f"{key}.npy") as stream:
-                values[key] = np.lib.format.read_array(stream, allow_pickle=False).tolist()
+                values[key] = _read_values(stream, header.shape[0], f"{path}: `{key}`")
+    shape = array_rows.checked_shape(values["shape"], path)
+    if problem := array_rows.shape_mismatch(header.shape[1:], shape):
+        raise UserError(f"{path}: each row {problem}")
+    labels = array_rows.checked_labels(values["label"], header.shape[0], path)
+    return NpzRows(labels, shape, header.row_bytes)
+
+
+def _check_data(header: _Header, size: int, packed_size: int, path: Path, limits: Limits) -> None:
     if header.dtype.kind not in "buif" or len(header.shape) < 2:
         raise UserError(
             f"{path}: `data` must be rows of numbers, all of one length, "
@@ -100,12 +112,27 @@ def _scan(path: Path) -> NpzRows:
         )
     if size != header.shape[0] * header.row_bytes:
         raise UserError(f"{path} is damaged: `data` is not as long as its header says")
-    array_rows.require_keys(keys, array_rows.KEYS, path)
-    shape = array_rows.checked_shape(values["shape"], path)
-    if problem := array_rows.shape_mismatch(header.shape[1:], shape):
-        raise UserError(f"{path}: each row {problem}")
-    labels = array_rows.checked_labels(values["label"], header.shape[0], path)
-    return NpzRows(labels, shape, header.row_bytes)
+    array_rows.check_size(header.shape[0], header.row_bytes, path, limits)
+    if size > max(_HARMLESS_SIZE, packed_size * limits.max_inflation):
+        raise UserError(
+            f"{path}: `data` inflates from {packed_size:,} to {size:,} bytes, more than "
+            f"{limits.max_inflation:,} times. Raise `limits.max_inflation` to read it."
+        )
+
+
+def _read_values(stream: IO[bytes], rows: int, where: str) -> Any:
+    """A small array as lists. Its header is checked first, since numpy allocates what it claims."""
+    import numpy as np
+
+    header = _read_header(stream)
+    count = math.prod(side or 1 for side in header.shape)
+    if count > 2 * rows + 1000 or header.dtype.itemsize > 256:
+        raise UserError(
+            f"{where} is an array of {header.dtype} with the shape {list(header.shape)}, which "
+            f"is too large for a `data` of {rows:,} rows"
+        )
+    stream.seek(0)
+    return np.lib.format.read_array(stream, allow_pickle=False).tolist()
 
 
 def _read_header(stream: IO[bytes]) -> _Header:
@@ -118,6 +145,7 @@ def _read_header(stream: IO[bytes]) -> _Header:
 
 @contextlib.contextmanager
 def _reporting_damage(path: Path) -> Iterator[None]:
+    import tokenize
     import zipfile
     import zlib
 
@@ -125,5 +153,5 @@ def _reporting_damage(path: Path) -> Iterator[None]:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise UserError(f"{path} is truncated, damaged or not an .npz file: {error}") from None
-    except (ValueError, KeyError, RuntimeError) as error:
+    except (ValueError, KeyError, RuntimeError, SyntaxError, tokenize.TokenError) as error:
         raise UserError(f"{path} cannot be read as plain numpy arrays: {error}") from None

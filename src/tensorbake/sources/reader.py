@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tensorbake.errors import BadSample, UserError
+from tensorbake.sources.names import cannot_read
 from tensorbake.sources.sample import Sample
 from tensorbake.sources.spans import read_span
 from tensorbake.support.digests import stamp
@@ -65,10 +66,8 @@ class SampleReader:
         except (FileNotFoundError, NotADirectoryError):
             raise _changed(sample, "was removed") from None
         except OSError as error:
-            if isinstance(error, PermissionError) and sample.reader == "file":
-                raise BadSample("permission denied") from None
-            # A fault of the disk or network may pass, so it must not get a sample skipped.
-            raise UserError(f"{os.fsdecode(sample.path)} cannot be read: {error}") from None
+            # Permissions and faults of the disk or network may pass, so they are no bad sample.
+            raise cannot_read(sample.path, error) from None
 
     def _read(self, descriptor: int, sample: Sample) -> bytes:
         if sample.reader in ("file", "span"):
@@ -104,7 +103,8 @@ class SampleReader:
             if not path.exists():
                 raise _changed(sample, "was removed")
             if path.suffix == ".json":
-                return {row.source: row for row in list_json_rows(path, None).samples}
+                rows = list_json_rows(path, None, self._limits).samples
+                return {row.source: row for row in rows}
             return {image.source: image for image in list_tree(path, None, self._limits).images}
 
         if (found := self._keep(sample, by_name).get(sample.source)) is None:

@@ -72,7 +72,7 @@ def scan_tar(path: Path, max_depth: int) -> Members:
 
     with open(path, "rb", buffering=0) as file:
         scan(0, os.fstat(file.fileno()).st_size, b"", str(path), 1)
-    _add_symlinks(symlinks, collector, path)
+    _add_symlinks(symlinks, collector)
     return collector.finish()
 
 
@@ -84,7 +84,7 @@ def _dangling(target: bytes) -> str:
     return f"a link to {spell(target)}, which is not a file in the archive"
 
 
-def _add_symlinks(symlinks: dict[bytes, bytes], collector: MemberCollector, path: Path) -> None:
+def _add_symlinks(symlinks: dict[bytes, bytes], collector: MemberCollector) -> None:
     unresolved = []
     for name, target in symlinks.items():
         for _ in range(_MAX_LINK_HOPS):
@@ -94,9 +94,7 @@ def _add_symlinks(symlinks: dict[bytes, bytes], collector: MemberCollector, path
         if place is None and _is_visible(name):
             unresolved.append(spell(name))
     if unresolved:
-        collector.members.notes.append(
-            f"{path.name} has links that lead to no file inside it: {some_of(unresolved)}"
-        )
+        collector.note(f"has links that lead to no file inside it: {some_of(unresolved)}")
 
 
 def _entries(
@@ -123,6 +121,11 @@ def _entries(
             if header[345] and header[257:263] == b"ustar\0":
                 name = header[345:500].partition(b"\0")[0] + b"/" + name
             offset = position + BLOCK
+            # GNU's old sparse form goes on with its map of holes, in blocks before the data.
+            has_more = kind == _SPARSE and header[482]
+            while has_more and offset + BLOCK <= end:
+                has_more = os.pread(descriptor, BLOCK, offset)[504]
+                offset += BLOCK
             is_extension = kind in (_LONG_NAME, _LONG_LINK, _PAX, _GLOBAL_PAX)
             if extended and not is_extension:
                 name = extended.get(b"GNU.sparse.name") or extended.get(b"path", name)

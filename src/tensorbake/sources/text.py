@@ -1,31 +1,22 @@
 """Read text and JSON files however editors, Windows and spreadsheets saved them."""
 
-import codecs
+import io
+import json
 import os
-import re
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
 from tensorbake.errors import UserError, describe_os_error
+from tensorbake.support.limits import Limits
 
 T = TypeVar("T")
 AnyPath = str | os.PathLike[str]
+# An id in a JSON file. A larger number could not be stored.
+Id = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | str
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or a spreadsheet workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel or Word file",
-    b"\x1f\x8b": "a gzip archive",
-    b"{\\rtf": "a rich text document",
-    b"version https://git-lfs": "a Git LFS pointer",
-}
+# Joined files have a byte order mark in the middle, and old DOS tools end a file with Ctrl-Z.
+_MARK, _DOS_END = "\ufeff", "\x1a"
 
 
 def read_lines(path: AnyPath) -> list[str]:
@@ -35,50 +26,41 @@ def read_lines(path: AnyPath) -> list[str]:
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:
     """As `read_lines`, each with its number in the file."""
-    stripped = (line.strip() for line in text.split("\n"))
+    stripped = (line.strip() for line in split_lines(text))
     return [(number, line) for number, line in enumerate(stripped, 1) if line]
 
 
-def read_text(path: AnyPath) -> str:
-    """The file's text, with `\\n` for every kind of line end."""
-    return decode_text(read_bytes(path), path)
+def split_lines(text: str) -> list[str]:
+    """Each line with its own line end, of whichever kind."""
+    return [line.lstrip(_MARK) for line in io.StringIO(text.rstrip(_DOS_END), newline="")]
 
 
-def read_bytes(path: AnyPath) -> bytes:
+def read_text(path: AnyPath, limits: Limits | None = None) -> str:
+    most = (limits or Limits()).max_annotation_mb
     try:
         with open(path, "rb") as file:
-            return file.read()
+            if (size := os.fstat(file.fileno()).st_size) > most << 20:
+                raise UserError(
+                    f"{path} has {size:,} bytes, which is over the limit of {most:,} MB for a "
+                    "text file. Raise `limits.max_annotation_mb` to read it."
+                )
+            return decode_text(file.read(), path)
     except OSError as error:
         raise UserError(describe_os_error(error)) from None
+    except MemoryError:
+        raise UserError(f"{path}: there is too little memory to read it") from None
 
 
 def decode_text(data: bytes, name: AnyPath) -> str:
-    for start, what in _NOT_TEXT.items():
-        if data.startswith(start):
-            raise UserError(f"{name} is {what}, not plain text")
-    encoding = encoding_of(data)
+    """UTF-8, UTF-16 or UTF-32. Guessing a legacy code page could change names and texts."""
     try:
-        text = data.decode(encoding)
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        # Legacy code pages cannot be told apart, and a wrong guess would change names and texts.
         line = len(data[: error.start + 1].splitlines())
         raise UserError(
-            f"{name}, line {line}: not {encoding.upper()} text. Save the file as UTF-8."
+            f"{name}, line {line}: not {error.encoding.upper()} text. "
+            "Save the file as UTF-8 text, or a workbook as CSV UTF-8."
         ) from None
-    if "\0" in text:
-        raise UserError(f"{name} is not a text file: it holds zero bytes")
-    # Joined files have a byte order mark in the middle, and old DOS tools end with Ctrl-Z.
-    return re.sub("\r+\n?", "\n", text.replace("\ufeff", "")).rstrip("\x1a")
-
-
-def encoding_of(data: bytes) -> str:
-    """The Unicode encoding that a file's first four bytes point to."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if re.match(b"([^\0]\0){2}", data):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(b"(\0[^\0]){2}", data) else "utf-8"
 
 
 def parse_json(text: str | bytes, model: type[T], name: AnyPath) -> T:
@@ -88,11 +70,15 @@ def parse_json(text: str | bytes, model: type[T], name: AnyPath) -> T:
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:
-            import json
-
             # Python writes NaN, which is not JSON. Its parser also names the line of a mistake.
-            return msgspec.convert(json.loads(text), model, strict=False)
+            loose = json.loads(text.strip(_MARK + _DOS_END) if isinstance(text, str) else text)
+            value = msgspec.convert(loose, model, strict=False)
+            msgspec.json.encode(value)  # Python's parser also lets half of a surrogate pair in.
+            return value
     except msgspec.ValidationError as error:
         raise UserError(f"{name}: {error}") from None
+    except UnicodeEncodeError as error:
+        half = ascii(error.object[error.start]).strip("'")
+        raise UserError(f"{name}: `{half}` is only half of a character, such as an emoji") from None
     except (ValueError, RecursionError) as error:
         raise UserError(f"{name} is not valid JSON: {error}") from None

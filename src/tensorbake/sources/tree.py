@@ -1,8 +1,10 @@
 """List the files of a folder, tar or zip in one form."""
 
+import errno
 import os
 import stat
 from itertools import repeat
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -10,7 +12,7 @@ from msgspec import Struct, field
 from tensorbake.errors import UserError
 from tensorbake.sources.index import indexed
 from tensorbake.sources.members import Members
-from tensorbake.sources.names import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES, is_image, spell
+from tensorbake.sources.names import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES, cannot_read, is_image, spell
 from tensorbake.sources.sample import Listing, Sample
 from tensorbake.sources.tars import BLOCK, is_tar_header, scan_tar
 from tensorbake.sources.zips import scan_zip
@@ -19,11 +21,15 @@ from tensorbake.support.limits import Limits
 from tensorbake.support.wording import some_of
 
 _DECOMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "zstd"}
+_MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _OTHER_IMAGE_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jfif", ".jpe", ".jp2", ".jxl")
 
 
 class Tree(Struct):
-    """Everything visible under `root`. Names are relative to it and unique."""
+    """Everything visible under `root`. Names are relative to it and unique.
+
+    Files come in an archive's own order, or in a folder's by name.
+    """
 
     root: Path
     images: list[Sample] = field(default_factory=list)
@@ -32,6 +38,25 @@ class Tree(Struct):
     inner_tars: int = 0
     hidden: int = 0
     notes: list[str] = field(default_factory=list)
+
+    def extend(self, other: "Tree") -> None:
+        self.images += other.images
+        self.others += other.others
+        self.folders += other.folders
+        self.hidden += other.hidden
+        self.notes += other.notes
+
+    def within(self, prefix: str) -> "Tree":
+        """The part whose names start with `prefix`."""
+        return Tree(
+            self.root,
+            [image for image in self.images if image.source.startswith(prefix)],
+            [other for other in self.others if other.source.startswith(prefix)],
+            [folder for folder in self.folders if folder.startswith(prefix)],
+            self.inner_tars,
+            self.hidden,
+            list(self.notes),
+        )
 
     def listing(self) -> Listing:
         """Its images as a dataset, which must not be empty."""
@@ -52,8 +77,7 @@ def list_tree(path: Path, index_dir: Path | None, limits: Limits, prefix: str = 
     """List the folder or archive at an absolute path. `prefix` goes before every name."""
     tree = Tree(path)
     if path.is_dir():
-        status = path.stat()
-        _walk(os.fsencode(path), prefix, {(status.st_dev, status.st_ino)}, tree)
+        _walk(os.fsencode(path), prefix, tree)
         tree.notes.sort()
     else:
         _list_archive(path, prefix, index_dir, limits, tree)
@@ -66,9 +90,14 @@ def unreadable(source: str, path: bytes, cause: str, file_stamp: int = 0) -> Sam
 
 
 def file_sample(source: str, path: bytes) -> Sample:
+    """A missing file is an unreadable sample. Any other error may pass, so it stops the run."""
     try:
         status = os.stat(path)
+    except ValueError:
+        return unreadable(source, path, "its name holds a zero byte")
     except OSError as error:
+        if error.errno not in _MISSING:
+            raise cannot_read(path, error) from None
         if os.path.islink(path):
             return unreadable(source, path, "a symbolic link that leads nowhere")
         return unreadable(source, path, (error.strerror or "cannot be read").lower())
@@ -77,13 +106,46 @@ def file_sample(source: str, path: bytes) -> Sample:
     return Sample(source, "file", path, stamp(status), 0, status.st_size)
 
 
-def _walk(folder: bytes, prefix: str, ancestors: set[tuple[int, int]], tree: Tree) -> None:
+def scan_folder(folder: bytes) -> list[os.DirEntry[bytes]]:
+    """Its entries by name, whatever order the file system keeps."""
     try:
         with os.scandir(folder) as scan:
-            entries = list(scan)
+            return sorted(scan, key=attrgetter("name"))
     except OSError as error:
-        raise UserError(f"{spell(folder)} cannot be listed: {error.strerror}") from None
-    seen = set()
+        raise UserError(f"{spell(folder):.300} cannot be listed: {error.strerror}") from None
+
+
+def is_folder(entry: os.DirEntry[bytes]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError as error:
+        if error.errno not in _MISSING:
+            raise cannot_read(entry.path, error) from None
+        return False
+
+
+def _walk(root: bytes, prefix: str, tree: Tree) -> None:
+    """A folder's files come before its subfolders. Folders may nest deeper than Python recurses."""
+    pending: list[tuple[bytes, str, tuple[tuple[int, int], ...]]] = [(root, prefix, ())]
+    while pending:
+        folder, prefix, ancestors = pending.pop()
+        entries = scan_folder(folder)
+        status = os.stat(folder)
+        if (identity := (status.st_dev, status.st_ino)) in ancestors:
+            tree.notes.append(f"{prefix[:-1]} links back to a folder above it, and is not followed")
+            continue
+        if ancestors:
+            tree.folders.append(prefix[:-1])
+        inner = _add_files(folder, entries, prefix, tree)
+        ancestors = (*ancestors, identity)
+        pending += [(path, f"{source}/", ancestors) for path, source in reversed(inner)]
+
+
+def _add_files(
+    folder: bytes, entries: list[os.DirEntry[bytes]], prefix: str, tree: Tree
+) -> list[tuple[bytes, str]]:
+    """Returns the path and the source of each subfolder."""
+    seen, folders = set(), []
     for entry in entries:
         name = spell(entry.name)
         source = prefix + name
@@ -95,14 +157,8 @@ def _walk(folder: bytes, prefix: str, ancestors: set[tuple[int, int]], tree: Tre
             seen.add(name)
         if name[0] == "." or name == "__MACOSX":
             tree.hidden += 1
-        elif _is_folder(entry):
-            status = entry.stat()
-            identity = (status.st_dev, status.st_ino)
-            if identity in ancestors:
-                tree.notes.append(f"{source} links back to a folder above it, and is not followed")
-                continue
-            tree.folders.append(source)
-            _walk(entry.path, source + "/", ancestors | {identity}, tree)
+        elif is_folder(entry):
+            folders.append((entry.path, source))
         elif is_image(name):
             tree.images.append(file_sample(source, entry.path))
         else:
@@ -110,13 +166,7 @@ def _walk(folder: bytes, prefix: str, ancestors: set[tuple[int, int]], tree: Tre
             tree.others.append(other)
             if other.reader == "unreadable" and entry.is_symlink():
                 tree.notes.append(f"{source} was passed over: {other.member}")
-
-
-def _is_folder(entry: os.DirEntry[bytes]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # a link to itself
-        return False
+    return folders
 
 
 def _list_archive(
@@ -134,8 +184,8 @@ def _list_archive(
     names = [prefix + name for name in members.names] if prefix else members.names
     shared = repeat(reader), repeat(location), repeat(file_stamp)
     samples = list(map(Sample, names, *shared, members.offsets, members.sizes, members.details))
-    for name, cause in members.unreadable.items():
-        samples.append(unreadable(prefix + name, location, cause, file_stamp))
+    for place in members.unreadable:
+        samples[place].reader = "unreadable"
     for sample in samples:
         (tree.images if is_image(sample.source) else tree.others).append(sample)
     tree.folders = [prefix + folder for folder in members.folders]

@@ -1,17 +1,29 @@
 """List a zip, and read one member of it without parsing the directory again."""
 
 import os
+import re
 import stat
 import struct
 import zlib
+from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tensorbake.errors import BadSample, UserError
 from tensorbake.sources.members import MemberCollector, Members
+from tensorbake.sources.names import confine, is_hidden, is_image, spell
 from tensorbake.sources.sample import Sample
+from tensorbake.support.wording import some_of
+
+if TYPE_CHECKING:
+    from zipfile import ZipInfo
 
 STORED, DEFLATED, BZIP2 = 0, 8, 12
 _ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
+_METHODS = {9: "Deflate64", 14: "LZMA", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
+_LINK = "a symbolic link in a zip, which is not followed"
+_UNIX, _UNICODE_PATH = 3, 0x7075
+_FIELD_HEADER = struct.Struct("<HH")
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
@@ -29,26 +41,84 @@ def scan_zip(path: Path) -> Members:
     if (_declared_count(path) - len(entries)) % 0x10000:
         raise UserError(f"{path} is a damaged zip: its central directory has lost members")
     collector = MemberCollector(path)
-    for entry in entries:
-        # Many tools write UTF-8 without the flag for it, and some on Windows write backslashes.
-        encoding = "utf-8" if entry.flag_bits & _UTF8_FLAG else "cp437"
-        raw_name = entry.orig_filename.encode(encoding)
-        name = raw_name.partition(b"\0")[0].replace(b"\\", b"/")
+    images, causes = 0, Counter[str]()
+    for entry, name in zip(entries, _names(entries, path, collector), strict=True):
         if name.endswith(b"/"):
             collector.add_folder(name)
-        elif entry.flag_bits & _ENCRYPTED_FLAG:
-            collector.add_file(name, "encrypted in its zip")
-        elif stat.S_ISLNK(entry.external_attr >> 16):
-            collector.add_file(name, "a symbolic link in a zip, which is not followed")
-        elif entry.compress_type not in (STORED, DEFLATED, BZIP2):
-            method = entry.compress_type
-            collector.add_file(name, f"compressed by zip method {method}; use deflate or none")
-        else:
-            detail = (
-                f"{entry.compress_type} {entry.compress_size} {entry.CRC} {zlib.crc32(raw_name)}"
+            continue
+        cause = _why_unreadable(entry)
+        checks = f"{entry.compress_size} {entry.CRC} {zlib.crc32(_stored_name(entry))}"
+        place = (entry.header_offset, entry.file_size, f"{entry.compress_type} {checks}")
+        collector.add_file(name, cause or place)
+        if is_image(spelled := spell(name)) and not is_hidden(confine(spelled)):
+            images += 1
+            causes[cause] += 1
+    for cause, count in causes.items():
+        # Windows turns to Deflate64 for a large archive, and then uses it for most members.
+        if cause and cause != _LINK and (count == images or _METHODS[9] in cause):
+            raise UserError(
+                f"{path}: {count:,} of its {images:,} images cannot be read in place: {cause}. "
+                "Unpack it with `unzip` or `7z x`, and set `path` to the folder."
             )
-            collector.add_file(name, (entry.header_offset, entry.file_size, detail))
     return collector.finish()
+
+
+def _why_unreadable(entry: "ZipInfo") -> str:
+    if entry.flag_bits & _ENCRYPTED_FLAG:
+        return "encrypted in its zip"
+    if stat.S_ISLNK(entry.external_attr >> 16):
+        return _LINK
+    if (method := entry.compress_type) not in (STORED, DEFLATED, BZIP2):
+        name = _METHODS.get(method, f"method {method}")
+        return f"compressed with {name}, and not with Deflate"
+    return ""
+
+
+def _stored_name(entry: "ZipInfo") -> bytes:
+    return entry.orig_filename.encode("utf-8" if entry.flag_bits & _UTF8_FLAG else "cp437")
+
+
+def _names(entries: list["ZipInfo"], path: Path, collector: MemberCollector) -> list[bytes]:
+    """Each member's name with `/` between folders, in UTF-8 wherever its encoding is known."""
+    stored = [
+        (_unicode_path(entry) or _stored_name(entry)).partition(b"\0")[0] for entry in entries
+    ]
+    has_slashes = any(b"/" in name for name in stored)
+    names, legacy = [], []
+    for entry, name in zip(entries, stored, strict=True):
+        # Many tools write UTF-8 without the flag for it, and some on Windows write backslashes.
+        if spell(name).encode() == name:
+            names.append(name.replace(b"\\", b"/"))
+            continue
+        # In Shift JIS, GBK and Big5, a backslash's byte may be the second half of a character.
+        if not has_slashes and re.search(rb"[\x80-\xff]\\", name):
+            raise UserError(
+                f"{path}: the name {spell(name)} is in a legacy code page, such as Shift JIS, "
+                "where its backslash could be a separator or half of a character. Unpack it with "
+                "that code page (`unzip -O cp932`), or zip it again with UTF-8 names."
+            )
+        name = re.sub(rb"(?<![\x80-\xff])\\", b"/", name)
+        # The specification's code page is DOS's. Tools on Unix store a file name's own bytes.
+        if entry.create_system != _UNIX:
+            name = name.decode("cp437").encode()
+            legacy.append(name.decode())
+        names.append(name)
+    if legacy := list(filter(is_image, legacy)):
+        collector.note(f"has names that are not Unicode, read as code page 437: {some_of(legacy)}")
+    return names
+
+
+def _unicode_path(entry: "ZipInfo") -> bytes | None:
+    """The Unicode Path extra field, unless a tool that ignores it has renamed the member."""
+    position, extra = 0, entry.extra
+    while position + _FIELD_HEADER.size <= len(extra):
+        tag, size = _FIELD_HEADER.unpack_from(extra, position)
+        position += _FIELD_HEADER.size + size
+        if tag == _UNICODE_PATH:
+            data = extra[position - size : position]
+            if data[:5] == struct.pack("<BI", 1, zlib.crc32(_stored_name(entry))):
+                return data[5:]
+    return None
 
 
 def _declared_count(path: Path) -> int:

@@ -14,3 +14,6 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     max_member_mb: Positive = 512
     max_text_mb: Positive = 1
     max_archive_depth: Positive = 2
+    max_annotation_mb: Positive = 8192
+    max_rows: Positive = 10_000_000
+    max_inflation: Positive = 500

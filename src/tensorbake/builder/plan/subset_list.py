@@ -1,71 +1,54 @@
 """`subset: {list: FILE}`: the samples that a file names."""
 
-import re
 from collections import defaultdict
 from pathlib import Path
 
 from tensorbake.errors import UserError
-from tensorbake.sources.names import is_image
-from tensorbake.sources.sample import Sample, file_name
-from tensorbake.sources.text import read_lines
+from tensorbake.sources.name_index import NameIndex
+from tensorbake.sources.sample import Sample
+from tensorbake.sources.tables import Table, has_image_suffix
+from tensorbake.sources.text import read_text
 from tensorbake.support.wording import counted, some_of
-
-HEADINGS = {"name", "file", "filename", "file_name", "image", "imageid", "path", "source"}
-FILLER = re.compile(r"#.*|sep=.|[,;\s\"]*")
 
 
 def listed_samples(samples: list[Sample], path: Path) -> list[Sample]:
-    """A line names one by path, file name or stem, with or without other columns."""
-    by_name: dict[str, list[Sample]] = defaultdict(list)
+    """A row names an image by path, file name or stem. It selects all of that image's boxes."""
+    by_source: dict[str, list[Sample]] = defaultdict(list)
     for sample in samples:
-        name = file_name(sample)
-        for key in {name, name.rpartition(".")[0] or name}:
-            by_name[key].append(sample)
-    chosen: dict[str, Sample] = {}
+        by_source[sample.source].append(sample)
+    index = NameIndex(same[0] for same in by_source.values())
+
+    def is_name(cell: str) -> bool:
+        found = index.find(cell)
+        # `#data/a.jpg` is a comment, although it ends with a sample's path.
+        return bool(found) and (cell[0] != "#" or "/#" in f"/{found[0].source}")
+
+    table = Table(read_text(path), path, is_name)
+    chosen: dict[str, None] = {}
     missing = []
-    for line in read_lines(path):
-        readings = _readings(line)
-        found = next(filter(None, (_matches(name, by_name) for name in readings)), [])
+    has_suffixes = True
+    for line, cells in table.bare_rows():
+        name = cells[table.name_column] if table.name_column < len(cells) else ""
+        if name.startswith("#") and not is_name(name):
+            continue
+        found = index.find(name)
         if len(found) > 1:
             sources = some_of([sample.source for sample in found])
-            raise UserError(f"{path}: `{line}` could be any of {sources}. Give its path.")
-        if found and found[0].source in chosen:
+            raise UserError(f"{path}: `{name}` could be any of {sources}. Give its path.")
+        if not found:
+            missing.append(name or table.lines[line - 1].strip())
+        elif found[0].source in chosen:
             raise UserError(f"{path}: names {found[0].source} twice")
-        if found:
-            chosen[found[0].source] = found[0]
-        elif not FILLER.fullmatch(line) and (chosen or not _is_header(readings)):
-            missing.append(line)
+        else:
+            chosen[found[0].source] = None
+            has_suffixes = has_suffixes and has_image_suffix(name)
+    # A title cannot be told from the name of a missing image, nor a header from a row of stems.
+    if not (table.header and has_suffixes):
+        missing += table.titles
     if missing:
         raise UserError(
             f"{path}: {counted(len(missing), 'name')} not in the dataset: {some_of(missing)}"
         )
     if not chosen:
         raise UserError(f"{path}: names no sample")
-    return list(chosen.values())
-
-
-def _readings(line: str) -> list[str]:
-    """What the name on a line may be, the most literal first."""
-    line = line.replace("\\", "/")
-    columns = [column.strip(' "') for column in re.split("[\t,;]", line)]
-    # Only the first column is taken for a stem: a later number is a label.
-    names = [column for column in columns if is_image(column)] or columns[:1]
-    without_label = re.sub(r"\s+(-?\d+|n\d{8})$", "", line).strip('"')
-    return [name.removeprefix("./") for name in (line, without_label, *names)]
-
-
-def _matches(name: str, by_name: dict[str, list[Sample]]) -> list[Sample]:
-    """The folders that both give must agree, so that `dog/1.jpg` never selects `cat/1.jpg`."""
-    *folders, last = name.split("/")
-    candidates = [(sample, sample.source.split("/")[:-1]) for sample in by_name.get(last, [])]
-    return [sample for sample, own in candidates if own == folders] or [
-        sample
-        for sample, own in candidates
-        if all(a == b for a, b in zip(reversed(own), reversed(folders), strict=False))
-        or folders[-1:] == [sample.group]
-    ]
-
-
-def _is_header(readings: list[str]) -> bool:
-    words = set(re.split(r"[\s,;\"]+", readings[0].lower()))
-    return bool(words & HEADINGS) and not any(map(is_image, readings))
+    return [sample for source in chosen for sample in by_source[source]]

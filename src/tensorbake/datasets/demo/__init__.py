@@ -10,6 +10,7 @@ from types import ModuleType
 from msgspec.structs import asdict
 
 from tensorbake.datasets import BaseDataset
+from tensorbake.datasets._images import ImageDataset
 from tensorbake.errors import UserError
 from tensorbake.support.plugins import load_plugin, plugin_names
 
@@ -18,8 +19,8 @@ def demo_dataset(dataset: BaseDataset, folder: Path) -> BaseDataset:
     """What `dataset` will be once `generate` has filled `folder`."""
     settings = asdict(dataset) | {"path": str(folder.absolute())}
     module = _module(dataset)
-    for key in ("labels", "annotations"):
-        if settings.get(key) is not None:
+    for key, default in asdict(module.StandIn(kind=dataset.kind)).items():
+        if isinstance(dataset, ImageDataset) and getattr(dataset, key) != default and key != "path":
             raise UserError(f"a dataset of kind `{dataset.kind}` sets `{key}`, but no `path`")
     stand_in: BaseDataset = module.StandIn(**settings)
     return stand_in

@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 
 from tensorbake.datasets import Context, arrays
-from tensorbake.datasets._common import choose_split, refuse_devkit_order
+from tensorbake.datasets._common import refuse_devkit_order
+from tensorbake.datasets._splits import choose_split
 from tensorbake.datasets.demo._planned import planned
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.rows import RowPipeline

@@ -5,7 +5,8 @@ from pathlib import Path
 import msgspec
 
 from tensorbake.datasets import BaseDataset, Context, coco
-from tensorbake.datasets._common import choose_split, refuse_devkit_order
+from tensorbake.datasets._common import refuse_devkit_order
+from tensorbake.datasets._splits import choose_split
 from tensorbake.datasets.demo._planned import planned
 from tensorbake.sources.sample import Listing
 from tensorbake.support.files import write_atomically

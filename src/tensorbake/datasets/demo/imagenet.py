@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 from tensorbake.datasets import BaseDataset, Context, _devkit, imagenet
-from tensorbake.datasets._common import choose_split
+from tensorbake.datasets._splits import choose_split
 from tensorbake.datasets.demo._planned import planned
 from tensorbake.sources.sample import Listing
 from tensorbake.support.files import write_atomically

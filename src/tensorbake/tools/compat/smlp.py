@@ -21,7 +21,8 @@ def translate(arguments: argparse.Namespace) -> Translation:
     val = arguments.data_root / "val"
     classes = [path.name for path in val.glob("[!.]*/") if path.name != "__MACOSX"]
     if any(map(_holds_images, (val / name for name in classes))):
-        dataset = {"kind": "folder", "path": str(val), "loose_images": "skip"}
+        dataset: dict[str, object] = {"kind": "folder", "path": str(val), "loose_images": "skip"}
+        dataset["split_folders"] = False
         wnids = all(re.fullmatch(r"n\d{8}", name) for name in classes)
         if wnids and len(classes) < IMAGENET_CLASSES:
             print(

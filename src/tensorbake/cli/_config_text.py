@@ -1,0 +1,56 @@
+"""The text of the config that `init` writes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from tensorbake.errors import UserError
+from tensorbake.sources.names import spell
+
+HINTS = {
+    "on_error": "`skip` builds without unreadable images, and lists them",
+    "classes": "sorted, numbers, none, or a file with one class on each line",
+    "recipe": "`tensorbake recipes` lists others; or give a list of steps",
+    "format": "bin, npy, convnet or ofrecord",
+    "naming": "batch, stem or name",
+}
+
+
+def config_text(config: dict[str, Any], unused_targets: list[str]) -> str:
+    """`targets` must be the last key of `config`."""
+    lines = ["# Merged over tensorbake's defaults. `tensorbake plan` says what a run would do."]
+    for key, value in config.items():
+        lines += [""] * isinstance(value, dict) + list(_lines(key, value, ""))
+    lines += ["", "  # Default targets that this data does not serve."]
+    return "\n".join([*lines, *(f"  {name}: null" for name in unused_targets), ""])
+
+
+def _lines(key: str, value: Any, indent: str) -> Iterator[str]:
+    hint = f" # {HINTS[key]}" if key in HINTS else ""
+    if isinstance(value, dict):
+        yield f"{indent}{key}:"
+        for name, inner in value.items():
+            yield from _lines(name, inner, f"{indent}  ")
+    elif isinstance(value, list):
+        yield f"{indent}{key}:{hint}"
+        yield from (f"{indent}  - {inline(step)[1:-1]}" for step in value)
+    else:
+        yield f"{indent}{key}: {inline(value)}{hint}"
+
+
+def inline(value: Any) -> str:
+    """YAML on one line, quoted wherever a path needs it."""
+    if isinstance(value, str) and (name := spell(value.encode(errors="surrogateescape"))) != value:
+        raise UserError(
+            f"{name} is not a UTF-8 name, which a config file cannot hold. Rename it, or give the "
+            "path of a symbolic link to it."
+        )
+    style = '"' if isinstance(value, str) and not value.isprintable() else None
+    options: dict[str, Any] = {
+        "default_flow_style": True,
+        "allow_unicode": True,
+        "sort_keys": False,
+    }
+    text: str = yaml.safe_dump([value], default_style=style, width=1 << 30, **options)
+    return text.strip()[1:-1]

@@ -1,0 +1,59 @@
+"""The dataset key `classes`: how the names of classes become labels."""
+
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from tensorbake.datasets._common import declared_file
+from tensorbake.errors import UserError
+from tensorbake.sources.tables import bare
+from tensorbake.sources.text import read_lines
+from tensorbake.support.wording import some_of
+
+_MOST_NAMED_NUMBERS = 1_000_000
+
+
+class Numbering(NamedTuple):
+    labels: dict[str, int]
+    class_names: list[str]  # by label
+
+
+def number_classes(classes: str, names: Collection[str], root: Path) -> Numbering:
+    """`classes` is `sorted`, `numbers`, or a file with one class on each line."""
+    if classes == "sorted":
+        return Numbering({name: label for label, name in enumerate(sorted(names))}, sorted(names))
+    if classes == "numbers":
+        return _by_number(names, root)
+    return _by_file(declared_file(root, classes, "classes"), names)
+
+
+def is_number(name: str) -> bool:
+    return name.isascii() and name.isdecimal() and len(name) < 10
+
+
+def _by_number(names: Collection[str], root: Path) -> Numbering:
+    if words := [name for name in names if not is_number(name)]:
+        raise UserError(
+            f"{root}: `classes: numbers` needs whole numbers as names, not {some_of(words)}"
+        )
+    labels = {name: int(name) for name in names}
+    count = max(labels.values()) + 1
+    return Numbering(labels, list(map(str, range(count))) if count <= _MOST_NAMED_NUMBERS else [])
+
+
+def _by_file(file: Path, names: Collection[str]) -> Numbering:
+    lines = list(map(bare, read_lines(file)))
+    # ImageNet's lists follow each wnid with words.
+    first_words = [line.replace(",", " ").split()[0] if line.strip(", ") else "" for line in lines]
+    keys = max(lines, first_words, key=lambda keys: len(set(keys).intersection(names)))
+    if unknown := set(names).difference(keys):
+        raise UserError(f"{file} (the dataset's `classes`) does not name {some_of(unknown)}")
+    if repeated := [key for key, count in Counter(keys).items() if count > 1 and key in names]:
+        raise UserError(f"{file} (the dataset's `classes`) names {some_of(repeated)} twice")
+    if keys[0] not in names and lines[0].lower() in ("class", "classes", "label", "labels", "name"):
+        raise UserError(
+            f"{file}: its first line, `{lines[0]}`, looks like a heading, and would take the "
+            "label 0. Remove it: the file has one class on each line."
+        )
+    return Numbering({key: label for label, key in enumerate(keys)}, lines)

@@ -1,0 +1,154 @@
+"""Find each ImageNet image's wnid. Every source that knows it must give the same one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tensorbake.datasets._devkit import NAME, packaged_classes
+from tensorbake.datasets._label_table import WNID, closing_wnid, image_key
+from tensorbake.errors import UserError
+from tensorbake.sources.sample import Listing, Sample, file_name
+from tensorbake.support.wording import some_of
+
+KAGGLE_LABELS = "LOC_val_solution.csv"
+TINY_LABELS = "val_annotations.txt"  # Tiny ImageNet's
+
+
+class Source(NamedTuple):
+    """What one source of labels says, by the sample's place in the listing. "" is no answer."""
+
+    title: str
+    wnids: list[str]
+
+
+def sources_in_paths(samples: list[Sample]) -> list[Source]:
+    """Class folders, and the wnids that end file names."""
+    by_folder: dict[str, str] = {}
+    folders, endings = [], []
+    for sample in samples:
+        folder, _, name = sample.source.rpartition("/")
+        if (wnid := by_folder.get(folder)) is None:
+            wnid = by_folder[folder] = next(filter(WNID.fullmatch, folder.split("/")), "")
+        folders.append(wnid)
+        endings.append(closing_wnid(name.rpartition(".")[0]) if "_n" in name else "")
+    sources = [Source("the class folders", folders), Source("the ends of the file names", endings)]
+    return [source for source in sources if any(source.wnids)]
+
+
+def key_function(samples: list[Sample]) -> Callable[[str], str]:
+    """Rows match images by file name, and also by folder where images share a name."""
+    if len({image_key(sample.source) for sample in samples}) == len(samples):
+        return image_key
+    return lambda name: "/".join([*name.replace("\\", "/").split("/")[-2:-1], image_key(name)])
+
+
+def source_of_table(
+    title: str, wnids: dict[str, str], listing: Listing, key_of: Callable[[str], str]
+) -> Source:
+    names = (sample.source for sample in listing.samples)
+    found = [wnids.get(key_of(name)) or wnids.get(image_key(name), "") for name in names]
+    if 0 < (count := len(found) - found.count("")) < len(wnids):
+        listing.notes.append(
+            f"only {count:,} of the {len(wnids):,} images that {title} names are present"
+        )
+    return Source(title, found)
+
+
+def group_samples(listing: Listing, sources: list[Source], tables: list[str], root: Path) -> None:
+    """Set each sample's group. `tables` are the titles of the sources that are files."""
+    samples = listing.samples
+    wnids = [""] * len(samples)
+    for place, source in enumerate(sources):
+        for earlier in sources[:place]:
+            _refuse_disagreement(earlier, source, samples, root)
+        wnids = [known or new for known, new in zip(wnids, source.wnids, strict=True)]
+    if numbered := _numbered_folders(samples, wnids, root):
+        for earlier in sources:
+            _refuse_disagreement(earlier, numbered, samples, root)
+        wnids = [known or new for known, new in zip(wnids, numbered.wnids, strict=True)]
+    if misfiled := list(_group_by_training_name(samples, wnids)):
+        listing.notes.append(
+            f"warning: {len(misfiled):,} images are labelled with another class than the one that "
+            f"their name starts with: {some_of(misfiled)}"
+        )
+    if not (unlabelled := [sample.source for sample in samples if not sample.group]):
+        return
+    if tables:
+        cause, advice = f"{tables[0]} does not name them", ""
+    else:
+        cause = "there is no devkit beside them"
+        advice = (
+            f" Put {NAME}.tar.gz there, or set the dataset's `labels` to the devkit, a "
+            f"val_label.txt or {KAGGLE_LABELS}. For images without labels, use `kind: folder` "
+            "with `classes: none`."
+        )
+    raise UserError(
+        f"{root}: {len(unlabelled):,} images are in no class folder, and {cause}: "
+        f"{some_of(unlabelled)}.{advice}"
+    )
+
+
+def _group_by_training_name(samples: list[Sample], wnids: list[str]) -> Iterator[str]:
+    """A training image's name starts with its wnid. Yields those that were relabelled since."""
+    for sample, wnid in zip(samples, wnids, strict=True):
+        sample.group = wnid
+        name = file_name(sample)
+        if (not wnid or name[:9] != wnid) and name[9:10] in "_." and WNID.fullmatch(name[:9]):
+            if wnid:
+                yield sample.source
+            else:
+                sample.group = name[:9]
+
+
+def _numbered_folders(samples: list[Sample], known: list[str], root: Path) -> Source | None:
+    """Folders that are named by label, as ImageNet-V2's are."""
+    folders = [sample.source.rpartition("/")[0] for sample in samples]
+    by_folder = {folder: _number_of(folder.split("/")) for folder in set(folders)}
+    if not any(by_folder.values()):
+        return None
+    numbers = [by_folder[folder] for folder in folders]
+    classes: dict[str, set[str]] = defaultdict(set)
+    for number, wnid in zip(numbers, known, strict=True):
+        if number and wnid:
+            classes[number].add(wnid)
+    # Numbered folders that mix classes only divide the files.
+    if any(len(wnids) > 1 for wnids in classes.values()):
+        return None
+    order = sorted(packaged_classes().wnids)
+    if outside := {number for number in numbers if number and int(number) >= len(order)}:
+        if all(known):
+            return None
+        raise UserError(
+            f"{root} has numbered folders that are no labels from 0 to {len(order) - 1}: "
+            f"{some_of(outside)}. For other classes, use `kind: folder` with `classes: numbers`."
+        )
+    return Source("the folders' numbers", [number and order[int(number)] for number in numbers])
+
+
+def _number_of(folders: list[str]) -> str:
+    is_label = folders[-1].isdecimal() and not any(map(WNID.fullmatch, folders))
+    return folders[-1] if is_label else ""
+
+
+def _refuse_disagreement(one: Source, other: Source, samples: list[Sample], root: Path) -> None:
+    answers = zip(samples, one.wnids, other.wnids, strict=True)
+    if not (disputed := [(s.source, a, b) for s, a, b in answers if a and b and a != b]):
+        return
+    advice = "Correct or remove one of them."
+    # A table of `ILSVRC2012_ID`s, or of those less one, was read as places among the sorted wnids.
+    by_id = packaged_classes().wnids
+    places = {wnid: place for place, wnid in enumerate(sorted(by_id))}
+    ids = {wnid: place for place, wnid in enumerate(by_id)}
+    for wrong, right, source in ((1, 2, one), (2, 1, other)):
+        shifts = {places.get(d[wrong], -9999) - ids.get(d[right], 9999) for d in disputed}
+        if shifts in ({0}, {1}):
+            advice = (
+                f"The numbers in {source.title} look like devkit order, but must be places among "
+                "the sorted wnids. Leave out `labels`; for labels in devkit order, set the "
+                "target's `label_order: devkit`."
+            )
+    raise UserError(
+        f"{root}: {one.title} and {other.title} disagree on {len(disputed):,} images: "
+        f"{some_of([source for source, _, _ in disputed])}. {advice}"
+    )

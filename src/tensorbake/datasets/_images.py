@@ -1,0 +1,154 @@
+"""What every dataset of images has: the keys `include` and `partners`."""
+
+import posixpath
+from collections.abc import Callable
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from tensorbake.datasets import BaseDataset, Context
+from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
+from tensorbake.errors import UserError
+from tensorbake.sources.files import Files
+from tensorbake.sources.globs import Glob
+from tensorbake.sources.names import existing_path, spell
+from tensorbake.sources.sample import Listing, Sample
+from tensorbake.sources.tree import Tree, unreadable
+from tensorbake.support.wording import counted, some_of
+
+Text = Annotated[str, Meta(min_length=1)]
+Texts = Text | Annotated[list[Text], Meta(min_length=1)]
+# From an image's `source` to its partner's.
+PartnerRule = Callable[[str], str]
+
+
+class Partner(Struct, frozen=True, forbid_unknown_fields=True):
+    """The file whose path is the image's, after each of these replacements in turn."""
+
+    # `--config` and YAML both read a piece such as `2017` as a number.
+    replace: Annotated[dict[Text, str | int], Meta(min_length=1)]
+
+    def __call__(self, source: str) -> str:
+        for old, new in self.replace.items():
+            source = source.replace(old, str(new))
+        return source
+
+
+class ImageDataset(BaseDataset, frozen=True, kw_only=True):
+    """A kind implements `list_split`, and passes the samples that it finds through `choose`."""
+
+    include: Texts | None = None
+    partners: dict[Text, Partner] | None = None
+
+    @reporting_os_errors()
+    def list_samples(self, split: str | None, context: Context) -> Listing:
+        if self.kind != "imagenet":
+            refuse_devkit_order(self.kind, context)
+        listing = self.list_split(split, context)
+        # Notes are stored, and a path in one need not be valid Unicode.
+        listing.notes = [spell(note.encode(errors="surrogateescape")) for note in listing.notes]
+        return listing
+
+    def list_split(self, split: str | None, context: Context) -> Listing:
+        raise NotImplementedError
+
+    def files(self, context: Context) -> Files:
+        return Files(existing_path(self.path), context.index_dir, context.limits)
+
+    def globs(self) -> list[Glob]:
+        return [Glob(pattern) for pattern in as_list(self.include)]
+
+    def choose(
+        self, samples: list[Sample], tree: Tree, files: Files, **rules: PartnerRule
+    ) -> list[Sample]:
+        """The samples that `include` admits, each with its partners. `rules` are the kind's own.
+
+        Partners and images that are not included leave `tree`, so no note counts them as lost.
+        """
+        rules |= self.partners or {}
+        if not samples or not (rules or self.include):
+            return samples
+        admits = self._admission(samples, tree)
+        chosen = [sample for sample in samples if admits(sample.source)]
+        taken = _add_partners(chosen, rules, tree, files)
+        if samples is tree.images:
+            chosen = [sample for sample in chosen if sample.source not in taken]
+        _refuse_idle_rules(chosen, rules, samples[0], tree)
+        left_out = {sample.source for sample in samples} - {sample.source for sample in chosen}
+        taken |= {rule(source) for source in left_out - taken for rule in rules.values()}
+        if left_out := left_out - taken:
+            tree.notes.append(
+                f"`include` leaves out {counted(len(left_out), 'image')}: {some_of(left_out)}"
+            )
+        tree.images = [s for s in tree.images if s.source not in taken and admits(s.source)]
+        tree.others = [s for s in tree.others if s.source not in taken]
+        return chosen
+
+    def choose_all(self, tree: Tree, files: Files, **rules: PartnerRule) -> Listing:
+        """As `choose`, where the samples are simply the images that are present."""
+        tree.images = self.choose(tree.images, tree, files, **rules)
+        return tree.listing()
+
+    def _admission(self, samples: list[Sample], tree: Tree) -> Callable[[str], bool]:
+        """A glob starts at the root, or else inside a folder that is around all the samples."""
+        if not (globs := self.globs()):
+            return lambda source: True
+        shared = _shared_folder({sample.source.rpartition("/")[0] for sample in samples})
+        for start in (0, *(place + 1 for place, mark in enumerate(shared) if mark == "/")):
+
+            def admits(source: str, start: int = start) -> bool:
+                return any(glob.matches(source[start:]) for glob in globs)
+
+            if any(admits(sample.source) for sample in samples):
+                return admits
+        raise UserError(
+            f"`include: {self.include}` matches no image in {tree.root}, whose paths are like "
+            f"{samples[0].source}. `*` stays within a folder, and `**/` stands for any folders."
+        )
+
+
+def as_list(value: str | list[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else value or []
+
+
+def _shared_folder(folders: set[str]) -> str:
+    shared = "" if "" in folders else posixpath.commonpath(list(folders))
+    return shared and f"{shared}/"
+
+
+def _add_partners(
+    samples: list[Sample], rules: dict[str, PartnerRule], tree: Tree, files: Files
+) -> set[str]:
+    """Returns the sources of the partners."""
+    if not rules:
+        return set()
+    present = {sample.source: sample for sample in (*tree.images, *tree.others)}
+    taken = set()
+    for sample in samples:
+        sample.partners = {}
+        for name, rule in rules.items():
+            if (source := rule(sample.source)) == sample.source:
+                partner = unreadable(source, sample.path, "`replace` leaves the path as it is")
+            else:
+                found = present.get(source) or files.file(source)
+                # A copy, because the same file may be a sample too, with partners of its own.
+                partner = Sample(
+                    *(found.source, found.reader, found.path, found.stamp),
+                    *(found.offset, found.size, found.member),
+                )
+                taken.add(source)
+            sample.partners[name] = partner
+    return taken
+
+
+def _refuse_idle_rules(
+    samples: list[Sample], rules: dict[str, PartnerRule], example: Sample, tree: Tree
+) -> None:
+    if not samples:
+        raise UserError(f"every image in {tree.root} is the partner of another. Set `include`.")
+    for name, rule in rules.items():
+        if all(rule(sample.source) == sample.source for sample in samples):
+            raise UserError(
+                f"partners.{name}: `replace` changes no image's path. Paths start inside "
+                f"{tree.root}, as {example.source} does."
+            )

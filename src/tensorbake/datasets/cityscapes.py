@@ -1,0 +1,79 @@
+"""Cityscapes as published: the left camera's images, each with its mask."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from tensorbake.datasets import Context
+from tensorbake.datasets._common import archives_in, reporting_os_errors
+from tensorbake.datasets._images import ImageDataset
+from tensorbake.datasets._splits import choose_split, splits_among
+from tensorbake.errors import UserError
+from tensorbake.sources.files import Files
+from tensorbake.sources.names import existing_path
+from tensorbake.sources.sample import Listing
+from tensorbake.support.wording import some_of
+
+IMAGES = "leftImg8bit"
+_EXTRA = "train_extra"
+_IMAGE_ARCHIVE = re.compile(r"leftImg8bit_(trainvaltest|trainextra)\.zip")
+
+
+class Dataset(ImageDataset, frozen=True, kw_only=True):
+    """`masks` ends the masks' names. By default `gtFine_labelIds`, or `gtCoarse_labelIds` for
+    `train_extra`, which has no others."""
+
+    masks: Annotated[str, Meta(pattern=r"^[A-Za-z0-9]+_\w+$")] | None = None
+
+    @reporting_os_errors()
+    def splits(self, context: Context) -> list[str]:
+        """`train_extra` is served when it is asked for."""
+        prefixes = _split_folders(self.files(context))
+        return [split for split in prefixes if split != _EXTRA] or list(prefixes)
+
+    def files(self, context: Context, masks: str | None = None) -> Files:
+        """With `masks`, also the published zip of that folder, beside the images or their zip."""
+        root = existing_path(self.path)
+        archives = archives_in(root, _IMAGE_ARCHIVE)
+        if masks:
+            name = re.compile(rf"{masks}(_trainvaltest)?\.zip")
+            archives += archives_in(root if root.is_dir() else root.parent, name)
+        return Files(root, context.index_dir, context.limits, archives)
+
+    def list_split(self, split: str | None, context: Context) -> Listing:
+        files = self.files(context)
+        prefixes = _split_folders(files)
+        if split not in prefixes:
+            split = choose_split(split, self.splits(context), files.root)
+        ending = self.masks or ("gtCoarse_labelIds" if split == _EXTRA else "gtFine_labelIds")
+        folder = ending.partition("_")[0]
+        files = self.files(context, folder)
+        prefix = prefixes[split]
+        own_top, _, inside = prefix.rpartition(f"{IMAGES}/")
+        tops = files.find(folder, depth=2)
+        top = own_top if own_top in tops or not tops else tops[0]
+
+        def mask_of(image: str) -> str:
+            stem = image.removeprefix(prefix).rpartition(".")[0].removesuffix(f"_{IMAGES}")
+            return f"{top}{folder}/{inside}{stem}_{ending}.png"
+
+        return self.choose_all(files.tree(prefix), files, mask=mask_of)
+
+
+def _split_folders(files: Files) -> dict[str, str]:
+    """Each zip may have been unpacked into a folder of its own."""
+    prefixes: dict[str, str] = {}
+    for top in files.find(IMAGES, depth=2):
+        folders = files.folders(f"{top}{IMAGES}/")
+        names = splits_among(folders, files.root) | ({_EXTRA: _EXTRA} if _EXTRA in folders else {})
+        for split, name in names.items():
+            if prefixes.setdefault(split, prefix := f"{top}{IMAGES}/{name}/") != prefix:
+                both = some_of([prefixes[split], prefix])
+                raise UserError(f"{files.root} holds Cityscapes twice: {both}. Set `path` to one.")
+    if not prefixes:
+        raise UserError(
+            f"{files.root} is not Cityscapes: it has no {IMAGES}/train, val or test. Set `path` to "
+            f"the folder that holds {IMAGES} and gtFine, or their zips."
+        )
+    return prefixes
