@@ -246,3 +246,9 @@ def test_the_shared_boxes_are_those_that_a_pose_script_cropped(shared):
     for entry in case["inputs"]:
         sample = found[entry["annotation_id"]]
         assert (f"coco/{sample.source}", [*sample.box]) == (entry["image"], entry["box_xywh"])
+
+
+def test_annotations_of_other_images_nearby_change_nothing(tmp_path):
+    write(tmp_path / "annotations/instances_val2017.json", annotations("other.jpg"))
+    listing = listing_of("coco", write(tmp_path / "photos", named("5.jpg")), "val")
+    assert (ids_by_source(listing), listing.notes) == ({"5.jpg": 5}, [])

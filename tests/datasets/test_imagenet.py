@@ -267,3 +267,20 @@ def test_tiny_imagenet(kind, labels, form, tmp_path):
     assert [*labels_of(listing_of(kind, path, "val")).values()] == labels
     assert [*labels_of(listing_of("folder", path, "train")).values()] == [0, 1, 2]
     assert [*labels_of(listing_of("folder", path, "test")).values()] == [None]
+
+
+def test_a_table_tells_images_of_one_name_apart_by_folder(tmp_path):
+    labels = write(tmp_path / "x.txt", "a/1.jpg 5\nb/1.jpg 7\nc/1.jpg 9")
+    listing = listing_of(
+        "imagenet", write(tmp_path / "x", named("a/1.jpg", "b/1.jpg")), labels=labels
+    )
+    assert labels_of(listing) == {"a/1.jpg": 5, "b/1.jpg": 7}
+    assert listing.notes == ["only 2 of the 3 images that x.txt names are present"]
+
+
+def test_a_training_image_in_another_classes_folder_gets_a_warning(tmp_path):
+    listing = listing_of(
+        "imagenet", write(tmp_path / "x", named(f"{FOX[0]}/{TENCH[0]}_1.JPEG")), "train"
+    )
+    assert [*labels_of(listing).values()] == [FOX[1]]
+    assert "another class than the one that their name starts with" in listing.notes[0]

@@ -270,3 +270,8 @@ def test_a_database_whose_last_pages_were_freed_is_whole(tmp_path):
         claimed = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
     assert (tmp_path / "data.mdb").stat().st_size < claimed
     assert [*read_all(listing_of("ocr", tmp_path).samples).values()] == [bytes(20_000)]
+
+
+def test_texts_that_are_not_read_are_not_lost_silently(tmp_path):
+    path = write(tmp_path / "words.zip", named("a.jpg") | {"gt.txt": "a.jpg A"})
+    assert "no texts, although there is gt.txt" in listing_of("ocr", path).notes[0]

@@ -100,3 +100,17 @@ def test_include_may_pick_a_split_or_start_inside_one(tmp_path):
     assert sources_of(listing_of("folder", root, "val", include="*.png")) == ["val/b.png"]
     with pytest.raises(UserError, match=r"matches no image .* like val/a\.jpg"):
         listing_of("folder", root, "val", include="*.bmp")
+
+
+def test_a_folder_of_partners_beside_the_splits_is_not_left_out(tmp_path):
+    root = write(tmp_path, named("train/a.jpg", "val/b.jpg", "masks/a.jpg", "masks/b.jpg"))
+    listing = listing_of("folder", root, "val", partners={"m": {"replace": {"val": "masks"}}})
+    assert (partners_of(listing, "m"), listing.notes) == ({"val/b.jpg": b"masks/b.jpg"}, [])
+    assert "no split's folder: masks/" in listing_of("folder", root, "val").notes[0]
+
+
+def test_a_split_that_selects_nothing_is_not_silent(tmp_path):
+    root = write(tmp_path, named("img/train/a.jpg", "img/val/b.jpg"))
+    assert "`include`" in listing_of("folder", root, "val", classes="none").notes[0]
+    [note] = listing_of("folder", root, "val", classes="none", include="img/val/*").notes
+    assert note.startswith("`include` leaves out")

@@ -14,6 +14,7 @@ from tensorbake.sources.sample import Sample, file_name
 from tensorbake.sources.tree import Tree, list_tree
 
 _OFFICIAL_FILE = re.compile(r"(instances|person_keypoints|image_info)_.*\.json")
+_OFFICIAL_FOLDER = re.compile(r"(train|val|test)20(14|17)")
 _ANNOTATIONS_ZIP = re.compile(r"(annotations_trainval|image_info_test)\d{4}\.zip")
 
 
@@ -44,16 +45,17 @@ def find_splits(files: Files) -> dict[str, Place]:
             )
         if present or root.name in names:
             places[split] = Place(present[0] if present else root)
-    if places or files.is_folder:
-        return places
+    return places if places or files.is_folder else _places_in_archive(files)
+
+
+def _places_in_archive(files: Files) -> dict[str, Place]:
     layout = find_split_folders(files, [], None)
     prefixes = layout.prefixes
     if not prefixes:
-        inside_archive = [*files.folders(layout.top), *files.folders(f"{layout.top}images/")]
-        for name in filter(re.compile(r"(train|val|test)20(14|17)").fullmatch, inside_archive):
-            above = layout.top if name in files.folders(layout.top) else f"{layout.top}images/"
-            prefixes[name[:-4]] = f"{above}{name}/"
-    return {split: Place(root, prefixes[split]) for split in SPELLINGS if split in prefixes}
+        for above in (f"{layout.top}images/", layout.top):
+            names = list(filter(_OFFICIAL_FOLDER.fullmatch, files.folders(above)))
+            prefixes |= {name[:-4]: f"{above}{name}/" for name in names}
+    return {split: Place(files.root, prefixes[split]) for split in SPELLINGS if split in prefixes}
 
 
 def _has_entries(folder: Path) -> bool:
@@ -111,8 +113,5 @@ def looks_like_coco(file: Sample, files: Files) -> bool:
         return True
     if file.size > 64 << 20:
         return False
-    try:
-        text = files.text(file)
-    except UserError:
-        return False
-    return bool(re.search(r'"images"\s*:\s*\[', text)) and '"file_name"' in text
+    data = files.read(file)
+    return bool(re.search(rb'"images"\s*:\s*\[', data)) and b'"file_name"' in data

@@ -1,5 +1,6 @@
 """Tell which kind of dataset lies at a path, and why. Where two kinds fit, the user decides."""
 
+import functools
 import os
 import re
 from collections import Counter
@@ -24,6 +25,7 @@ from tensorbake.sources.files import Files
 from tensorbake.sources.lmdbs import data_file
 from tensorbake.sources.names import existing_path, is_image, unspell
 from tensorbake.sources.sample import Sample
+from tensorbake.sources.tree import Tree
 from tensorbake.support.wording import some_of
 
 _IMAGE_FOLDERS = {"image", "images", "img", "imgs", "jpegimages", "photos", "pictures", "data"}
@@ -35,6 +37,17 @@ _MASK_FOLDER = re.compile(
 class Finding(NamedTuple):
     settings: dict[str, Any]  # the dataset's config keys
     reason: str  # completes "because"
+
+
+class _WalkedOnce(Files):
+    """Several detectors look at all the files, and none changes what it sees."""
+
+    def tree(self, prefix: str = "") -> Tree:
+        return self._tree_of(prefix)
+
+    @functools.cached_property
+    def _tree_of(self) -> Callable[[str], Tree]:
+        return functools.cache(super().tree)
 
 
 class Probe(NamedTuple):
@@ -53,7 +66,7 @@ class Probe(NamedTuple):
 def detect(path: str | os.PathLike[str], context: Context, kind: str | None = None) -> Finding:
     """With `kind`, only the other keys are left to find."""
     root = Path(os.path.abspath(existing_path(path)))
-    probe = Probe(Files(root, context.index_dir, context.limits), context, kind is not None)
+    probe = Probe(_WalkedOnce(root, context.index_dir, context.limits), context, kind is not None)
     kind = kind or ("ocr" if data_file(root) else None)
     for name, detector in DETECTORS.items():
         if kind in (None, name) and (found := detector(probe)):

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.datasets._devkit import NAME, packaged_classes
-from tensorbake.datasets._label_table import WNID, closing_wnid, image_key
+from tensorbake.datasets._label_table import WNID, closing_wnid, image_key, read_label_table
 from tensorbake.errors import UserError
 from tensorbake.sources.sample import Listing, Sample, file_name
+from tensorbake.sources.tables import Column
 from tensorbake.support.wording import some_of
 
 KAGGLE_LABELS = "LOC_val_solution.csv"
 TINY_LABELS = "val_annotations.txt"  # Tiny ImageNet's
+_FOLDERS = "the class folders"
 
 
 class Source(NamedTuple):
@@ -20,6 +22,7 @@ class Source(NamedTuple):
 
     title: str
     wnids: list[str]
+    rows: int = 0  # how many images a table names, present or not
 
 
 def sources_in_paths(samples: list[Sample]) -> list[Source]:
@@ -32,38 +35,56 @@ def sources_in_paths(samples: list[Sample]) -> list[Source]:
             wnid = by_folder[folder] = next(filter(WNID.fullmatch, folder.split("/")), "")
         folders.append(wnid)
         endings.append(closing_wnid(name.rpartition(".")[0]) if "_n" in name else "")
-    sources = [Source("the class folders", folders), Source("the ends of the file names", endings)]
+    sources = [Source(_FOLDERS, folders), Source("the ends of the file names", endings)]
     return [source for source in sources if any(source.wnids)]
 
 
-def key_function(samples: list[Sample]) -> Callable[[str], str]:
-    """Rows match images by file name, and also by folder where images share a name."""
-    if len({image_key(sample.source) for sample in samples}) == len(samples):
-        return image_key
-    return lambda name: "/".join([*name.replace("\\", "/").split("/")[-2:-1], image_key(name)])
-
-
 def source_of_table(
-    title: str, wnids: dict[str, str], listing: Listing, key_of: Callable[[str], str]
+    text: str,
+    where: str,
+    samples: list[Sample],
+    image: Column | None = None,
+    label: Column | None = None,
 ) -> Source:
-    names = (sample.source for sample in listing.samples)
-    found = [wnids.get(key_of(name)) or wnids.get(image_key(name), "") for name in names]
-    if 0 < (count := len(found) - found.count("")) < len(wnids):
-        listing.notes.append(
-            f"only {count:,} of the {len(wnids):,} images that {title} names are present"
-        )
-    return Source(title, found)
+    """Rows match images by file name, and also by folder where images share a name."""
+    key_of: Callable[[str], str] = image_key
+    if len(present := {image_key(sample.source) for sample in samples}) < len(samples):
+        key_of = _folder_and_key
+        present = {key_of(sample.source) for sample in samples}
+    order = sorted(packaged_classes().wnids)
+    wnids = read_label_table(text, where, order, key_of, present, image, label)
+    return source_of_names(Path(where).name, wnids, samples, key_of)
+
+
+def source_of_names(
+    title: str,
+    wnids: dict[str, str],
+    samples: list[Sample],
+    key_of: Callable[[str], str] = image_key,
+) -> Source:
+    return Source(title, [wnids.get(key_of(sample.source), "") for sample in samples], len(wnids))
+
+
+def note_absent_images(source: Source) -> list[str]:
+    if not 0 < (count := len(source.wnids) - source.wnids.count("")) < source.rows:
+        return []
+    return [f"only {count:,} of the {source.rows:,} images that {source.title} names are present"]
+
+
+def _folder_and_key(name: str) -> str:
+    return "/".join([*name.replace("\\", "/").split("/")[-2:-1], image_key(name)])
 
 
 def group_samples(listing: Listing, sources: list[Source], tables: list[str], root: Path) -> None:
     """Set each sample's group. `tables` are the titles of the sources that are files."""
     samples = listing.samples
-    wnids = [""] * len(samples)
-    for place, source in enumerate(sources):
+    wnids = sources[0].wnids if sources else [""] * len(samples)
+    for place, source in enumerate(sources[1:], 1):
         for earlier in sources[:place]:
             _refuse_disagreement(earlier, source, samples, root)
         wnids = [known or new for known, new in zip(wnids, source.wnids, strict=True)]
-    if numbered := _numbered_folders(samples, wnids, root):
+    in_class_folders = sources and sources[0].title == _FOLDERS and all(sources[0].wnids)
+    if not in_class_folders and (numbered := _numbered_folders(samples, wnids, root)):
         for earlier in sources:
             _refuse_disagreement(earlier, numbered, samples, root)
         wnids = [known or new for known, new in zip(wnids, numbered.wnids, strict=True)]
@@ -93,8 +114,10 @@ def _group_by_training_name(samples: list[Sample], wnids: list[str]) -> Iterator
     """A training image's name starts with its wnid. Yields those that were relabelled since."""
     for sample, wnid in zip(samples, wnids, strict=True):
         sample.group = wnid
+        if wnid and sample.source.count(wnid) == 2:  # A shortcut for the usual `wnid/wnid_1.JPEG`.
+            continue
         name = file_name(sample)
-        if (not wnid or name[:9] != wnid) and name[9:10] in "_." and WNID.fullmatch(name[:9]):
+        if name[:9] != wnid and name[9:10] in "_." and WNID.fullmatch(name[:9]):
             if wnid:
                 yield sample.source
             else:

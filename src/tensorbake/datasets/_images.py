@@ -75,7 +75,7 @@ class ImageDataset(BaseDataset, frozen=True, kw_only=True):
             chosen = [sample for sample in chosen if sample.source not in taken]
         _refuse_idle_rules(chosen, rules, samples[0], tree)
         left_out = {sample.source for sample in samples} - {sample.source for sample in chosen}
-        taken |= {rule(source) for source in left_out - taken for rule in rules.values()}
+        taken |= {rule(s) for s in left_out - taken for rule in rules.values() if rule(s) != s}
         if left_out := left_out - taken:
             tree.notes.append(
                 f"`include` leaves out {counted(len(left_out), 'image')}: {some_of(left_out)}"

@@ -85,7 +85,9 @@ def _label_columns(table: Table, rows: list[Row]) -> list[int]:
     if wnids := holding(_WNID_CELL, values):
         return wnids
     numbers = holding(_NUMBER, values)
-    if table.header:
+    if table.header and not values:
+        cause = "no heading says which column is the label, and only the names have values"
+    elif table.header:
         cause = f"no heading says which column is the label, among {table.describe(values)}"
     elif len(numbers) > 1:
         cause = f"more than one column could be the label: {table.describe(numbers)}"

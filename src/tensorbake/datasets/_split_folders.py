@@ -15,10 +15,13 @@ class SplitFolders(NamedTuple):
     prefixes: dict[str, str]  # by split; empty if the dataset has none
     others: list[str]  # the other folders with images beside the splits
 
-    def notes(self, files: Files) -> list[str]:
-        """What lies beside the splits is in none of them."""
+    def notes(self, files: Files, partners: set[str]) -> list[str]:
+        """What lies beside the splits is in none of them. `partners` are not left out."""
         loose = filter(is_image, files.names(self.top)) if self.prefixes else ()
-        if not (outside := [*self.others, *loose]):
+        used = {source[len(self.top) :].partition("/")[0] for source in partners}
+        if not (
+            outside := [name for name in (*self.others, *loose) if name.rstrip("/") not in used]
+        ):
             return []
         return [
             f"warning: leaving out the images that are in no split's folder: {some_of(outside)}"

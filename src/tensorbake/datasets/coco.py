@@ -78,7 +78,9 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         tree.notes += note_images_outside(place.path, files.root)
         file = self._annotation_file(tree, place, split, bool(places), files, context)
         if self.samples == "images" and self.categories is None:
-            return self._all_images(file, tree, files, context)
+            if file and self.annotations is not None:
+                return self._declared_images(file, tree, files, context)
+            return self._present_images(file, tree, files, context)
         if file:
             document = read_document(file, files, CocoDocument, context)
         else:
@@ -124,38 +126,35 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             )
         return None
 
-    def _all_images(
-        self, file: Sample | None, tree: Tree, files: Files, context: Context
-    ) -> Listing:
-        if file is None:
-            listing = self.choose_all(tree, files)
-            listing.notes += _set_ids_by_name(listing.samples)
-            return listing
+    def _declared_images(self, file: Sample, tree: Tree, files: Files, context: Context) -> Listing:
         where = files.describe(file)
         images = read_document(file, files, CocoImages, context).images
         named = _find_images(images, tree, where)
-        missing = [image.file_name for image in images if image.id not in named]
-        if missing and self.annotations is not None and self.include is None:
-            raise UserError(
-                f"{where} does not match {tree.root}\n"
-                f"  {len(missing):,} annotated images are missing: {some_of(missing)}"
-            )
-        if missing:
-            tree.notes.append(
-                f"warning: {len(missing):,} images of {file.source} are missing: {some_of(missing)}"
-            )
-        for id_, sample in named.items():
-            sample.extra = {"image_id": id_}
-        if self.annotations is not None:
-            return named_listing(self.choose([*named.values()], tree, files), tree, file.source)
-        # Annotations that were only found give ids, and leave no image out.
+        if missing := _missing_note(images, named):
+            if self.include is None or not named:
+                raise UserError(f"{where} does not match {tree.root}\n  {missing}")
+            tree.notes.append(f"warning: {missing}")
+        return named_listing(self.choose([*named.values()], tree, files), tree, file.source)
+
+    def _present_images(
+        self, file: Sample | None, tree: Tree, files: Files, context: Context
+    ) -> Listing:
+        """Annotations that were only found give ids and an order, and leave no image out."""
+        named: dict[int | str, Sample] = {}
+        if file:
+            images = read_document(file, files, CocoImages, context).images
+            named = _find_images(images, tree, files.describe(file))
+            if named and (missing := _missing_note(images, named)):
+                tree.notes.append(f"warning: by {file.source}, {missing}")
         tree.images = [*named.values(), *(image for image in tree.images if image.extra is None)]
         listing = self.choose_all(tree, files)
-        if unnamed := [sample for sample in listing.samples if sample.extra is None]:
+        if not file or not named:
+            listing.notes += _set_ids_by_name(listing.samples)
+        elif unnamed := [sample for sample in listing.samples if sample.extra is None]:
             sources = some_of([sample.source for sample in unnamed])
             listing.notes.append(f"warning: {file.source} gives no id to {sources}")
-        for sample in unnamed:
-            sample.extra = {"image_id": None}
+            for sample in unnamed:
+                sample.extra = {"image_id": None}
         return listing
 
     def _by_annotations(
@@ -166,7 +165,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         annotations = self._wanted(document, where, files, context)
         if self.detections:
             where = self.detections
-        if unknown := {str(a.image_id) for a in annotations if a.image_id not in images}:
+        if unknown := {repr(a.image_id) for a in annotations if a.image_id not in images}:
             raise UserError(f"{where} annotates images of unknown ids: {some_of(unknown)}")
         if self.samples == "boxes":
             annotations, notes = usable_boxes(annotations, images, self.keep, self.min_score, where)
@@ -182,8 +181,6 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             tree.notes.append(f"{len(bare):,} images have no {what}{wanted}: {some_of(bare)}")
             tree.images = [image for image in tree.images if image.source not in bare]
         found = {id_: present.get(id_) or _missing(images[id_], files) for id_ in used}
-        for id_, sample in found.items():
-            sample.extra = {"image_id": id_}
         chosen = self.choose(list(found.values()), tree, files)
         listing = named_listing(chosen, tree, where.rpartition("/")[2])
         if self.samples == "boxes":
@@ -248,7 +245,7 @@ def _set_ids_by_name(samples: list[Sample]) -> list[str]:
 
 
 def _find_images(images: list[Image], tree: Tree, where: str) -> dict[int | str, Sample]:
-    """The sample of each image that is present, by id, in the file's order."""
+    """The sample of each image that is present, by id, in the file's order. It gets that id."""
     index = NameIndex(tree.images)
     found = [index.find(image.file_name) for image in images]
     if not any(found):  # The folders in the names are those of another machine.
@@ -269,10 +266,17 @@ def _find_images(images: list[Image], tree: Tree, where: str) -> dict[int | str,
         for sample in matches:
             if ids.setdefault(sample.source, image.id) != image.id:
                 raise UserError(f"{where} gives two ids to {sample.source}")
+            sample.extra = {"image_id": image.id}
             samples[image.id] = sample
     return samples
 
 
 def _missing(image: Image, files: Files) -> Sample:
     name = confine(image.file_name.replace("\\", "/"))
-    return unreadable(name, bytes(files.root), "it is annotated, but there is no such image")
+    sample = unreadable(name, bytes(files.root), "it is annotated, but there is no such image")
+    return replace(sample, extra={"image_id": image.id})
+
+
+def _missing_note(images: list[Image], present: dict[int | str, Sample]) -> str:
+    missing = [image.file_name for image in images if image.id not in present]
+    return f"{len(missing):,} annotated images are missing: {some_of(missing)}" if missing else ""

@@ -39,7 +39,9 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         if layout.prefixes:
             prefix = layout.prefixes[choose_split(split, list(layout.prefixes), files.root)]
         listing = self.choose_all(files.tree(prefix if layout.prefixes else ""), files)
-        listing.notes += layout.notes(files)
+        listing.notes += layout.notes(files, _partner_sources(listing))
+        if split and not layout.prefixes and self.split_folders is None:
+            listing.notes += _note_deeper_splits(listing.samples, split)
         if self.classes == "none":
             return listing
         self._group(listing, prefix, files)
@@ -107,7 +109,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         self, listing: Listing, used: set[str], prefix: str, layout: SplitFolders, files: Files
     ) -> set[str]:
         """Every folder counts, and splits that share classes share one numbering."""
-        partners = (p.source for s in listing.samples for p in (s.partners or {}).values())
+        partners = _partner_sources(listing)
         of_partners = {source[len(prefix) :].partition("/")[0] for source in partners} - used
         own = set(files.folders(prefix)) - of_partners
         if TINY_LABELS in files.names(prefix) and used != own:
@@ -150,6 +152,22 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
                 "`path` to the folder that holds the class folders, or set `classes: none`."
             ]
         return []
+
+
+def _partner_sources(listing: Listing) -> set[str]:
+    return {p.source for s in listing.samples if s.partners for p in s.partners.values()}
+
+
+def _note_deeper_splits(samples: list[Sample], split: str) -> list[str]:
+    """A target's `split` selects nothing in `images/train` and `images/val`."""
+    folders = {sample.source.rpartition("/")[0] for sample in samples}
+    named = {split_named(name) for folder in folders for name in folder.split("/")[1:]} - {None}
+    if len(named) < 2:
+        return []
+    return [
+        f"warning: only folders at the top are splits, so `split: {split}` takes all of "
+        f"{some_of(folders)}. Choose among them with `include`."
+    ]
 
 
 def _connected(own: set[str], others: list[set[str]]) -> list[set[str]]:

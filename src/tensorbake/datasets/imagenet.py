@@ -7,7 +7,6 @@ from tensorbake.datasets import Context
 from tensorbake.datasets._common import note_images_outside, reporting_os_errors
 from tensorbake.datasets._devkit import (
     Classes,
-    Devkit,
     find_devkit,
     is_devkit,
     packaged_classes,
@@ -18,21 +17,20 @@ from tensorbake.datasets._imagenet_classes import (
     TINY_LABELS,
     Source,
     group_samples,
-    key_function,
+    note_absent_images,
+    source_of_names,
     source_of_table,
     sources_in_paths,
 )
 from tensorbake.datasets._imagenet_layout import VALIDATION_PREFIX, Place, find_splits, list_place
 from tensorbake.datasets._images import ImageDataset
-from tensorbake.datasets._label_table import image_key, read_label_table
+from tensorbake.datasets._label_table import image_key
 from tensorbake.datasets._splits import choose_split, split_named
 from tensorbake.errors import UserError
-from tensorbake.sources.files import Files
 from tensorbake.sources.names import existing_path
 from tensorbake.sources.sample import Listing, Sample, file_name
 from tensorbake.sources.tables import Column
 from tensorbake.sources.text import read_text
-from tensorbake.sources.tree import Tree
 from tensorbake.support.wording import some_of
 
 _TRAINING_NAME = re.compile(r"n\d{8}_\d+")
@@ -80,50 +78,37 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
                 raise
             listing.notes.append(f"classes are named by wnid, because {error}")
 
-        tables = [self._table(read_text(table, context.limits), table, listing)] if table else []
+        tables = []
+        if table:
+            text = read_text(table, context.limits)
+            tables.append(source_of_table(text, str(table), samples, self.image, self.label))
         if any(VALIDATION_PREFIX in sample.source for sample in samples):
-            tables += self._validation_tables(devkit, nearby, listing, context, tables)
-        if not table:
-            tables += self._tiny_tables(tree, files, listing)
-        group_samples(listing, sources + tables, [table.title for table in tables], root)
+            if devkit:
+                tables.append(source_of_names("the devkit", devkit.wnids_by_name(), samples))
+            tables += _kaggle_table(nearby, listing, is_labelled or bool(tables), context)
+        for file in tree.others:
+            if file_name(file) == TINY_LABELS and not table:
+                tables.append(source_of_table(files.text(file), files.describe(file), samples))
+        if tables and (table or not is_labelled) and self.include is None:
+            listing.notes += note_absent_images(tables[0])
+        group_samples(listing, sources + tables, [source.title for source in tables], root)
         assign_labels(listing, devkit.classes if devkit else packaged_classes(), context, root)
         return listing
 
-    def _table(self, text: str, where: object, listing: Listing, declared: bool = True) -> Source:
-        key_of = key_function(listing.samples)
-        present = {key_of(sample.source) for sample in listing.samples}
-        order = sorted(packaged_classes().wnids)
-        columns = (self.image, self.label) if declared else (None, None)
-        wnids = read_label_table(text, str(where), order, key_of, present, *columns)
-        return source_of_table(Path(str(where)).name, wnids, listing, key_of)
 
-    def _validation_tables(
-        self,
-        devkit: Devkit | None,
-        nearby: list[Path],
-        listing: Listing,
-        context: Context,
-        declared: list[Source],
-    ) -> list[Source]:
-        """The published labels that lie beside the images."""
-        # Only the first table that is needed says how many of its images are present.
-        is_needed = not declared and not sources_in_paths(listing.samples)
-        quiet = Listing(listing.samples)
-        tables = []
-        if devkit:
-            wnids = devkit.wnids_by_name()
-            tables.append(
-                source_of_table("the devkit", wnids, listing if is_needed else quiet, image_key)
-            )
-        for file in [f / KAGGLE_LABELS for f in nearby if (f / KAGGLE_LABELS).exists()][:1]:
-            text = read_text(file, context.limits)
-            noted = listing if is_needed and not devkit else quiet
-            tables.append(self._table(text, file, noted, declared=False))
-        return tables
-
-    def _tiny_tables(self, tree: Tree, files: Files, listing: Listing) -> list[Source]:
-        found = [other for other in tree.others if file_name(other) == TINY_LABELS]
-        return [self._table(files.text(f), files.describe(f), listing, False) for f in found]
+def _kaggle_table(
+    nearby: list[Path], listing: Listing, is_labelled: bool, context: Context
+) -> list[Source]:
+    for file in (folder / KAGGLE_LABELS for folder in nearby):
+        try:
+            if file.exists():
+                text = read_text(file, context.limits)
+                return [source_of_table(text, str(file), listing.samples)]
+        except UserError as error:
+            if not is_labelled:
+                raise
+            listing.notes.append(f"the labels were not checked against Kaggle's, because {error}")
+    return []
 
 
 def assign_labels(listing: Listing, classes: Classes, context: Context, root: Path) -> None:

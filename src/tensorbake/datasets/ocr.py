@@ -51,7 +51,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         files = self.files(context)
         chosen, others = self._annotation_files(files.root, split)
         if not chosen:
-            return self.choose_all(files.tree(), files)
+            return self._without_texts(files)
         keys = TextKeys(self.dialect, self.image, self.text)
         read = {file: read_annotations(file, context, keys) for file in chosen}
         is_embedded = all(annotations.embedded for annotations, _ in read.values())
@@ -73,6 +73,16 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
                 f"reading {chosen[0].name}, and not {some_of([file.name for file in others])}; "
                 "set `annotations` to choose, or to a list to read several"
                 + (', or to "." for every database' if is_embedded else "")
+            )
+        return listing
+
+    def _without_texts(self, files: Files) -> Listing:
+        listing = self.choose_all(tree := files.tree(), files)
+        others = (other.source for other in tree.others)
+        if unread := [source for source in others if _TELLING_NAME.fullmatch(Path(source).stem)]:
+            listing.notes.append(
+                f"warning: the images get no texts, although there is {some_of(unread)}. To read "
+                "such a file, set `annotations` to it. It cannot lie inside an archive."
             )
         return listing
 

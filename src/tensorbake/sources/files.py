@@ -88,12 +88,14 @@ class Files:
     def text(self, sample: Sample) -> str:
         if sample.reader == "file":
             return read_text(os.fsdecode(sample.path), self._limits)
-        where = self.describe(sample)
+        return decode_text(self.read(sample), self.describe(sample))
+
+    def read(self, sample: Sample) -> bytes:
         try:
             with SampleReader(self._limits) as reader:
-                return decode_text(reader.read(sample), where)
+                return reader.read(sample)
         except BadSample as error:
-            raise UserError(f"{where}: {error}") from None
+            raise UserError(f"{self.describe(sample)}: {error}") from None
 
     @staticmethod
     def describe(sample: Sample) -> str:
