@@ -132,6 +132,7 @@ def test_init_reads_every_database_of_a_tree(user, tmp_path):
         WORDS | {"labels.txt": "a.jpg 3\nb.jpg 7"},
         WORDS | {"labels.csv": "path,breed,age\na.jpg,cat,1\nb.jpg,dog,2"},
         PETS | {"labels.csv": "path,label\ncat/1.jpg,dog\ndog/1.jpg,cat"},
+        PETS | {"labels.txt": "cat/1.jpg feline\ndog/1.jpg canine"},
         PETS | {"labels.txt": "cat/1.jpg 1\ndog/1.jpg 0"},
     ],
 )

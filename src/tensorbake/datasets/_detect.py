@@ -12,7 +12,7 @@ from tensorbake.datasets import Context, cityscapes, ocr, voc
 from tensorbake.datasets._classes import is_number
 from tensorbake.datasets._coco_layout import Place, find_annotations, find_splits
 from tensorbake.datasets._common import reporting_os_errors
-from tensorbake.datasets._detect_tables import refuse_other_labels, repeats_folders
+from tensorbake.datasets._detect_tables import follows_folders, refuse_other_labels
 from tensorbake.datasets._devkit import find_devkit, packaged_classes
 from tensorbake.datasets._imagenet_classes import TINY_LABELS
 from tensorbake.datasets._imagenet_layout import VALIDATION_PREFIX, places_in_folder
@@ -119,7 +119,7 @@ def _ocr(probe: Probe) -> Finding | None:
                 raise
             continue
         is_sure = annotations.evidence not in ("", PLAIN_TEXTS)
-        if is_sure or (annotations.evidence and not repeats_folders(annotations, probe.files)):
+        if is_sure or (annotations.evidence and not follows_folders(annotations, probe.files)):
             return Finding({}, f"{file.name} holds {annotations.evidence}")
     return None
 

@@ -13,14 +13,24 @@ from tensorbake.sources.tables import Table
 from tensorbake.sources.text import read_text
 
 
-def repeats_folders(annotations: Annotations, files: Files) -> bool:
-    """Whether a table's values just repeat the class folders, by name or by number."""
+def follows_folders(annotations: Annotations, files: Files) -> bool:
+    """Whether there are several folders, and a table gives all the images in each one value."""
+    pairs = _folders_and_values(annotations, files)
+    return len(pairs) == len({folder for folder, _ in pairs}) > 1
+
+
+def _folders_and_values(annotations: Annotations, files: Files) -> set[tuple[str, str]]:
     index = NameIndex(files.tree().images)
-    pairs = {
+    return {
         (found[0].source.rpartition("/")[0].rpartition("/")[2], extra["text"].strip())
         for name, extra in annotations.entries
         if extra and "text" in extra and len(found := index.find(name)) == 1
     }
+
+
+def _repeats_folders(annotations: Annotations, files: Files) -> bool:
+    """Whether a table's values just repeat the class folders, by name or by number."""
+    pairs = _folders_and_values(annotations, files)
     folders, values = ({pair[side] for pair in pairs} for side in (0, 1))
     if not pairs or "" in folders or not len(pairs) == len(folders) == len(values):
         return False
@@ -41,7 +51,7 @@ def refuse_other_labels(files: Files, context: Context) -> None:
                 continue
         else:
             has_values = any(extra and "text" in extra for _, extra in annotations.entries)
-            if not has_values or repeats_folders(annotations, files):
+            if not has_values or _repeats_folders(annotations, files):
                 continue
         raise UserError(
             f"{file} gives the images values that could be texts or classes, and that no class "
