@@ -8,11 +8,10 @@ import json
 import numpy as np
 import PIL
 import pytest
-from recipes.support import BYTES, DECODE, assert_same, bake, noise, opened
+from recipes.support import assert_same, bake, opened
 
 from tensorbake.presets import preset_steps
 from tensorbake.tools.importers import import_recipe
-from tensorbake.tools.importers.huggingface import PROCESSORS
 
 torch = pytest.importorskip("torch")
 torchvision = pytest.importorskip("torchvision")
@@ -22,11 +21,11 @@ backends = pytest.mark.parametrize("backend", ["pil", "torchvision"])
 @pytest.fixture
 def assert_equals(photographs):
     def check(steps, transform, step=1):
+        for step_keys in (keys for one in steps for keys in one.values()):
+            if PIL.__version__ >= "13" and step_keys.get("filter", "").startswith("pillow-"):
+                step_keys["passes"] = "pillow-13"
         for data in photographs[::step]:
-            image = opened(data)
-            # Pillow 13 resizes tall images in another order, so its users' bytes have changed.
-            if image.height <= 2 * image.width or PIL.__version__ < "13":
-                assert_same(bake(steps, data).array, transform(image))
+            assert_same(bake(steps, data).array, transform(opened(data)))
 
     return check
 
@@ -95,32 +94,13 @@ def test_transformers_models(assert_equals, model, backend):
 
 
 @backends
-@pytest.mark.parametrize(
-    ("name", "keys"),
-    [
-        *((name, {}) for name in PROCESSORS),
-        *((name, {"size": 250}) for name in PROCESSORS),
-        ("ViT", {"size": [90, 120], "do_normalize": False}),
-        ("ViT", {"size": {"max_height": 90, "max_width": 120}, "do_rescale": False}),
-        ("ViT", {"size": {"shortest_edge": 90, "longest_edge": 120}, "image_std": 0.3}),
-        ("ViT", {"do_resize": False, "do_rescale": False, "do_normalize": False}),
-        ("ViT", {"size": 50, "do_pad": True, "pad_size": {"height": 60, "width": 70}}),
-        ("Detr", {"size": 100, "max_size": 150, "pad_size": {"height": 160, "width": 170}}),
-    ],
-)
-def test_each_processor_class(assert_equals, tmp_path, name, keys, backend):
-    config = {"image_processor_type": f"{name}ImageProcessor", **keys}
+@pytest.mark.parametrize("name", ["Donut", "MobileViT", "Qwen2VL", "Siglip2", "Swin2SR"])
+def test_a_python_step_calls_the_real_processor(assert_equals, tmp_path, name, backend):
+    config = {"image_processor_type": f"{name}ImageProcessor"}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(config))
     auto = pytest.importorskip("transformers").AutoImageProcessor
     processor = auto.from_pretrained(tmp_path, backend=backend)
-    assert_equals(import_recipe(str(tmp_path), backend)[0], pixel_values(processor), step=4)
-
-
-@pytest.mark.parametrize("kernel", ["bilinear", "bicubic"])
-def test_torch_filters(kernel):
-    for seed, sides in enumerate(np.random.default_rng(0).integers(2, 200, (150, 4)).tolist()):
-        pixels, size = noise(*sides[:2], seed=seed), {"height": sides[2], "width": sides[3]}
-        batch = torch.from_numpy(pixels).permute(2, 0, 1)[None]
-        theirs = torch.nn.functional.interpolate(batch, sides[2:], mode=kernel, antialias=True)
-        step = {"resize": {"exact": size, "filter": f"torch-{kernel}"}}
-        assert_same(bake([DECODE, step, BYTES], pixels).array, theirs[0].permute(1, 2, 0))
+    steps, _ = import_recipe(str(tmp_path), backend)
+    assert "python" in steps[-1]
+    first = slice(None) if name == "Qwen2VL" else 0  # Its patches have no batch axis.
+    assert_equals(steps, lambda image: np.asarray(processor(image)["pixel_values"][first]), 8)

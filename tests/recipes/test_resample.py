@@ -120,3 +120,19 @@ def test_every_resize_step_takes_passes(name, keys):
     assert default == named != other
     with pytest.raises(UserError, match="`passes` goes with"):
         compile_recipe(steps("opencv-linear", passes="pillow-13"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "size"),
+    [
+        ({"scale": 0.5, "rounding": "floor"}, (22, 50)),
+        ({"scale": 0.5, "rounding": "half-up"}, (23, 51)),
+        ({"scale": 2, "rounding": "floor", "enlarge": False}, (45, 101)),
+        ({"scale": 0.1, "rounding": "floor", "min_side": 7}, (7, 10)),
+        ({"scale": 1, "rounding": "floor", "multiple": 32, "multiple_rounding": "ceil"}, (64, 128)),
+        ({"scale": 1, "rounding": "floor", "multiple": 50, "multiple_rounding": "floor"}, (50, 100)),
+    ],
+)
+def test_sizes_by_a_factor_or_to_a_multiple(keys, size):
+    steps = [DECODE, {"resize": keys | {"filter": "pillow-box"}}, BYTES]
+    assert_same(bake(steps, noise(45, 101)).array, pillow_resize(noise(45, 101), *size, "box"))

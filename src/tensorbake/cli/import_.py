@@ -5,8 +5,8 @@
   tensorbake import path/to/preprocessor_config.json
   tensorbake import mmocr:configs/textrecog/satrn/satrn_small.py
 
-The steps go to standard output as YAML, and what they stand for goes to standard error. What
-cannot be matched exactly is an error.
+The steps go to standard output as YAML, and what they stand for goes to standard error. Nothing
+is approximated: a transformers processor that no steps equal is called in a `python` step.
 """
 
 import argparse
@@ -21,6 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="which of transformers' two image backends to match (default: pil)",
     )
     parser.add_argument(
+        "--passes",
+        choices=["width-first", "pillow-13"],
+        help="the order of Pillow's two resize passes (default: width-first, as in Pillow 12)",
+    )
+    parser.add_argument(
         "--test-size", action="store_true", help="use timm's test_input_size and test_crop_pct"
     )
 
@@ -29,7 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
     from tensorbake.recipes.text import recipe_yaml
     from tensorbake.tools.importers import import_recipe
 
-    steps, notes = import_recipe(arguments.source, arguments.backend, arguments.test_size)
+    steps, notes = import_recipe(
+        arguments.source, arguments.backend, arguments.test_size, arguments.passes
+    )
     print(recipe_yaml(steps), end="")
     for note in notes:
         print(f"note: {note}", file=sys.stderr)

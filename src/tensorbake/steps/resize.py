@@ -1,10 +1,10 @@
-"""`resize`: by the short side, into a box, or to an exact size."""
+"""`resize`: by the short side, into a box, to an exact size, or by a factor."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
 from tensorbake.steps import Half, Outline, Size, Step
@@ -51,25 +51,34 @@ class Box(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class Resize(Step, frozen=True, kw_only=True):
-    """`overshoot` lets rounding pass the box. `precision` resizes floats instead of bytes."""
+    """`overshoot` lets rounding pass the box. `precision` resizes floats instead of bytes.
+
+    `multiple` and `min_side` then stretch the sides, whatever rule gave them.
+    """
 
     short_side: Side | None = None
     fit: Box | None = None
     exact: Exact | None = None
+    scale: Annotated[float, Meta(ge=1e-5, le=1e5)] | None = None
     filter: Filter
     enlarge: bool | Filter | None = None
     rounding: Rounding | None = None
     overshoot: bool | None = None
     precision: Literal["float32"] | None = None
     passes: Passes | None = None
+    multiple: Side | None = None
+    multiple_rounding: Rounding | None = None
+    min_side: Side | None = None
 
     def __post_init__(self) -> None:
-        if [self.short_side, self.fit, self.exact].count(None) != 2:
-            raise ValueError("give exactly one of `short_side`, `fit` and `exact`")
+        if [self.short_side, self.fit, self.exact, self.scale].count(None) != 3:
+            raise ValueError("give exactly one of `short_side`, `fit`, `exact` and `scale`")
         if self.rounding is None and self.exact is None:
             raise ValueError(f"the key `rounding` is required. Choose from: {', '.join(ROUND)}.")
         if self.overshoot and self.fit is None:
             raise ValueError("`overshoot` goes with `fit`")
+        if (self.multiple is None) != (self.multiple_rounding is None):
+            raise ValueError("`multiple` and `multiple_rounding` go together")
         filters = [name for name in (self.filter, self.enlarge) if isinstance(name, str)]
         if self.precision and not all(name.startswith("opencv") for name in filters):
             raise ValueError("`precision: float32` needs one of OpenCV's filters")
@@ -109,6 +118,18 @@ class Resize(Step, frozen=True, kw_only=True):
 
     def _target(self, size: Size) -> tuple[Size, float | None]:
         """The new size, and the ratio that both sides were derived from, if there is one."""
+        target, ratio = self._by_rule(size)
+        if not (self.multiple or self.min_side):
+            return target, ratio
+        height, width = (max(self._to_multiple(side), self.min_side or 1) for side in target)
+        return (height, width), ratio if (height, width) == target else None
+
+    def _to_multiple(self, side: int) -> int:
+        if not self.multiple:
+            return side
+        return max(1, ROUND[str(self.multiple_rounding)](side / self.multiple)) * self.multiple
+
+    def _by_rule(self, size: Size) -> tuple[Size, float | None]:
         height, width = size
         if self.exact:
             if self.enlarge is False:
@@ -121,6 +142,9 @@ class Resize(Step, frozen=True, kw_only=True):
             target = max(1, rounded(height * ratio)), max(1, rounded(width * ratio))
             if not self.overshoot:
                 target = min(target[0], box[0]), min(target[1], box[1])
+        elif self.scale:
+            ratio = self.scale
+            target = max(1, rounded(height * ratio)), max(1, rounded(width * ratio))
         else:
             assert self.short_side
             ratio = self.short_side / min(size)

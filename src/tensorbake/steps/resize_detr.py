@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
+from tensorbake.errors import BadSample
 from tensorbake.steps import Outline, Size, Step
 from tensorbake.steps._filters import (
     Filter,
@@ -13,19 +14,24 @@ from tensorbake.steps._filters import (
     require_bytes,
     settle_passes,
 )
-from tensorbake.steps._sizes import Side
+from tensorbake.steps._sizes import Side, describe
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
 
 class ResizeDetr(Step, frozen=True):
-    """With the roundings of Hugging Face's DETR processors, which no `resize` has."""
+    """With the roundings of Hugging Face's DETR processors, which no `resize` has.
+
+    The sides are then stretched up to a `multiple`, or for YOLOS and ViLT shrunk to one.
+    """
 
     short_side: Side
     max_long_side: Side
     filter: Filter
     passes: Passes | None = None
+    multiple: Side | None = None
+    like: Literal["yolos", "vilt"] | None = None
 
     def __post_init__(self) -> None:
         settle_passes(self, self.filter)
@@ -37,19 +43,36 @@ class ResizeDetr(Step, frozen=True):
         require_bytes(outline)
 
     def size_after(self, size: Size) -> Size:
+        height, width = self._as_vilt(size) if self.like == "vilt" else self._as_detr(size)
+        multiple = self.multiple or 1
+        if not self.like:
+            return height + -height % multiple, width + -width % multiple
+        if min(height, width) < multiple:
+            raise BadSample(f"{describe(size)}, so a side rounds down to 0")
+        return height - height % multiple, width - width % multiple
+
+    def apply(self, canvas: Canvas) -> None:
+        ratio = (
+            None if self.multiple else self._unrounded_short_side(canvas.size) / min(canvas.size)
+        )
+        target = self.size_after(canvas.size)
+        filter = in_passes(self.filter, self.passes)
+        canvas.resize(target, filter, 1.0 if target == canvas.size else ratio)
+
+    def _as_detr(self, size: Size) -> Size:
         short, long = sorted(size)
         wanted = self._unrounded_short_side(size)
-        if round(wanted) == short:
+        if round(wanted) == short and not (self.like == "yolos" and size[0] > size[1]):
             return size
         sides = max(1, round(wanted)), int(wanted * long / short)
         return sides if size[0] <= size[1] else (sides[1], sides[0])
 
-    def apply(self, canvas: Canvas) -> None:
-        ratio = self._unrounded_short_side(canvas.size) / min(canvas.size)
-        target = self.size_after(canvas.size)
-        canvas.resize(
-            target, in_passes(self.filter, self.passes), 1.0 if target == canvas.size else ratio
-        )
+    def _as_vilt(self, size: Size) -> Size:
+        short, long = float(self.short_side), max(size) * (self.short_side / min(size))
+        if long > self.max_long_side:
+            short, long = (side * (self.max_long_side / long) for side in (short, long))
+        sides = int(short + 0.5), int(long + 0.5)
+        return sides if size[0] < size[1] else (sides[1], sides[0])
 
     def _unrounded_short_side(self, size: Size) -> float:
         short, long = sorted(size)

@@ -12,6 +12,12 @@ class Inexact(Exception):
     """The settings ask for something that no recipe gives byte for byte."""
 
 
+class NotFetched(UserError):
+    """The Hub did not give a file. `is_absent` is False if it may exist all the same."""
+
+    is_absent = False
+
+
 def read_config(path: Path) -> dict[str, Any]:
     try:
         config = json.loads(path.read_bytes())  # From bytes, it detects UTF-16 and order marks.
@@ -32,9 +38,13 @@ def fetch_config(repository: str, file: str) -> dict[str, Any]:
     try:
         path = hf_hub_download(name, file, revision=revision or None)
     except Exception as error:  # Its HTTP client, and so its errors, vary by version.
-        cause = re.sub(r"\(Request ID.*?\)", "", str(error)).strip().partition("\n")[0]
-        raise UserError(
+        # The further lines hold the Hub's advice, such as how to get access to a gated model.
+        lines = re.sub(r"\(Request ID.*?\)", "", str(error)).splitlines()
+        cause = "\n".join(filter(None, map(str.strip, lines)))
+        failure = NotFetched(
             f"cannot get {file} of `{repository}` from the Hugging Face Hub: {cause}\n"
             "Check the name, or give the path of a copy of that file."
-        ) from None
+        )
+        failure.is_absent = getattr(getattr(error, "response", None), "status_code", 0) == 404
+        raise failure from None
     return read_config(Path(path))

@@ -1,16 +1,17 @@
 """timm's `pretrained_cfg`, as `create_transform(**resolve_data_config(…))` reads it."""
 
 import math
+import shlex
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from tensorbake.errors import UserError
 from tensorbake.support.validation import validate
-from tensorbake.tools.importers.configs import Inexact
+from tensorbake.tools.importers.configs import Inexact, NotFetched, fetch_config
 
 FILTERS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")
-Count = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=1, le=65_500)]
 Share = Annotated[float, Meta(ge=0.01)]
 
 
@@ -31,7 +32,22 @@ def recognises(config: dict[str, Any]) -> bool:
     return "pretrained_cfg" in config or ("input_size" in config and "interpolation" in config)
 
 
-def repository(name: str) -> str:
+def fetch(name: str) -> dict[str, Any]:
+    try:
+        return fetch_config(_repository(name), "config.json")
+    except NotFetched as error:
+        if "/" in name:
+            raise
+        settings = "timm.get_pretrained_cfg(sys.argv[1]).to_dict()"
+        program = f"import sys, json, timm; print(json.dumps({settings}))"
+        raise UserError(
+            f"{error}\nSome of timm's weights are kept elsewhere. Where timm is installed, run:\n"
+            f"  python -c '{program}' {shlex.quote(name)} > config.json\n"
+            "  tensorbake import timm:config.json"
+        ) from None
+
+
+def _repository(name: str) -> str:
     name = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
     if "/" in name:
         return name
@@ -40,7 +56,8 @@ def repository(name: str) -> str:
             f"timm:{name}: add the weights' tag, as in timm:resnet50.a1_in1k. "
             "One architecture's weights differ in their preprocessing."
         )
-    return f"timm/{name}"
+    # The QuickGELU variants of CLIP share the weights and settings of the plain ones.
+    return f"timm/{name.replace('_clip_quickgelu_', '_clip_')}"
 
 
 def translate(config: dict[str, Any], test_size: bool, notes: list[str]) -> list[dict[str, Any]]:
