@@ -1,5 +1,6 @@
 """The opt-in tests need TENSORBAKE_MMOCR0 and TENSORBAKE_MMOCR1: the environments' folders."""
 
+import errno
 import hashlib
 import json
 import math
@@ -14,8 +15,8 @@ import pytest
 from input_files import read_all, write
 
 from tensorbake.datasets import Context
-from tensorbake.errors import UserError
-from tensorbake.mmocr import load_target, native_steps
+from tensorbake.errors import BadSample, UserError
+from tensorbake.mmocr import load_target, native_steps, runner
 from tensorbake.mmocr.engine import LIBRARIES
 from tensorbake.recipes.pipeline import load_pipeline
 from tensorbake.steps.resize_short import ResizeShort
@@ -217,7 +218,7 @@ def through_mmocr(version, jobs, folder):
     """For each (config, image): its tensor and facts, or its error."""
     program = """
 import json, sys
-from tensorbake.errors import UserError
+from tensorbake.errors import BadSample, UserError
 from tensorbake.support.limits import Limits
 from tensorbake.recipes.pipeline import load_pipeline
 results = []
@@ -296,3 +297,33 @@ def test_every_shipped_config_in_the_real_environment(version, tmp_path):
     for model in ("satrn", "sar", "crnn", "nrtr", "dbnet", "psenet", "panet"):
         assert f"| {model} | native and identical |" in table
         assert f"| {model} | through MMOCR" not in table
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [
+        (MemoryError(), MemoryError),
+        (RuntimeError("DefaultCPUAllocator: can't allocate memory"), MemoryError),
+        (cv2.error("(-4:Insufficient memory) Failed to allocate 9 bytes"), MemoryError),
+        (OSError(errno.EIO, "Input/output error"), OSError),
+        (OSError("a.png is broken"), BadSample),
+        (ValueError("too small"), BadSample),
+    ],
+)
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_only_a_lasting_failure_is_held_against_an_image(
+    error, expected, is_wrapped, tmp_path, monkeypatch
+):
+    def transform(results):
+        if is_wrapped:
+            raise RuntimeError("a transform failed") from error
+        raise error
+
+    monkeypatch.setitem(sys.modules, "mmcv", sys)
+    monkeypatch.setattr(runner, "_check_libraries", lambda *_: None)
+    monkeypatch.setattr(runner, "_seed", lambda _: None)
+    monkeypatch.setattr(runner, "_compose", lambda *_: transform)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    pipeline = load_target(config_of(tmp_path / "c.py", 0, [LOAD, *BUNDLE]), "mmocr")[1]
+    with pytest.raises(expected):
+        run(pipeline, png(PIXELS))

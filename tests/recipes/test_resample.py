@@ -130,7 +130,10 @@ def test_every_resize_step_takes_passes(name, keys):
         ({"scale": 2, "rounding": "floor", "enlarge": False}, (45, 101)),
         ({"scale": 0.1, "rounding": "floor", "min_side": 7}, (7, 10)),
         ({"scale": 1, "rounding": "floor", "multiple": 32, "multiple_rounding": "ceil"}, (64, 128)),
-        ({"scale": 1, "rounding": "floor", "multiple": 50, "multiple_rounding": "floor"}, (50, 100)),
+        (
+            {"scale": 1, "rounding": "floor", "multiple": 50, "multiple_rounding": "floor"},
+            (50, 100),
+        ),
     ],
 )
 def test_sizes_by_a_factor_or_to_a_multiple(keys, size):
