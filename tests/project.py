@@ -20,9 +20,8 @@ from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.jobs.make_demo import make_demo
 from tensorbake.builder.jobs.publish_target import publish_target
 from tensorbake.builder.jobs.screen_samples import screen_samples
-from tensorbake.builder.plan.cards import deal_cards
+from tensorbake.builder.plan.planner import make_plan
 from tensorbake.builder.plan.staging import stage
-from tensorbake.builder.plan.staleness import make_plan
 from tensorbake.config.loading import load_config, merge
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -32,7 +31,7 @@ WORK = {
     "pixels": decode_shard,
     "screens": screen_samples,
     "receipts": emit_shard,
-    "seals": publish_target,
+    "published": publish_target,
 }
 
 
@@ -99,6 +98,7 @@ class Run:
     status: int
     out: str
     err: str
+    log: str = ""
 
     @property
     def text(self):
@@ -110,8 +110,8 @@ class Run:
 
     @property
     def jobs(self):
-        """The table of jobs that Snakemake prints before it starts."""
-        return dict(re.findall(r"^([\w.-]+) +(\d+)$", self.text, re.MULTILINE))
+        """The table of jobs that Snakemake prints in a dry run, and logs in a real one."""
+        return dict(re.findall(r"^([\w.-]+) +(\d+)$", self.text + self.log, re.MULTILINE))
 
 
 class Project:
@@ -155,6 +155,7 @@ class Project:
         return [BIN / "snakemake", *(words or ["t"]), *snakefile]
 
     def execute(self, command, ok=True, env=None):
+        logs = set(self.folder.glob(".snakemake/log/*"))
         done = subprocess.run(
             command,
             cwd=self.folder,
@@ -162,7 +163,9 @@ class Project:
             errors="replace",
             env=os.environ | (env or {}),
         )
-        run = Run(done.returncode, done.stdout, done.stderr)
+        new_logs = set(self.folder.glob(".snakemake/log/*")) - logs
+        log = "".join(path.read_text(errors="replace") for path in new_logs)
+        run = Run(done.returncode, done.stdout, done.stderr, log)
         assert "Traceback" not in run.text, run.text
         assert ok is None or (run.status == 0) == ok, run.text
         return run
@@ -192,15 +195,14 @@ class Project:
         config = {key: str(path) for key, path in places.items()} | self.config | settings
         return make_plan(load_config(config), name)
 
-    def bake(self, name="t", **settings):
+    def bake(self, name="t", cores=1, **settings):
         """The same jobs in this process: for tests of what they write, not of when they run."""
         plan = self.plan(name, **settings)
-        plan.build.cards = deal_cards(plan, 1)
         stage(plan)
         for kind, work in WORK.items():
-            for job in plan.build.cards:
+            for job in plan.build.jobs:
                 if job in plan.stale and job.startswith(kind):
-                    work(Job(plan.state, job, 1))
+                    work(Job(plan.state, job, cores))
         return Path(plan.build.folder.root)
 
     def clean_build(self, name="t"):

@@ -1,15 +1,15 @@
 """Turn image datasets into exact model inputs.
 
-The names in `__all__` are the whole Python API. Every other module is internal.
+The names in `__all__` and in `tensorbake.extend` are the whole Python API. All else is internal.
 """
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tensorbake.api import BuiltTarget, UserError, apply_recipe, open_target
+    from tensorbake.api import BuiltTarget, UserError, apply_recipe, build_target, open_target
 
 __version__ = "0.1.0"
-__all__ = ["BuiltTarget", "UserError", "apply_recipe", "open_target"]
+__all__ = ["BuiltTarget", "UserError", "apply_recipe", "build_target", "open_target"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,6 +8,8 @@ import time
 import pytest
 from project import ROOT, contents, small_recipe
 
+from tensorbake.driver.job_status import job_status
+
 needs_slurm = pytest.mark.skipif(
     "TENSORBAKE_SLURM" not in os.environ, reason="needs tools/local_slurm.sh start"
 )
@@ -46,6 +48,62 @@ def test_the_generic_profile_groups_shards_and_retries_with_more_memory(project)
     assert memory == [memory[0], memory[0], 2 * memory[0]]
 
 
+# Stands in for PBS, and kills the first job as a scheduler would: with no last word.
+QSUB = """#!/bin/bash
+if mkdir killed-once 2> /dev/null; then
+    echo 137 > $$.exit
+else
+    (bash "${@: -1}"; echo $? > $$.exit) >> jobs.log 2>&1 < /dev/null &
+fi
+echo $$.server
+"""
+QSTAT = """#!/bin/bash
+job=${@: -1}
+if code=$(cat "${job%.server}.exit" 2> /dev/null) && [ -n "$code" ]; then
+    printf '    job_state = F\\n    Exit_status = %s\\n' "$code"
+else
+    echo '    job_state = R'
+fi
+"""
+
+
+def install(folder, **scripts):
+    for name, text in scripts.items():
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+    return f"{folder}:{os.environ['PATH']}"
+
+
+def test_the_generic_profile_notices_a_job_that_the_scheduler_kills(project):
+    project.set(shard_size=10).snakemake(
+        *("t", "--profile", ROOT / "profiles/generic", "--seconds-between-status-checks", "1"),
+        env={"PATH": install(project.folder, qsub=QSUB, qstat=QSTAT), "CI": "true"},
+    )
+    assert sorted(path.read_text() for path in project.folder.glob("*.exit")) == ["0\n", "137\n"]
+    assert contents(project.out) == project.clean_build()
+
+
+@pytest.mark.parametrize(
+    ("program", "answer", "status"),
+    [
+        ("qstat", "    job_state = Q", "running"),
+        ("qstat", "    job_state = F\n    Exit_status = -29", "failed"),
+        ("qstat", "    job_state = F", "failed"),
+        ("qstat", "<job_state>C</job_state><exit_status>0</exit_status>", "success"),
+        ("qstat", "qstat: Unknown Job Id 12.server", "success"),
+        ("qstat", "qstat: cannot connect to server", "running"),
+        ("qstat", "job_number: 12", "running"),
+        ("qstat", "job_number: 12\nerror reason 1: no such folder", "failed"),
+        ("bjobs", "PEND", "running"),
+        ("bjobs", "EXIT", "failed"),
+        ("bjobs", "DONE", "success"),
+    ],
+)
+def test_the_status_command(tmp_path, monkeypatch, program, answer, status):
+    monkeypatch.setenv("PATH", install(tmp_path, **{program: f"#!/bin/sh\necho '{answer}'"}))
+    assert job_status("Job <12> is submitted" if program == "bjobs" else "12.server") == status
+
+
 def slurm(*words):
     return [
         *("t", "--profile", ROOT / "profiles/slurm", "--slurm-status-command", "squeue"),
@@ -59,7 +117,7 @@ def test_slurm_with_a_job_cancelled_midway(project):
     project.add_pictures(4000).set(shard_size=2000)
     project.target(recipe=small_recipe(side=600), batch_size=50)
     process = project.start(*slurm("--retries", "0"))
-    while not any((project.folder / ".cache").glob("*/pixels*/*/*/*")):
+    while not any((project.folder / ".cache").glob("*/pixels*/*/*")):
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.02)
     running = subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i %Z"], text=True)

@@ -81,7 +81,7 @@ def test_mixed_shapes_in_a_batch_are_refused(project):
     uncropped = [step for step in small_recipe() if "crop" not in step]
     project.target(recipe=uncropped).bake()
     assert len({tuple(line["shape"]) for line in project.manifest()}) > 1
-    with pytest.raises(UserError, match=r"batch-00000\.bin would mix shapes\n  ant/000"):
+    with pytest.raises(UserError, match=r"batch-00000\.bin would mix shapes or types\n  ant/000"):
         project.target(batch_size=4).bake()
 
 

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from PIL import Image
 from project import small_recipe, small_tensor
 
 import tensorbake
@@ -66,3 +67,25 @@ def test_a_real_model_gives_the_same_logits_as_on_timms_own_transform(project, s
             right += int((logits.argmax(1) == labels).sum())
     print(f"top-1: {right} of {len(built)}")
     assert right > 0.6 * len(built)
+
+
+def test_build_target_and_slices(project):
+    (project.data / "ant/empty.png").write_bytes(b"")
+    config = project.config | {"datasets": {"pictures": {"kind": "folder", "path": project.data}}}
+    with pytest.raises(tensorbake.UserError, match=r"^1 of 11 images could not be read\n.*empty"):
+        tensorbake.build_target("t", config, project.folder)
+    with pytest.warns(UserWarning, match="skipped 1 of 11"):
+        built = tensorbake.build_target("t", project.set(on_error="skip").save(), project.folder)
+    part = built[8:2:-3]
+    assert isinstance(part, tensorbake.BuiltTarget) and part.labels.tolist() == [2, 1]
+    np.testing.assert_array_equal([a for a, _ in part], [built[8][0], built[5][0]])
+
+
+@pytest.mark.parametrize("recipe", ["smlp", "satrn", "small"])
+def test_a_recipe_takes_a_pil_image_or_an_array(project, recipe, monkeypatch):
+    monkeypatch.chdir(project.save().parent)
+    wanted = tensorbake.apply_recipe(recipe, project.pictures[0], project.config)
+    for image in (Image.open(project.pictures[0]), np.asarray(Image.open(project.pictures[0]))):
+        np.testing.assert_array_equal(tensorbake.apply_recipe(recipe, image), wanted, strict=True)
+    with pytest.raises(tensorbake.UserError, match="uint8 pixels"):
+        tensorbake.apply_recipe(recipe, np.zeros((3, 20, 20)))

@@ -42,8 +42,8 @@ def test_plan_says_why(project):
 
 def test_gc_trims_by_age_and_size(project):
     cache = project.folder / "cache"
-    project.set(cache_dir=str(cache)).bake()
-    entries = sorted(cache.glob("pixels*/*/*/*"))
+    project.set(cache_dir=str(cache), shard_size=1).bake()
+    entries = sorted(cache.glob("pixels*/*/*"))
     mine = entries[0].parent / "mine.txt"
     mine.write_text("mine")
     for days, path in zip((90, 40, 20, 10), [mine, *entries], strict=False):

@@ -31,7 +31,11 @@ MISTAKES_OF_MEANING = [
     ({"imagnet": "/x"}, "unknown config key `imagnet`. Did you mean `imagenet`"),
     (target(recipe="smpl"), "unknown recipe `smpl`. Did you mean `smlp`"),
     (target(dataset="cocoa"), "unknown dataset `cocoa`. Did you mean `coco`"),
-    (target(order="list"), "`order: list` needs"),
+    (target(subset={"exclude": "imagenet_val_bin"}), "would come to exclude itself"),
+    (target(subset={"exclude": "calibration"}), "unknown target `calibration`"),
+    (target(tensors={"mask": {}}), "give `recipe`, or `derive`"),
+    (target(tensors={"image": {"recipe": "smlp"}}), "`image` is the main tensor"),
+    (target(naming={"stem": None}), "put a template in quotes"),
     (target(subset={"count": 1, "first": 1}), "exactly one of"),
     ({"targets": {"a/b": {"dataset": "coco", "format": "bin"}}}, "a target's name"),
     ({"targets": {"all": {"dataset": "coco", "format": "bin"}}}, "a rule of this name"),
@@ -56,13 +60,21 @@ def test_keys_merge_and_lists_are_replaced(project):
         target(batch_size=8) | {"recipes": {"smlp": project.config["recipes"]["small"][::4]}}
     )
     merged = config.targets["imagenet_val_bin"]
-    assert (merged.batch_size, merged.recipe, len(config.recipes["smlp"])) == (8, "smlp", 2)
+    assert (merged.format_keys["batch_size"], merged.recipe, len(config.recipes["smlp"])) == (
+        8,
+        "smlp",
+        2,
+    )
 
 
 def test_values_from_the_command_line_get_their_types():
     config = load_config(target(batch_size="8", meta="true") | {"imagenet": 2012})
     merged = config.targets["imagenet_val_bin"]
-    assert (merged.batch_size, merged.meta, config.datasets["imagenet"]["path"]) == (
+    assert (
+        merged.format_keys["batch_size"],
+        merged.format_keys["meta"],
+        config.datasets["imagenet"]["path"],
+    ) == (
         8,
         True,
         "2012",
@@ -114,4 +126,4 @@ def test_mistakes_on_the_command_line(project, words, message):
 
 def test_outputs_within_the_dataset_do_not_become_a_class(project):
     run = project.set(output_dir="data/baked").snakemake(ok=False)
-    assert "data/baked lies within the dataset" in run.err
+    assert "data/baked/t lies within the dataset" in run.err

@@ -65,8 +65,8 @@ def test_one_new_image_disturbs_few_shards(project):
     project.add_pictures(120).target(naming="stem").bake()
     draw(project.data / "ant/0000.png", 500)
     plan = project.plan()
-    assert 1 <= sum(shard.job in plan.stale for shard in plan.build.shards) <= 3
-    assert len(plan.build.shards) > 20
+    assert 1 <= len(plan.to_decode) <= 3
+    assert len(plan.build.decode_shards) > 20
 
 
 @pytest.mark.parametrize("change", [{"mean": 0.1}, {"layout": "hwc", "dtype": "float16"}])

@@ -16,10 +16,10 @@ from project import Project, contents, draw, identities, small_recipe, small_ten
 import tensorbake
 from tensorbake.builder.jobs.decode_shard import decode_shard
 from tensorbake.builder.jobs.harness import Job
-from tensorbake.builder.plan.cards import deal_cards
 from tensorbake.builder.plan.staging import stage
 from tensorbake.errors import UserError
 
+HUGE = [*small_recipe(side=9000)[:2], *small_recipe()[3:]]
 KILLS = int(os.environ.get("TENSORBAKE_KILLS", 3))
 
 
@@ -54,7 +54,7 @@ def test_a_kill_at_a_random_moment(project, seed):
     process = project.start()
     state = project.out.parent / ".tensorbake/t"
     landmarks = ["driver.lock", "run/logs/pixels/*", "run/logs/receipts/*", "journals/*"]
-    landmark = [*landmarks, "run/logs/seals/*"][(seed + 3) % 5]
+    landmark = [*landmarks, "run/logs/published/*"][(seed + 3) % 5]
     wait_until(lambda: any(state.glob(landmark)), process)
     time.sleep(chance.uniform(0, 0.3))
     with contextlib.suppress(ProcessLookupError):
@@ -139,17 +139,18 @@ def test_a_full_disk(project):
 
 
 def test_a_run_that_cannot_fit_stops_before_it_starts(project):
-    run = project.target(batch_size=10**13).snakemake(ok=False)
+    run = project.target(recipe=HUGE, batch_size=10**6).snakemake(ok=False)
     assert "not enough disk space" in run.err
     assert not project.out.exists()
 
 
 def test_damaged_cache_entries_are_made_again(project):
-    project.set(cache_dir=str(project.folder / "cache")).bake()
-    flipped, cut, swapped, other = sorted((project.folder / "cache").glob("pixels*/*/*/*"))[:4]
+    project.set(cache_dir=str(project.folder / "cache"), shard_size=1).bake()
+    flipped, cut, swapped, other = sorted((project.folder / "cache").glob("pixels*/*/*"))[:4]
     flipped.write_bytes(flipped.read_bytes()[:-1] + bytes([flipped.read_bytes()[-1] ^ 1]))
     os.truncate(cut, 10)
     shutil.copy(other, swapped)
+    project.set(shard_size=4)
     assert project.set(recipes={"small": small_recipe(mean=0.1)}).snakemake().decoded == 3
     assert contents(project.out) == project.clean_build()
 
@@ -184,11 +185,10 @@ def test_a_second_run_on_the_same_outputs_is_refused(project):
 
 def test_a_source_that_changes_after_planning_is_an_error(project):
     plan = project.plan()
-    plan.build.cards = deal_cards(plan, 1)
     stage(plan)
     draw(project.pictures[0], 99)
     with pytest.raises(UserError, match=r"000\.png.*changed"):
-        decode_shard(Job(plan.state, plan.build.shards[0].job, 1))
+        decode_shard(Job(plan.state, plan.build.decode_shards[0].job, 1))
 
 
 def test_bad_images_are_reported_together_and_good_work_is_kept(project):

@@ -19,14 +19,31 @@ HISTORIES = int(os.environ.get("TENSORBAKE_HISTORIES", 3))
 RUNS = 4
 
 PLAIN = {"recipe": "small", "format": "bin", "naming": "batch", "batch_size": 1, "meta": False}
+PLAIN |= {"lists": [], "cache": True}
 FORMS = [
     {"naming": "stem", "meta": True},
     {"batch_size": 3, "tail": "pad"},
     {"batch_size": 2, "tail": "drop"},
     {"format": "npy", "batch_size": 4, "tail": "short"},
     {"format": "npy", "batch_size": "all"},
+    {"naming": "{class}/{number}_{width}", "lists": [{"file": "l.txt", "line": "{file} {label}"}]},
+    {"naming": "stem", "cache": False},
     {"format": "ofrecord", "parts": 2},
     {"format": "convnet", "recipe": jpeg_recipe(), "batch_size": 4, "sub_batch_size": 2},
+]
+
+DEMO = {"dataset": "imagenet", "split": "val", "recipe": "small", "format": "bin"}
+TENSOR = small_recipe()[-1]
+BRIGHTEN = {"python": {"function": "mine.py:brighten"}}
+TILES = {"tiles": {"height": 8, "width": 8, "stride": 6}}
+FURTHER = [
+    {},
+    {"mask": {"source": "mask", "recipe": small_recipe(side=13)}},
+    {"mirrored": {"recipe": [*small_recipe()[:3], {"flip": {"axis": "horizontal"}}, TENSOR]}},
+    {
+        "bright": {"recipe": [*small_recipe()[:3], BRIGHTEN, TENSOR]},
+        "valid": {"derive": "valid_mask"},
+    },
 ]
 
 
@@ -38,7 +55,18 @@ class History:
         self.chance = random.Random(seed)
         self.foreign = {}
         self.configs = []
+        self.precious = []
+        for path in project.pictures:
+            draw(self.mask_of(path), self.number())
+        partners = {"mask": {"replace": {".png": ".mask.bmp"}}}
+        project.set(datasets={"pictures": {"include": "*/*.png", "partners": partners}})
+        self.do_edit_function()
         self.do_change_form()
+        self.do_change_tensors()
+
+    @staticmethod
+    def mask_of(path):
+        return path.with_suffix(".mask.bmp")
 
     def pick(self, folder):
         paths = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -64,17 +92,19 @@ class History:
         self.project.set(datasets={"pictures": {"path": str(self.project.data)}})
 
     def do_replace_image(self):
-        path = self.pick(self.project.data)
+        path = self.pick(self.project.data)  # an image, or a mask
         status = path.stat()
         draw(path, self.number())
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def do_add_image(self):
         folder = self.project.data / self.chance.choice(["ant", "bee", "cow"])
-        draw(folder / f"{self.number()}.png", self.number())
+        path = folder / f"{self.number()}.png"
+        for each in (path, self.mask_of(path)):
+            draw(each, self.number())
 
     def do_remove_image(self):
-        if len(self.project.pictures) > 8:
+        if len(self.project.pictures) > 16:
             self.pick(self.project.data).unlink()
 
     def do_break_image(self):
@@ -94,6 +124,48 @@ class History:
 
     def do_change_form(self):
         self.project.target(**PLAIN | self.chance.choice(FORMS))
+        if self.project.config["targets"]["t"]["format"] == "convnet":
+            self.do_change_tensors()
+
+    def do_change_tensors(self):
+        target = self.project.config["targets"]["t"]
+        tensors = {} if target["format"] == "convnet" else self.chance.choice(FURTHER)
+        self.project.config |= {"targets": {"t": target | {"tensors": tensors}}}
+
+    def do_cut_tiles(self):
+        self.project.target(
+            **PLAIN | {"batch_size": 5, "recipe": [*small_recipe()[:3], TILES, TENSOR]}
+        )
+
+    def do_edit_function(self):
+        code = f"def brighten(image):\n    return image | {self.chance.randrange(1, 10)}\n"
+        (self.project.folder / "mine.py").write_text(code)
+
+    def do_forget_the_path(self):
+        if (self.project.out / "provenance.json").exists():
+            before = identities(self.project.out)
+            with contextlib.suppress(UserError):  # It may have been damaged.
+                self.project.bake(datasets={"imagenet": {}}, targets={"t": DEMO})
+            assert identities(self.project.out) == before
+
+    def do_put_own_file_at_an_outputs_name(self):
+        if path := self.pick(self.project.out):
+            self.keep_only_others_than(path)
+            path.unlink()
+            self.precious.append(f"precious {self.number()}".encode())
+            path.write_bytes(self.precious[-1])
+
+    def do_set_the_clock_ahead(self):
+        ahead = time.time() + 7200
+        for path in (self.project.out.parent / ".tensorbake").rglob("*"):
+            if path.is_file() and path.parent.name != "held":
+                os.utime(path, (ahead, ahead))
+
+    def keep_only_others_than(self, path):
+        """The user may delete or damage a file of their own."""
+        if path:
+            self.precious = [data for data in self.precious if data != path.read_bytes()]
+        return path
 
     def do_change_shards(self):
         self.project.set(shard_size=self.chance.choice([4, 6, 100]))
@@ -104,11 +176,11 @@ class History:
             self.project.config |= {key: earlier[key] for key in ("recipes", "targets")}
 
     def do_delete_output(self):
-        if path := self.pick(self.project.out):
+        if path := self.keep_only_others_than(self.pick(self.project.out)):
             path.unlink()
 
     def do_damage_output(self):
-        self.damage(self.pick(self.project.out))
+        self.damage(self.keep_only_others_than(self.pick(self.project.out)))
 
     def do_add_foreign_file(self):
         name = f"{self.chance.choice(['bin', 'meta', 'train'])}/mine{self.number()}.bin"
@@ -123,7 +195,7 @@ class History:
         self.damage(self.pick(self.project.folder / ".cache"))
 
     def do_damage_bookkeeping(self):
-        stage = self.chance.choice(["pixels", "screens", "receipts", "details", "seals"])
+        stage = self.chance.choice(["pixels", "screens", "receipts", "details", "published"])
         self.damage(self.pick(self.project.out.parent / ".tensorbake/t" / stage))
 
     def do_interrupt_another_build(self):
@@ -152,6 +224,7 @@ class History:
         project.snakemake()
         new = contents(project.out)
         assert new == clean | self.foreign
+        assert set(self.precious) <= set(contents(project.out.parent).values())
         after = identities(project.out)
         assert not [
             name for name in new if old.get(name) == new[name] and before[name] != after[name]
@@ -161,7 +234,8 @@ class History:
 
 
 @pytest.mark.parametrize("seed", range(HISTORIES))
-def test_history(project, seed):
+def test_history(project, seed, monkeypatch):
+    monkeypatch.chdir(project.folder)
     history = History(project, seed)
     events = sorted(name for name in vars(History) if name.startswith("do_"))
     history.run_and_check()

@@ -3,12 +3,16 @@
 import hashlib
 import json
 import pickle
+import re
 import shutil
 import tarfile
 
 import numpy as np
 import pytest
 from project import BIN, ROOT, Project, contents
+
+from tensorbake.builder.plan.planner import Execution, make_plan
+from tensorbake.config.loading import load_config
 
 TARGETS = [
     *("imagenet_val_bin", "coco_val_bin", "mmocr_test_bin"),
@@ -42,14 +46,14 @@ def test_all_targets_build_from_demo_data_exactly_as_the_dry_run_said(bare):
     run = bare.execute(command)
     assert run.jobs == promised.jobs
     assert {"decode_shard", "screen_samples", "emit_shard", "publish_target"} < set(run.jobs)
-    assert "images/s" in run.err
     assert bare.tensorbake("verify").out.count("as recorded") == len(TARGETS)
 
     shutil.rmtree(bare.folder / ".cache")
     again = bare.execute(command)
     assert "Nothing to be done" in again.text
     for name in TARGETS:
-        assert all(f"{name}: using generated demo data" in r.err for r in (promised, run, again))
+        note = rf"{name}.*: using generated demo data"
+        assert all(re.search(note, one.err) for one in (promised, run, again))
         for data in contents(bare.folder / "results" / name).values():
             assert bytes(bare.folder) not in data
 
@@ -61,8 +65,8 @@ def test_jobs_are_capped_at_the_real_cores(bare):
     from tensorbake.driver.machine import usable_cores
 
     run = bare.execute([*bare.command("mmocr_test_bin"), "--cores", "999"])
-    assert f"Provided cores: {usable_cores()}\n" in run.text
-    assert "Provided resources: mem_mb=" in run.text
+    assert f"Provided cores: {usable_cores()}\n" in run.log
+    assert "Provided resources: mem_mb=" in run.log
 
 
 @pytest.mark.parametrize("environment", [{}, {"TENSORBAKE_NO_NATIVE": "1"}])
@@ -137,10 +141,10 @@ def test_mmocr_configs_equal_the_mmocr_script(bare, shared, name):
     shutil.rmtree(out)
 
 
-def test_work_that_holds_pythons_lock_gets_no_threads(bare):
-    from tensorbake.builder.plan.cards import deal_cards
+def test_few_jobs_share_the_cores_and_many_take_one_each(bare):
+    def most_cores(shard_size):
+        config = load_config({"output_dir": str(bare.folder / "out"), "shard_size": shard_size})
+        plan = make_plan(config, "arrays_ofrecord", Execution(cores=8))
+        return max(job.threads for job in plan.build.jobs.values())
 
-    def most_threads(name):
-        return max(card.threads for card in deal_cards(bare.plan(name), 8).values())
-
-    assert (most_threads("arrays_ofrecord"), most_threads("imagenet_val_bin")) == (1, 8)
+    assert (most_cores(1000), most_cores(50)) == (8, 1)

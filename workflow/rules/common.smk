@@ -26,12 +26,16 @@ except ModuleNotFoundError as error:
 
 session = Session(workflow, config)
 
-JOB = os.path.join(session.state, "{target}", "{job}")
-LOG = os.path.join(session.state, "{target}", "run", "logs", "{job}.log")
+generating = session.stage("demo")
+decoding = session.stage("pixels")
+screening = session.stage("screens")
+emitting = session.stage("receipts")
+publishing = session.stage("published")
 
 
 wildcard_constraints:
     target=r"[\w.-]+",
+    job=r"[0-9a-f]+-\d+",
 
 
 onstart:

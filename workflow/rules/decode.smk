@@ -1,25 +1,26 @@
 # Raw archives -> decoded and resized pixels in the cache, and a verdict on bad images.
+#
+# Real archives are not inputs: Snakemake would judge them by mtime alone, while a job's name covers
+# the size, times and inode of every source.
 
 
 rule decode_shard:
-    """Decode and resize one shard into the pixel store, in MMOCR's environment if need be."""
+    """Decode and resize one shard into the pixel cache."""
     input:
-        session.inputs,
+        demo_archives=decoding.needs(generating),
     output:
-        JOB,
+        pixels=decoding.file,
     log:
-        LOG,
-    wildcard_constraints:
-        job=r"pixels/[\w-]+",
-    priority: session.priority
+        decoding.log,
+    priority: decoding.priority
     group:
-        session.group
+        decoding.group
     conda:
-        session.environment
-    threads: session.threads
+        decoding.environment
+    threads: decoding.threads
     resources:
-        mem_mb=session.mem_mb,
-        runtime=session.runtime,
+        mem_mb=decoding.mem_mb,
+        runtime=decoding.runtime,
     params:
         command=session.command("decode_shard"),
     shell:
@@ -27,23 +28,21 @@ rule decode_shard:
 
 
 rule screen_samples:
-    """Report all bad images together, or close the gaps that they leave."""
+    """Report all bad images together, or count what is left without them."""
     input:
-        session.inputs,
+        pixels=screening.needs(decoding),
     output:
-        JOB,
+        verdict=screening.file,
     log:
-        LOG,
-    wildcard_constraints:
-        job=r"screens/[\w-]+",
-    priority: session.priority
+        screening.log,
+    priority: screening.priority
     retries: 0
     localrule: True
     conda:
         "../../envs/core.yaml"
     resources:
-        mem_mb=session.mem_mb,
-        runtime=session.runtime,
+        mem_mb=screening.mem_mb,
+        runtime=screening.runtime,
     params:
         command=session.command("screen_samples"),
     shell:

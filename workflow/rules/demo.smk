@@ -3,21 +3,18 @@
 
 rule make_demo:
     """Generate a dataset's demo archives, in the layout of the real ones."""
-    input:
-        session.inputs,
     output:
-        JOB,
+        archives=generating.file,
     log:
-        LOG,
-    wildcard_constraints:
-        job=r"demo/[\w-]+",
+        generating.log,
+    priority: generating.priority
     retries: 0
     localrule: True
     conda:
         "../../envs/core.yaml"
     resources:
-        mem_mb=session.mem_mb,
-        runtime=session.runtime,
+        mem_mb=generating.mem_mb,
+        runtime=generating.runtime,
     params:
         command=session.command("make_demo"),
     shell:

@@ -1,25 +1,26 @@
 # Pixels -> tensors, per-image meta and training packs.
+#
+# A first build does not wait for the verdict, as it has no earlier outputs to keep whole.
 
 
 rule emit_shard:
     """Write the files of one shard, leaving alone those that are right."""
     input:
-        session.inputs,
+        pixels=emitting.needs(decoding),
+        verdict=emitting.needs(screening),
     output:
-        JOB,
+        receipt=emitting.file,
     log:
-        LOG,
-    wildcard_constraints:
-        job=r"receipts/[\w-]+",
-    priority: session.priority
+        emitting.log,
+    priority: emitting.priority
     group:
-        session.group
+        emitting.group
     conda:
-        session.environment
-    threads: session.threads
+        emitting.environment
+    threads: emitting.threads
     resources:
-        mem_mb=session.mem_mb,
-        runtime=session.runtime,
+        mem_mb=emitting.mem_mb,
+        runtime=emitting.runtime,
     params:
         command=session.command("emit_shard"),
     shell:

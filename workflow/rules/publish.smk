@@ -1,23 +1,23 @@
-# Receipts -> labels, manifest, provenance and checksums.
+# Receipts -> labels, lists, manifest, provenance and checksums.
 
 
 rule publish_target:
-    """Describe the finished target, remove its orphans and seal it."""
+    """Describe the finished target, and remove the files of earlier builds."""
     input:
-        session.inputs,
+        verdict=publishing.needs(screening),
+        receipts=publishing.needs(emitting),
     output:
-        JOB,
+        published=publishing.file,
     log:
-        LOG,
-    wildcard_constraints:
-        job=r"seals/[\w-]+",
+        publishing.log,
+    priority: publishing.priority
     retries: 0
     localrule: True
     conda:
         "../../envs/core.yaml"
     resources:
-        mem_mb=session.mem_mb,
-        runtime=session.runtime,
+        mem_mb=publishing.mem_mb,
+        runtime=publishing.runtime,
     params:
         command=session.command("publish_target"),
     shell:

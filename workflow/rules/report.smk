@@ -1,12 +1,22 @@
-# What `snakemake --report` shows of a target.
+# A finished target -> the contact sheet that `snakemake --report` shows.
 
 
 rule draw_preview:
-    """Sources beside their tensors. `session.previews` draws it; this rule lists it."""
+    """Draw sources beside their tensors."""
+    input:
+        lambda wildcards: session.goals(wildcards.target),
     output:
         report(
             os.path.join(session.state, "{target}", "preview.png"),
             category="Previews",
             labels={"target": "{target}"},
         ),
+    log:
+        os.path.join(session.state, "{target}", "preview.log"),
     localrule: True
+    conda:
+        "../../envs/core.yaml"
+    params:
+        command=session.command("draw_preview"),
+    shell:
+        "exec {params.command} {output} >{log} 2>&1"

@@ -26,8 +26,8 @@ def lock_target(state: State) -> bool:
         if error.errno not in NO_LOCKS_HERE:
             raise
         return False
-    # Jobs can outlive a killed driver. They stop when they see that their plan is gone.
-    state.build.unlink(missing_ok=True)
+    # Jobs can outlive a killed driver. They stop when they see that their run is gone.
+    state.run_id.unlink(missing_ok=True)
     descriptor = _acquire(state, "jobs.lock", fcntl.LOCK_EX, SECONDS_FOR_ITS_JOBS)
     if descriptor is None:
         raise UserError(f"jobs of an earlier run are still building {state.root.name}")

@@ -2,15 +2,21 @@
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from tensorbake.builder.outputs.folder import Folder
+from tensorbake.cache.packs import Location
 from tensorbake.config.model import Target
-from tensorbake.formats import BaseFormat
+from tensorbake.formats import BaseFormat, Contents, format_class
+from tensorbake.imaging import Size
+from tensorbake.recipes.pipeline import CORE, Description
+from tensorbake.recipes.tensors import Outputs, TensorSet, TensorSpec
 from tensorbake.support.limits import Limits
+from tensorbake.support.plugins import Plugin
+from tensorbake.support.validation import validate
 
 
-class Shard(Struct):
+class DecodeShard(Struct, frozen=True):
     """Consecutive samples of one split: the work of one `decode_shard` job."""
 
     job: str
@@ -19,30 +25,30 @@ class Shard(Struct):
     count: int
 
 
-class Bundle(Struct):
-    """Consecutive pieces of one split: the work of one `emit_shard` job."""
+class EmitShard(Struct, frozen=True):
+    """Consecutive output files of one split: the work of one `emit_shard` job."""
 
     job: str
     split: str
-    first_piece: int
-    stop_piece: int
-    shards: list[int]  # places in `Build.shards`
+    first_file: int
+    stop_file: int
+    sources: list[int]  # places in `Build.decode_shards`
 
 
-class Card(Struct):
+class JobSpec(Struct, frozen=True, kw_only=True):
     """All that a rule needs to know of one job."""
 
     inputs: list[str]
-    environment: str = "core"
+    environment: str = CORE
     threads: int = 1
-    mem_mb: int = 0
-    minutes: int = 0
+    mem_mb: int
+    minutes: int
     group: str | None = None
     priority: int = 0
 
 
-class Basis(Struct):
-    """Fingerprints of what a build rests on, kept to say why the next one is needed."""
+class Fingerprints(Struct, frozen=True):
+    """Digests of what a build rests on, kept to say why the next one is needed."""
 
     sources: str
     geometry: str
@@ -52,47 +58,90 @@ class Basis(Struct):
     description: str
 
 
-class Build(Struct, kw_only=True):
+class Build(Struct, frozen=True, kw_only=True):
     """One run's plan for one target. Jobs read this, and never list the dataset themselves."""
 
     name: str
     target: Target
     dataset: dict[str, Any]
-    pipeline: dict[str, Any]
+    tensors: dict[str, TensorSpec]
+    code_files: dict[str, str]  # the digests of the user's code when the run was planned
+    format: Plugin
     folder: Folder
     cache_dir: str
     limits: Limits
     skip: bool
-    demo_job: str | None
     counts: dict[str, int]
     class_names: list[str]
-    basis: Basis
-    shards: list[Shard] = field(default_factory=list)
-    bundles: list[Bundle] = field(default_factory=list)
-    screen_job: str = ""
-    seal_job: str = ""
-    cards: dict[str, Card] = field(default_factory=dict)
-    to_withdraw: list[str] = field(default_factory=list)  # before the first output changes
+    fingerprints: Fingerprints
+    # Whether skipped samples or tiles move later samples into other files, so that no job knows
+    # what its files hold until all are decoded.
+    positions_shift: bool
+    demo_job: str | None
+    decode_shards: list[DecodeShard]
+    emit_shards: list[EmitShard]
+    screen_job: str
+    publish_job: str
+    jobs: dict[str, JobSpec]
+    to_withdraw: list[str]  # the descriptions to move aside before the first output changes
 
-    def closes_up(self, output: BaseFormat) -> bool:
-        """Whether a skipped sample moves later ones into other files, so writing must wait."""
-        return self.skip and output.positional
+    def load_format(self) -> BaseFormat:
+        return make_format(self.format, self.target, TensorSet(self.tensors), "")
 
 
-class PixelIndex(Struct):
-    """From `decode_shard`: where each sample's pixels lie in the store."""
+def make_format(plugin: Plugin, target: Target, tensors: TensorSet, where: str) -> BaseFormat:
+    """Raises ValueError where the keys and the tensors do not suit the format."""
+    kind = format_class(plugin)
+    own = {k: v for k, v in target.format_keys.items() if k in kind.Keys.__struct_fields__}
+    contents = Contents(tensors, target.split, target.order, target.label_offset)
+    return kind(validate(own, kind.Keys, where), contents)
 
-    store_key: str
-    digests: list[str]
+
+Prepared = tuple[tuple[Description, ...], ...]  # one sample's pictures, for each input
+
+
+class CacheEntry(Struct, array_like=True, gc=False):
+    source_digest: str
+    name: str
+    location: Location
+
+
+class Verdicts(Struct):
+    """What decoding learnt of a shard's samples. Most lists have an item for each."""
+
+    kinds: list[Prepared]  # the distinct ones
+    kind_of: list[int]
+    source_sizes: list[Size | None]
     rejected: dict[int, str]  # the reason, by place in the shard
     warnings: dict[int, tuple[str, ...]]
 
 
-class Screening(Struct):
-    """From `screen_samples`: what is left of each shard, and what the user should hear."""
+class Packs(Struct):
+    """The files in the cache that a shard's pixels lie in, for each input."""
 
-    survivors: list[int]
+    store_keys: list[str]
+    packs: list[list[str]]
+
+
+class ShardIndex(Struct):
+    """From `decode_shard`. Its readers take it as `Verdicts` or `Packs` where those are enough."""
+
+    kinds: list[Prepared]
+    kind_of: list[int]
+    source_sizes: list[Size | None]
+    rejected: dict[int, str]
+    warnings: dict[int, tuple[str, ...]]
+    store_keys: list[str]
+    packs: list[list[str]]
+    entries: list[list[CacheEntry]]  # for each sample and input
+
+
+class Screening(Struct):
+    """From `screen_samples`: how many samples each shard gives, and what the user should hear."""
+
+    shard_counts: list[int]
     counts: dict[str, int]
+    variants: list[Outputs]
     skipped: list[tuple[str, str, str]]  # split, source, reason
     remarks: list[str]
 
@@ -105,27 +154,28 @@ class Receipt(Struct):
     details_stamp: int
 
 
+class Totals(Struct):
+    """The first record of an `emit_shard` job's details. Lists of `Row`s follow it."""
+
+    digests: dict[str, str]
+    marks: list[int]  # see `outputs.ownership`
+    statistics: bytes | None
+    dropped: list[str]
+
+
 class Row(Struct, array_like=True, gc=False):
-    source: str
+    """One written sample."""
+
+    place: int  # of its source in the split, counted from the job's first
     source_digest: str
     file: str
     row: int
-    shape: tuple[int, ...]
-    facts: dict[str, Any]
+    source_size: Size | None
+    tensors: Outputs
+    facts: bytes  # further manifest fields, as the bytes of a JSON object
 
 
-class Totals(Struct):
-    """`Details` without its rows, which are slow to read."""
-
-    digests: dict[str, str]
-    tally: bytes | None
-
-
-class Details(Totals):
-    rows: list[Row]
-
-
-class Seal(Struct):
+class Completion(Struct):
     """From `publish_target`: it stands for the whole folder."""
 
     receipts: list[str]

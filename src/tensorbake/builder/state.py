@@ -7,7 +7,8 @@ Those are the only files that Snakemake sees.
 from pathlib import Path
 
 STATE_FOLDER = ".tensorbake"
-DEMO, PIXELS, SCREENS, RECEIPTS, SEALS = "demo", "pixels", "screens", "receipts", "seals"
+DEMO, PIXELS, SCREENS, RECEIPTS, PUBLISHED = "demo", "pixels", "screens", "receipts", "published"
+STAGES = (DEMO, PIXELS, SCREENS, RECEIPTS, PUBLISHED)
 
 
 class State:
@@ -15,14 +16,17 @@ class State:
         self.root = root
         self.details = root / "details"  # the bulky part of each receipt
         self.owned = root / "owned"
-        self.basis = root / "basis"
+        self.fingerprints = root / "basis"  # those of the last finished build
+        self.origin = root / "origin"  # the dataset that the outputs were made from
         self.journals = root / "journals"
-        self.held = root / "held"
-        self.displaced = root / "displaced"  # other people's files that lay at an output's name
+        self.held = root / "held"  # the descriptions, while the target is unfinished
+        self.displaced = root / "displaced"  # files that lay at an output's name, and were not ours
         self.demo_data = root / "demo-data"
+        self.passing_pixels = root / "passing-pixels"  # in place of the cache, with `cache: false`
         # What the driver and its jobs tell each other; each run begins it afresh.
         self.run = root / "run"
         self.build = self.run / "build"
+        self.run_id = self.run / "id"  # A job stops when this goes or changes.
         self.samples = self.run / "samples"
         self.progress = self.run / "progress"
         self.errors = self.run / "errors"

@@ -7,30 +7,32 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tensorbake.cache.pixel_store import index_folder, pixels_folder
+from tensorbake.cache import index_folder, packs, pixels_folder
 from tensorbake.support.files import RECORD_MAGIC, TEMPORARY_SUFFIX
 
-PIXEL_ENTRY = re.compile(r"[0-9a-f]{30}")
+VERSION_1_ENTRY = re.compile(r"[0-9a-f]{30}")
 SECONDS_FOR_A_WRITE = 3600  # a temporary file older than this was left by a killed job
 
 
-class Entry(NamedTuple):
+class CacheFile(NamedTuple):
     last_used: float
     size: int
     path: str
 
 
-def entries(cache_dir: str) -> list[Entry]:
+def entries(cache_dir: str) -> list[CacheFile]:
     """Our files in the cache, least recently used first."""
     found = []
     for path in _our_files(cache_dir):
         with contextlib.suppress(FileNotFoundError):
             status = os.lstat(path)
-            found.append(Entry(status.st_mtime, status.st_size, path))
+            found.append(CacheFile(status.st_mtime, status.st_size, path))
     return sorted(found)
 
 
-def surplus(found: list[Entry], max_size: float | None, max_age: float | None) -> list[Entry]:
+def surplus(
+    found: list[CacheFile], max_size: float | None, max_age: float | None
+) -> list[CacheFile]:
     now, total = time.time(), sum(entry.size for entry in found)
     chosen = []
     for entry in found:
@@ -47,9 +49,10 @@ def surplus(found: list[Entry], max_size: float | None, max_age: float | None) -
 
 
 def _our_files(cache_dir: str) -> Iterator[str]:
-    for folder, _, names in os.walk(pixels_folder(cache_dir)):
+    yield from map(str, pixels_folder(cache_dir).glob(f"*/*{packs.SUFFIX}"))
+    for folder, _, names in os.walk(pixels_folder(cache_dir, 1)):
         for name in names:
-            if PIXEL_ENTRY.fullmatch(name) or name.endswith(TEMPORARY_SUFFIX):
+            if VERSION_1_ENTRY.fullmatch(name) or name.endswith(TEMPORARY_SUFFIX):
                 yield os.path.join(folder, name)
     for path in index_folder(cache_dir).rglob("*"):
         with contextlib.suppress(OSError), path.open("rb") as file:

@@ -54,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         pass
     except OSError as error:
         print(f"error: {describe_os_error(error)}", file=sys.stderr)
+    except MemoryError:
+        print("error: out of memory", file=sys.stderr)
     except KeyboardInterrupt:
         return 130
     return 1

@@ -16,10 +16,22 @@ def launch(words: list[str]) -> NoReturn:
     ours = [f"--snakefile={root / 'Snakefile'}"]
     if not any(map(SETS_CORES.match, words)) and "SNAKEMAKE_PROFILE" not in os.environ:
         ours.append("--cores=all")
+    if not os.path.isdir("profiles/default") and not any("--workflow-profile" in w for w in words):
+        ours += _default_profile()
     words = [_bundled_profile(*pair) for pair in zip(["", *words], words, strict=False)]
     sys.stderr.flush()
     # -P: a `config` or `numpy` folder in the user's directory must not be imported.
     os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *ours, *words])
+
+
+def _default_profile() -> list[str]:
+    """`profiles/default` as options, as Snakemake would otherwise announce it on every run."""
+    import yaml
+
+    keys = yaml.safe_load((workflow_root() / "profiles/default/config.yaml").read_bytes())
+    keys = {key: value for key, value in keys.items() if key[0] != "_"} | {"logger": "tensorbake"}
+    options = [f"--{key}" if value is True else f"--{key}={value}" for key, value in keys.items()]
+    return ["--workflow-profile=none", *options]
 
 
 def _bundled_profile(previous: str, word: str) -> str:

@@ -2,17 +2,16 @@
 
 import argparse
 import os
-import re
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from tensorbake.config.loading import load_config, merge, read_config_file
+from tensorbake.builder.outputs.folder import DESCRIPTIONS
+from tensorbake.config.loading import load_config
 from tensorbake.config.model import Config
-from tensorbake.errors import UserError
+from tensorbake.config.reading import PROJECT_CONFIG, read_settings
+from tensorbake.errors import UserError, suggest
 
-PROJECT_CONFIG = Path("tensorbake.yaml")
+__all__ = ["PROJECT_CONFIG", "add_config_options", "built_folder", "config_files", "read_config"]
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:
@@ -45,25 +44,20 @@ def read_config(arguments: argparse.Namespace) -> Config:
 
 
 def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for path in config_files(arguments):
-        settings = merge(settings, read_config_file(path))
-    for entry in arguments.config:
-        settings = merge(settings, _parse_entry(entry))
-    return settings
+    return read_settings(config_files(arguments), arguments.config)
 
 
-def _parse_entry(entry: str) -> dict[str, Any]:
-    key, equals, value = entry.partition("=")
-    if not equals:
-        raise UserError(f"--config {entry}: expected KEY=VALUE. Targets go before --config.")
-    if not re.fullmatch(r"[A-Za-z_][\w-]*\w", key):
-        raise UserError(
-            f"--config {entry}: Snakemake takes plain keys of two or more letters. Set a dataset's "
-            "path by its name (imagenet=PATH), and nested keys in a --configfile."
-        )
-    try:
-        is_nested = value.startswith(("{", "["))
-        return {key: yaml.load(value, yaml.BaseLoader) if is_nested else value}
-    except yaml.YAMLError:
-        return {key: value}
+def built_folder(config: Config, name: str) -> Path:
+    """The folder that a command's TARGET stands for, which is a target's name or a path."""
+    built = Path(config.output_dir, name)
+    if is_target(Path(name)):
+        return Path(name)
+    if built.is_dir() or name in config.targets:
+        return built
+    if Path(name).is_dir():
+        return Path(name)
+    raise UserError(f"`{name}` is neither a target nor a folder. {suggest(name, config.targets)}")
+
+
+def is_target(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in DESCRIPTIONS)

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable
 
-from tensorbake.cache.trimming import Entry, entries, surplus
+from tensorbake.cache.trimming import CacheFile, entries, surplus
 from tensorbake.cli._settings import add_config_options, read_config
 from tensorbake.support.wording import counted, size_text
 
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _amount(found: list[Entry]) -> str:
+def _amount(found: list[CacheFile]) -> str:
     return f"{size_text(sum(entry.size for entry in found))} in {counted(len(found), 'file')}"
 
 

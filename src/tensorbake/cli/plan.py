@@ -1,25 +1,74 @@
 """Say what is stale and why, and how much disk it needs. Changes no output."""
 
 import argparse
+import json
+from typing import Any
 
-from tensorbake.builder.plan.disk import check_fit
-from tensorbake.builder.plan.explain import explain, opening_remarks
-from tensorbake.builder.plan.staleness import make_plan
+from tensorbake.builder.origin import DemoOverReal
+from tensorbake.builder.plan.disk import check_fit, needed
+from tensorbake.builder.plan.explain import demo_note, explain, reasons
+from tensorbake.builder.plan.planner import Execution, Plan, make_plan
 from tensorbake.cli._settings import add_config_options, read_config
+from tensorbake.config.model import Config
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("targets", nargs="*", metavar="TARGET", help="default: all")
     add_config_options(parser)
     parser.add_argument("--sdm", choices=["conda"], help="plan a run with conda environments")
+    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = read_config(arguments)
-    plans = []
-    for name in arguments.targets or config.targets:
-        plans.append(plan := make_plan(config, name, arguments.sdm == "conda"))
-        print(name, *(f"  {line}" for line in opening_remarks(plan) + explain(plan)), sep="\n")
+    return show_plan(read_config(arguments), arguments.targets, bool(arguments.sdm), arguments.json)
+
+
+def show_plan(config: Config, names: list[str], use_conda: bool, as_json: bool = False) -> int:
+    plans, refused = [], {}
+    for name in names or config.targets:
+        try:
+            plans.append(make_plan(config, name, Execution(use_conda=use_conda)))
+        except DemoOverReal as reason:
+            refused[name] = str(reason)
+    if as_json:
+        targets = {plan.build.name: _facts(plan) for plan in plans}
+        targets |= {name: {"status": "refused", "reasons": [why]} for name, why in refused.items()}
+        print(json.dumps({"targets": targets}, indent=2))
+    else:
+        _print(plans, refused, bool(names))
     if config.check_disk:
         check_fit(plans)
     return 0
+
+
+def _print(plans: list[Plan], refused: dict[str, str], were_named: bool) -> None:
+    brief = [plan for plan in plans if plan.resolved.is_demo and not were_named]
+    for plan in plans:
+        if not any(plan is demo for demo in brief):
+            lines = (
+                [demo_note([plan])] * plan.resolved.is_demo + plan.resolved.notes + explain(plan)
+            )
+            print(plan.build.name, *(f"  {line}" for line in lines), sep="\n")
+    for name, why in refused.items():
+        print(f"{name}\n  a run would be refused: {why}")
+    if brief:
+        print(f"{', '.join(plan.build.name for plan in brief)}: {demo_note(brief)}")
+
+
+def _facts(plan: Plan) -> dict[str, Any]:
+    build, need = plan.build, needed(plan)
+    return {
+        "status": "stale" if plan.stale else "up to date",
+        "reasons": reasons(plan) if plan.stale else [],
+        "demo": plan.resolved.is_demo,
+        "folder": build.folder.shown,
+        "samples": sum(build.counts.values()),
+        "splits": build.counts,
+        "tensors": list(build.tensors),
+        "samples_to_read": sum(plan.to_decode.values()),
+        "samples_to_check": sum(plan.to_emit.values()),
+        "jobs": len(plan.stale),
+        "output_bytes": need.outputs,
+        "cache_bytes": need.cache,
+        "notes": plan.resolved.notes,
+    }

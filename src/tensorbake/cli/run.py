@@ -1,21 +1,35 @@
 """Build targets with Snakemake; all of them if none is named.
 
-Every other option goes on to Snakemake, such as -n, --cores N, --config KEY=VALUE, --sdm conda
-or --profile profiles/slurm. Put targets first. All cores are used unless you say otherwise.
+Every other option goes on to Snakemake, such as --cores N, --config KEY=VALUE, --sdm conda or
+--profile profiles/slurm. Put targets first. All cores are used unless you say otherwise.
 """
 
 import argparse
+import json
 import os
+import re
 from itertools import takewhile
+from pathlib import Path
+
+import yaml
 
 from tensorbake.cli._launch import launch
-from tensorbake.cli._settings import add_config_options, config_files, overrides
+from tensorbake.cli._settings import add_config_options, config_files, overrides, read_config
 from tensorbake.config.loading import RULE_NAMES, find_target, load_config
+from tensorbake.config.reading import read_config_file
+from tensorbake.support.digests import digest
+from tensorbake.support.files import write_atomically
+
+VERBOSE_VARIABLE = "TENSORBAKE_VERBOSE"  # Our logger plugin reads it.
+# With any other option, only Snakemake can say what a run would do.
+PLAN_KNOWS = re.compile(r"( (-c|--cores|-j|--jobs)[ =]?\w+| (--sdm[ =]conda|--use-conda))*")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [TARGET ...] [snakemake options]"
+    parser.usage = "%(prog)s [TARGET ...] [-n] [-v] [snakemake options]"
     add_config_options(parser)
+    parser.add_argument("-v", action="store_true", help="also show Snakemake's own messages")
+    parser.epilog = "-n shows the plan, and builds nothing. With -v it is Snakemake's dry run."
     parser.set_defaults(passed_on=[])
 
 
@@ -23,13 +37,36 @@ def run(arguments: argparse.Namespace) -> int:
     # Snakemake would answer some mistakes in these with a traceback.
     config = load_config(overrides(arguments))
     words = list(arguments.passed_on)
-    for name in takewhile(lambda word: not word.startswith("-"), words):
+    rest = [word for word in words if word not in ("-n", "--dry-run", "--dryrun")]
+    names = list(takewhile(lambda word: not word.startswith("-"), rest))
+    for name in names:
         if name not in RULE_NAMES:
             find_target(config, name)
+    options = "".join(f" {word}" for word in rest[len(names) :])
+    only_targets = RULE_NAMES.isdisjoint(set(names) - {"all"})
+    if rest != words and not arguments.v and only_targets and PLAN_KNOWS.fullmatch(options):
+        from tensorbake.cli.plan import show_plan
+
+        return show_plan(
+            read_config(arguments), [] if "all" in names else names, "conda" in options
+        )
+    if arguments.v:
+        os.environ[VERBOSE_VARIABLE] = "1"
     if arguments.directory:
         words.append(f"--directory={arguments.directory}")
     if files := config_files(arguments):
-        words += ["--configfiles", *map(os.path.abspath, files)]
+        words += ["--configfiles", *(_for_snakemake(file, arguments.directory) for file in files)]
     if arguments.config:
         words += ["--config", *arguments.config]
     launch(words)
+
+
+def _for_snakemake(file: Path, directory: Path | None) -> str:
+    """The file, or a copy as JSON if Snakemake would fail on it, as on the path `2026-25-12`."""
+    try:
+        yaml.safe_load(file.read_bytes())
+    except (ValueError, yaml.YAMLError):
+        text = json.dumps(read_config_file(file)).encode()
+        file = (directory or Path()) / ".snakemake" / "tensorbake" / f"{digest(text)[:16]}.json"
+        write_atomically(file, text)
+    return os.path.abspath(file)

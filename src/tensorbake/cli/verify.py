@@ -10,11 +10,11 @@ import sys
 from pathlib import Path
 
 from tensorbake.builder.outputs.checksums import faults, read_checksums
-from tensorbake.builder.outputs.folder import CHECKSUMS, DESCRIPTIONS, Folder
+from tensorbake.builder.outputs.folder import CHECKSUMS, Folder
 from tensorbake.builder.outputs.provenance import read_provenance
-from tensorbake.cli._settings import add_config_options, read_config
+from tensorbake.cli._settings import add_config_options, built_folder, is_target, read_config
 from tensorbake.config.model import Config
-from tensorbake.errors import UserError, describe_os_error, suggest
+from tensorbake.errors import UserError, describe_os_error
 from tensorbake.support.wording import counted, some_of, table
 
 
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     config = read_config(arguments)
-    folders = [_folder(config, name) for name in arguments.targets] or _built_folders(config)
+    folders = [built_folder(config, name) for name in arguments.targets] or _built_folders(config)
     status = 0
     for folder in folders:
         try:
@@ -37,28 +37,13 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _folder(config: Config, name: str) -> Path:
-    built = Path(config.output_dir, name)
-    if _is_target(Path(name)):
-        return Path(name)
-    if built.is_dir() or name in config.targets:
-        return built
-    if Path(name).is_dir():
-        return Path(name)
-    raise UserError(f"`{name}` is neither a target nor a folder. {suggest(name, config.targets)}")
-
-
 def _built_folders(config: Config) -> list[Path]:
-    if _is_target(Path()):
+    if is_target(Path()):
         return [Path()]
     children = sorted(Path(config.output_dir).glob("*/"))
-    if folders := [path for path in children if path.name in config.targets or _is_target(path)]:
+    if folders := [path for path in children if path.name in config.targets or is_target(path)]:
         return folders
     raise UserError(f"{config.output_dir}: no target has been built here")
-
-
-def _is_target(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in DESCRIPTIONS)
 
 
 def _verify(folder: Path) -> int:
@@ -73,6 +58,6 @@ def _verify(folder: Path) -> int:
     read_provenance(folder)
     subfolders = {os.path.dirname(name) for name in digests} - {""}
     present = [f"{sub}/{name}" for sub in subfolders for name in os.listdir(folder / sub)]
-    if foreign := sorted(set(present).difference(digests)):
+    if foreign := sorted(set(present).difference(digests, subfolders)):
         print(f"warning: {folder}: not written by tensorbake: {some_of(foreign)}", file=sys.stderr)
     return len(digests)

@@ -3,66 +3,27 @@
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-import yaml
+import msgspec
 
 from tensorbake.config.model import Config, Steps, Target
+from tensorbake.config.reading import merge, read_config_file, retyped
 from tensorbake.datasets import load_dataset
 from tensorbake.errors import UserError, suggest
-from tensorbake.formats import format_class
+from tensorbake.formats import find_format, format_class
 from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.support.installation import workflow_root
+from tensorbake.support.plugins import plugin_names
 from tensorbake.support.validation import validate
+
+__all__ = ["find_target", "load_config", "merge", "read_config_file", "recipe_steps"]
 
 RULE_NAMES = {
     *("all", "parity", "make_demo", "decode_shard", "screen_samples", "emit_shard"),
     *("publish_target", "compute_reference", "check_parity", "draw_preview"),
 }
-TEXT_KEYS = {
-    *("output_dir", "cache_dir", "path", "labels", "annotations", "list", "mmocr_config"),
-    *("dataset", "split", "recipe"),
-}
-WORDS = {"true": True, "false": False, "null": None}
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        """YAML readers let the last of two equal keys win, which loses the first silently."""
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                problem = f"it has the key `{key.value}` twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def read_config_file(path: Path) -> dict[str, Any]:
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
-    try:
-        settings = yaml.load(text, Loader=_Loader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        line = f", line {mark.line + 1}" if mark else ""
-        hint = " Indent with spaces, not tabs." if "\t" in text else ""
-        problem = getattr(error, "problem", None) or error
-        raise UserError(f"{path}{line}: not valid YAML: {problem}.{hint}") from None
-    if not isinstance(settings, dict):
-        raise UserError(f"{path}: expected `key: value` lines at the top level")
-    return settings
-
-
-def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in override.items():
-        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = merge(merged[key], value) if both else value
-    return merged
+COMMON_KEYS = set(Target.__struct_fields__) - {"format_keys"}
 
 
 def load_config(overrides: Mapping[str, Any]) -> Config:
@@ -72,7 +33,10 @@ def load_config(overrides: Mapping[str, Any]) -> Config:
         if not isinstance(settings[section], Mapping):
             raise UserError(f"{section}: expected a mapping of names to their settings")
     _move_dataset_paths(settings)
-    settings = _retyped(settings, "")
+    try:
+        settings = retyped(settings)
+    except RecursionError:
+        raise UserError("the config holds itself, by way of a YAML alias") from None
 
     for name, dataset in settings["datasets"].items():
         load_dataset(dataset, f"datasets.{name}")
@@ -80,7 +44,7 @@ def load_config(overrides: Mapping[str, Any]) -> Config:
         compile_recipe(validate(steps, Steps, f"recipes.{name}"), f"recipes.{name}")
     # `null` takes a default target out.
     settings["targets"] = {
-        name: validate(target, Target, f"targets.{name}")
+        name: _load_target(target, f"targets.{name}")
         for name, target in settings["targets"].items()
         if target is not None
     }
@@ -125,30 +89,42 @@ def _move_dataset_paths(settings: dict[str, Any]) -> None:
         settings["datasets"] = datasets = merge(datasets, {key: {"path": path}})
 
 
-def _retyped(value: Any, key: str) -> Any:
-    """Undo `--config`'s guesses: nested values all come as text, and `2012` as a number."""
-    if isinstance(value, Mapping):
-        return {str(name): _retyped(item, str(name)) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_retyped(item, "") for item in value]
-    if key in TEXT_KEYS:
-        return None if value == "null" else str(value) if type(value) is int else value
-    if not isinstance(value, str):
-        return value
-    if re.fullmatch(r"[-+]?\d+", value):
-        return int(value)
-    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", value):
-        return float(value)
-    return WORDS.get(value.lower(), value)
+def _load_target(settings: object, where: str) -> Target:
+    """Check each key that is not a common one against the format that has it."""
+    if not isinstance(settings, Mapping):
+        return validate(settings, Target, where)
+    common = {key: value for key, value in settings.items() if key in COMMON_KEYS}
+    if isinstance(tensors := common.get("tensors"), Mapping):
+        common["tensors"] = {name: keys for name, keys in tensors.items() if keys is not None}
+    target = validate(common, Target, where)
+    rest = {key: value for key, value in settings.items() if key not in COMMON_KEYS}
+    if isinstance(rest.get("naming"), Mapping):
+        raise UserError(f'{where}.naming: put a template in quotes, as in `naming: "{{stem}}"`')
+    format_keys: dict[str, Any] = {}
+    known = COMMON_KEYS - {"routes"}
+    # A target that changes its format inherits the old one's keys, so any format's may stand here.
+    for name in (target.format, *plugin_names("tensorbake.formats")):
+        model = format_class(find_format(name, where)).Keys
+        own = {key: rest.pop(key) for key in model.__struct_fields__ if key in rest}
+        given = msgspec.to_builtins(validate(own, model, where))
+        defaults = {field.name: field.default for field in msgspec.structs.fields(model)}
+        format_keys |= {key: value for key, value in given.items() if value != defaults[key]}
+        known.update(model.__struct_fields__)
+        if not rest:
+            return msgspec.structs.replace(target, format_keys=format_keys)
+    raise UserError(f"{where}: unknown key `{min(rest)}`. {suggest(min(rest), known)}")
 
 
 def _check_target(config: Config, name: str, target: Target) -> None:
     where = f"targets.{name}"
-    if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+    if not re.fullmatch(r"\w[\w.-]{0,199}", name, re.ASCII):
         raise UserError(f"{where}: a target's name holds only letters, digits, `_`, `-` and `.`")
     if name in RULE_NAMES:
         raise UserError(f"{where}: the workflow has a rule of this name. Choose another.")
-    format_class(target.format, where)
+    _check_exclusions(config, name)
+    for key, tensor in target.tensors.items():
+        if tensor.recipe is not None:
+            recipe_steps(config, tensor.recipe, f"{where}.tensors.{key}")
     if target.mmocr_config is not None:
         return
     if target.dataset not in config.datasets:
@@ -156,3 +132,14 @@ def _check_target(config: Config, name: str, target: Target) -> None:
         raise UserError(f"{where}: unknown dataset `{target.dataset}`. {hint}")
     if target.recipe is not None:
         recipe_steps(config, target.recipe, where)
+
+
+def _check_exclusions(config: Config, name: str) -> None:
+    chain = [name]
+    while (subset := config.targets[chain[-1]].subset) and (other := subset.exclude):
+        where = f"targets.{chain[-1]}.subset.exclude"
+        if other not in config.targets:
+            raise UserError(f"{where}: unknown target `{other}`. {suggest(other, config.targets)}")
+        if other in chain:
+            raise UserError(f"{where}: `{other}` would come to exclude itself")
+        chain.append(other)

@@ -1,5 +1,6 @@
 """The typed model of the config, which also yields its JSON schema."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -10,7 +11,7 @@ Steps = list[dict[str, Any]]
 Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 Seed = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
 Text = Annotated[str, Meta(min_length=1)]
-Triple = Annotated[list[float], Meta(min_length=3, max_length=3)]
+PLAIN_NAME = r"^\w[\w.-]{0,99}$"
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -18,33 +19,45 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
 
 
 class Subset(Section, frozen=True):
-    """One of `count` (spread evenly over classes, by `seed`), `first` or `list`."""
+    """One of `count` (spread evenly over classes, by `seed`), `first` or `list`; or `exclude`."""
 
     count: Positive | None = None
     seed: Seed = 0
     first: Positive | None = None
     list: Text | None = None
+    exclude: Text | None = None
 
     def __post_init__(self) -> None:
-        if [self.count, self.first, self.list].count(None) != 2:
-            raise ValueError("give exactly one of `count`, `first` and `list`")
+        given = 3 - [self.count, self.first, self.list].count(None)
+        if given > 1 or not (given or self.exclude):
+            raise ValueError("give exactly one of `count`, `first` and `list`, or `exclude`")
 
 
-class Size(Section, frozen=True):
-    height: Positive
-    width: Positive
+class Tensor(Section, frozen=True):
+    """A further tensor: a `recipe` on the image or on the partner `source`, or a `derive`d one."""
 
-
-class Aipp(Section, frozen=True):
-    """What Ascend's AIPP does on the chip: a centre crop, and statistics on the 0-1 scale."""
-
-    mean: Triple
-    std: Triple
-    crop: Size | None = None
+    recipe: str | Steps | None = None
+    source: Text | None = None
+    derive: Literal["valid_mask", "scale_factor", "image_size", "source_size"] | None = None
+    dtype: str | None = None
+    axes: str | None = None
+    invert: bool | None = None
+    stride: Positive | None = None
+    folder: Annotated[str, Meta(pattern=PLAIN_NAME)] | None = None
+    naming: Text | None = None
 
     def __post_init__(self) -> None:
-        if not all(0 < value <= 1 for value in self.std) or not all(0 <= v <= 1 for v in self.mean):
-            raise ValueError("`mean` and `std` are on the 0-1 scale, and `std` is above 0")
+        if (self.recipe is None) == (self.derive is None):
+            raise ValueError("give `recipe`, or `derive`")
+        if self.derive and self.source:
+            raise ValueError("`derive` goes by the main tensor, so it takes no `source`")
+        if self.recipe is not None and self.derivation:
+            raise ValueError(f"`{min(self.derivation)}` goes with `derive`, not with `recipe`")
+
+    @property
+    def derivation(self) -> dict[str, Any]:
+        keys = ("derive", "dtype", "axes", "invert", "stride")
+        return {key: value for key in keys if (value := getattr(self, key)) is not None}
 
 
 class Target(Section, frozen=True):
@@ -54,31 +67,38 @@ class Target(Section, frozen=True):
     dataset: str | None = None
     split: str | None = None
     recipe: str | Steps | None = None
+    tensors: dict[str, Tensor] = field(default_factory=dict)
     mmocr_config: Text | None = None
     engine: Literal["auto", "mmocr"] = "auto"
     subset: Subset | None = None
     order: Literal["class", "name", "list"] = "class"
     label_order: Literal["sorted", "devkit"] = "sorted"
     label_offset: Int32 = 0
-    naming: Literal["batch", "stem", "name", "prefix"] = "batch"
-    batch_size: Positive | Literal["all"] | None = None
-    tail: Literal["pad", "repeat", "short", "drop"] = "pad"
-    meta: bool = False
-    lists: list[Literal["val_label", "info", "paths"]] = field(default_factory=list)
-    aipp: Aipp | None = None
-    sub_batch_size: Positive | None = None
-    parts: Positive = 1
-    seed: Seed | None = None
-    # How `tensorbake compat` sends outputs elsewhere; see `outputs.folder`. Not public.
+    cache: bool = True
+    model: Text | None = None
+    # The keys that belong to formats. Loading gathers them here from beside the others.
+    format_keys: dict[str, Any] = field(default_factory=dict)
+    # How `tensorbake compat` sends outputs elsewhere; see `builder.outputs.folder`. Not public.
     routes: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def meta(self) -> bool:
+        return bool(self.format_keys.get("meta"))
+
+    @property
+    def naming(self) -> str:
+        return str(self.format_keys.get("naming", "batch"))
 
     def __post_init__(self) -> None:
         if self.dataset is None and self.mmocr_config is None:
             raise ValueError("give `dataset`, or `mmocr_config`")
         if self.engine == "mmocr" and self.mmocr_config is None:
             raise ValueError("`engine: mmocr` needs `mmocr_config`")
-        if self.order == "list" and not (self.subset and self.subset.list):
-            raise ValueError("`order: list` needs `subset: {list: FILE}`")
+        for name in self.tensors:
+            if name == "image":
+                raise ValueError("`image` is the main tensor. Give the further one another name.")
+            if not re.fullmatch(PLAIN_NAME, name, re.ASCII):
+                raise ValueError(f"the tensor's name `{name}` may hold letters, digits and `_-.`")
 
 
 class Config(Section, frozen=True):

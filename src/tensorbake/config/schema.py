@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from tensorbake.config.model import Config
-from tensorbake.support.plugins import load_plugin, plugin_names
+from tensorbake.formats import find_format, format_class
+from tensorbake.support.plugins import entry_points, load_plugin, plugin_names
 
 
 def config_schema() -> dict[str, Any]:
@@ -24,8 +25,12 @@ def config_schema() -> dict[str, Any]:
         },
     }
     target = sections["targets"]["additionalProperties"]
-    del target["properties"]["routes"]
-    target["properties"]["format"] = {"enum": plugin_names("tensorbake.formats")}
+    del target["properties"]["routes"], target["properties"]["format_keys"]
+    formats = [*plugin_names("tensorbake.formats"), *entry_points("tensorbake.formats")]
+    for name in formats:
+        target["properties"] |= _inline(format_class(find_format(name, "")).Keys)["properties"]
+    target["properties"]["format"] = {"enum": formats}
+    steps |= {name: {"type": ["object", "null"]} for name in entry_points("tensorbake.steps")}
     target["properties"]["recipe"] = {"anyOf": [{"type": ["string", "null"]}, recipe]}
     for name, kind in kinds.items():
         kind["properties"]["kind"] = {"const": name}

@@ -10,7 +10,7 @@ from tensorbake.errors import UserError
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.sources.sample import Listing
 from tensorbake.support.limits import Limits
-from tensorbake.support.plugins import load_plugin
+from tensorbake.support.plugins import find_plugin
 from tensorbake.support.validation import validate
 
 
@@ -48,6 +48,10 @@ class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 def load_dataset(settings: Mapping[str, Any], where: str) -> BaseDataset:
     if not isinstance(settings, Mapping) or "kind" not in settings:
         raise UserError(f"{where}: expected a mapping with the keys `kind` and `path`")
-    module = load_plugin(__name__, settings["kind"], f"{where}: unknown kind")
-    dataset: BaseDataset = validate(settings, module.Dataset, where)
+    plugin = find_plugin(__name__, settings["kind"], f"{where}: unknown kind")
+    if not plugin.is_ours:
+        from tensorbake.datasets._foreign import load_foreign
+
+        return load_foreign(settings, plugin, where)
+    dataset: BaseDataset = validate(settings, plugin.load("Dataset"), where)
     return dataset

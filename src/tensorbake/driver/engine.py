@@ -1,7 +1,10 @@
-"""Everything that reaches into Snakemake's objects, whose interface is partly internal."""
+"""Everything that reads Snakemake's objects.
 
-import logging
-import sys
+Two things have no public interface: taking Ctrl-C between the scheduler's steps, and ending without
+waiting for its timers. Each looks for the internal that it needs, and can do without it.
+"""
+
+import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -28,9 +31,14 @@ class Engine:
     @property
     def config_files(self) -> list[Path]:
         """Those that were named on the command line, unless they are another workflow's."""
-        if self.is_module or not self.is_driver:
-            return []
-        return [Path(path) for path in self._workflow.overwrite_configfiles or []]
+        files = [] if self.is_module else self._workflow.config_settings.configfiles
+        return [Path(path) for path in files]
+
+    @property
+    def config_entries(self) -> list[str]:
+        """Those of `--config`, as they were typed."""
+        entries = [] if self.is_module else self._workflow.config_settings.config_args
+        return [entry for entry in entries or [] if re.match(r"[\w-]+=", entry)]
 
     @property
     def builds(self) -> bool:
@@ -39,9 +47,9 @@ class Engine:
         return workflow.executor_plugin is not None and not (workflow.dryrun or workflow.touch)
 
     @property
-    def writes_report(self) -> bool:
-        asked = any(word.partition("=")[0] in ("--report", "--reporter") for word in sys.argv)
-        return asked and self._workflow.executor_plugin is None
+    def only_describes(self) -> bool:
+        """True for `--report`, `--dag`, `--summary` and the like, which have no executor."""
+        return self.is_driver and self._workflow.executor_plugin is None
 
     @property
     def runs_hooks(self) -> bool:
@@ -57,12 +65,16 @@ class Engine:
         methods = self._workflow.deployment_settings.deployment_method
         return any(method.name == "CONDA" for method in methods)
 
+    @property
+    def _scheduler(self) -> object:
+        return getattr(self._workflow, "scheduler", None)
+
     def fit_to_machine(self) -> int | None:
         """Cap local jobs at the real cores and memory. Returns the cores, or None on a cluster."""
         workflow = self._workflow
         if not workflow.local_exec:
             return None
-        cores = min(workflow._cores or usable_cores(), usable_cores())
+        cores = min(workflow.resource_settings.cores or usable_cores(), usable_cores())
         if self.builds and not self.is_module:
             workflow.register_resource("_cores", cores)
             if workflow.global_resources.get("mem_mb").value is None:
@@ -74,7 +86,7 @@ class Engine:
 
         False for a Snakemake that waits in another way.
         """
-        open_jobs = getattr(self._workflow.scheduler, "_open_jobs", None)
+        open_jobs = getattr(self._scheduler, "_open_jobs", None)
         if not isinstance(open_jobs, threading.Semaphore):
             return False
         acquire = open_jobs.acquire
@@ -95,13 +107,5 @@ class Engine:
         for thread in threading.enumerate():
             if isinstance(thread, threading.Timer):
                 owner = getattr(thread.function, "__module__", None)
-                if owner == type(self._workflow.scheduler).__module__:
+                if owner == type(self._scheduler).__module__:
                     thread.cancel()
-
-    def filter_console(self, keep: logging.Filter) -> None:
-        """The log file still gets everything, and so does a user who asks for detail."""
-        settings = self._workflow.output_settings
-        if not (settings.verbose or settings.printshellcmds):
-            for handler in self._workflow.logger_manager.logger.handlers:
-                if handler.name == "DefaultStreamHandler":
-                    handler.addFilter(keep)

@@ -30,7 +30,7 @@ class Interruption:
     def _note(self, number: int, frame: FrameType | None) -> None:
         self.happened = True
         self.stop_listening()
-        # A job that starts after the signal misses it, but stops when its plan is gone.
+        # A job that starts after the signal misses it, but stops when its run is gone.
         for state in self._states:
             with contextlib.suppress(OSError):
-                state.build.unlink()
+                state.run_id.unlink()

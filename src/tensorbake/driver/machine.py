@@ -1,30 +1,43 @@
-"""The cores and memory that this process may really use, inside a container too."""
+"""The cores and memory that this process may really use, in a container or a cluster job too."""
 
+import contextlib
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 CGROUP = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    quota = _numbers("cpu.max") or _numbers("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
+    quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def usable_memory_mb() -> int:
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limit = _numbers("memory.max") or _numbers("memory/memory.limit_in_bytes")
-    return min([physical, *limit]) // 1_000_000
+    limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
+    return min([physical, *(limit for (limit,) in limits)]) // 1_000_000
 
 
-def _numbers(*names: str) -> list[int]:
-    """The numbers in cgroup files; none where these are absent or set no limit."""
-    try:
-        numbers = [int(word) for name in names for word in (CGROUP / name).read_text().split()]
-    except (OSError, ValueError):
-        return []
-    return numbers if all(number > 0 for number in numbers) else []
+def _limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in these files, for the process's own cgroup and each above it that sets a limit.
+
+    Version 2 of cgroups has one tree, whose controller has no name.
+    """
+    own = Path("/")
+    with contextlib.suppress(OSError):
+        for line in OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controller in controllers.split(","):
+                own = Path(path)
+    for group in (own, *own.parents):
+        folder = CGROUP / controller / group.relative_to("/")
+        with contextlib.suppress(OSError, ValueError):
+            numbers = [int(word) for name in names for word in (folder / name).read_text().split()]
+            if numbers and min(numbers) > 0:
+                yield numbers

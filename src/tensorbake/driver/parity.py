@@ -45,7 +45,7 @@ class Parity:
             except NoEquivalent as reason:
                 say(target, [f"not compared, as {reason}"])
                 continue
-            say(target, resolved.notes)
+            say(target, ["using generated demo data"] * resolved.is_demo + resolved.notes)
             self._environments[target] = request.environment
             if self._session.engine.builds:
                 state = State.of_target(config.output_dir, target)

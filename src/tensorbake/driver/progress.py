@@ -6,14 +6,14 @@ import time
 
 from tqdm import tqdm
 
-from tensorbake.builder.plan.staleness import Plan
+from tensorbake.builder.plan.planner import Plan
 from tensorbake.builder.records import Counters
 from tensorbake.builder.state import flat
 from tensorbake.support.files import read_record
 
 DECODE_WEIGHT = 2  # decoding an image takes about twice as long as writing it
 SECONDS_BETWEEN_FRAMES = 0.25
-SECONDS_BETWEEN_LINES = 5
+SECONDS_BETWEEN_LINES = 10
 
 
 class Progress(threading.Thread):
@@ -24,15 +24,10 @@ class Progress(threading.Thread):
         self._open = {}
         self._images = 0
         for plan in plans:
-            shards = {shard.job: shard.count for shard in plan.build.shards}
-            bundles = {bundle.job: plan.size_of(bundle) for bundle in plan.build.bundles}
-            sizes = []
-            for jobs, weight in ((shards, DECODE_WEIGHT), (bundles, 1)):
-                stale = {job: count for job, count in jobs.items() if job in plan.stale}
-                sizes.append(sum(stale.values()))
-                for job, count in stale.items():
+            for jobs, weight in ((plan.to_decode, DECODE_WEIGHT), (plan.to_emit, 1)):
+                for job, count in jobs.items():
                     self._open[plan.state.progress / flat(job)] = (count, weight)
-            self._images += max(sizes)
+            self._images += max(sum(plan.to_decode.values()), sum(plan.to_emit.values()))
         self._work = sum(count * weight for count, weight in self._open.values())
         self._finished_work = 0
 
@@ -49,7 +44,7 @@ class Progress(threading.Thread):
                 done = self._images_done()
                 if is_terminal:
                     bar.update(done - bar.n)
-                else:
+                elif not is_last:
                     print(_line(done, self._images, time.monotonic() - start), file=sys.stderr)
 
     def stop(self) -> None:

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import gc
-import importlib.util
 import os
 import re
 import shlex
@@ -12,31 +11,31 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from snakemake_logger_plugin_tensorbake import Console
 from tensorbake.builder.locks import lock_target
-from tensorbake.builder.plan.cards import deal_cards
 from tensorbake.builder.plan.disk import check_fit
-from tensorbake.builder.plan.explain import closing_remarks, explain, opening_remarks
-from tensorbake.builder.plan.staging import stage
-from tensorbake.builder.plan.staleness import Plan, make_plan
-from tensorbake.builder.records import Build, Card
+from tensorbake.builder.plan.planner import Execution, Plan, make_plan
+from tensorbake.builder.plan.staging import set_back_future_times, stage
+from tensorbake.builder.records import Build, JobSpec
 from tensorbake.builder.state import STATE_FOLDER, State
-from tensorbake.config.loading import find_target, load_config, read_config_file
-from tensorbake.driver.console import Quiet, reporting_mistakes, say
+from tensorbake.config.loading import find_target, load_config
+from tensorbake.config.reading import as_typed, read_settings
+from tensorbake.driver.console import reporting_mistakes, say
 from tensorbake.driver.engine import Engine
 from tensorbake.driver.interruption import Interruption
-from tensorbake.driver.summary import job_errors, summary
+from tensorbake.driver.stages import Stage
+from tensorbake.driver.summary import announce, job_errors, summary
 from tensorbake.errors import UserError
-from tensorbake.imaging import native
 from tensorbake.support.digests import digest
 from tensorbake.support.files import read_record
-from tensorbake.support.installation import environment_file, workflow_root
+from tensorbake.support.installation import workflow_root
 
 MOST_ERRORS = 5
 
 
 class Session:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        gc.freeze()  # walking Snakemake's modules, above all at exit, costs 0.4 s
+        gc.freeze()  # Walking Snakemake's modules, above all at exit, costs 0.4 s.
         self.engine = Engine(workflow)
         self._plans: dict[str, Plan] = {}
         self._builds: dict[str, Build] = {}
@@ -45,63 +44,48 @@ class Session:
         self._progress: Any = None
         self._interruption = Interruption()
         with reporting_mistakes():
-            for path in self.engine.config_files:
-                read_config_file(path)  # for the mistakes that Snakemake lets pass
-            self.config = load_config(config)
+            # Snakemake lets some mistakes pass, and takes a path such as `0412` for a number.
+            typed = read_settings(self.engine.config_files, self.engine.config_entries)
+            self.config = load_config(as_typed(config, typed))
             self.state = _plain_path(os.path.join(self.config.output_dir, STATE_FOLDER))
+
+    def stage(self, name: str) -> Stage:
+        return Stage(name, self.state, self._job)
 
     def goals(self, *targets: str) -> list[str]:
         """The files that stand for finished targets. Only those that are asked for are planned."""
-        if not self.engine.is_driver:
-            return []
-        return [f"{self.state}/{name}/{job}" for name in targets for job in self.plan(name).goals]
+        plans = self.plans(*targets) if self.engine.is_driver else []
+        return [f"{self.state}/{plan.build.name}/{job}" for plan in plans for job in plan.goals]
 
-    def plan(self, target: str) -> Plan:
-        if target not in self._plans:
-            with reporting_mistakes():
-                self._plans[target] = self._make_plan(target)
-                if self.engine.builds:
-                    if self.config.check_disk:
-                        check_fit(self._plans.values())
-                    if not self.engine.runs_hooks:
-                        self._stage(self._plans[target])
-                        atexit.register(self.finish)
-        return self._plans[target]
+    def plans(self, *targets: str) -> list[Plan]:
+        with reporting_mistakes():
+            if new := [self._plan(name) for name in targets if name not in self._plans]:
+                self._plans |= {plan.build.name: plan for plan in new}
+                announce(new, self.engine.builds)
+                if self.engine.builds and self.config.check_disk:
+                    check_fit(self._plans.values())
+                if self.engine.builds and not self.engine.runs_hooks:
+                    self._stage(new)
+                    atexit.register(self.finish)
+        return [self._plans[name] for name in targets]
 
     def previews(self, *targets: str) -> list[str]:
-        """Contact sheets for `--report`. It runs no job, so they are drawn here."""
-        if not self.engine.writes_report:
+        """Contact sheets for `--report`, which runs no job, so finished targets get theirs here."""
+        if not self.engine.only_describes:
             return []
-        from tensorbake.tools.preview import draw_preview
+        from tensorbake.tools.preview import draw_for_report
 
-        paths = [f"{self.state}/{name}/preview.png" for name in targets]
-        with reporting_mistakes():
-            for name, path in zip(targets, paths, strict=True):
-                if (plan := self.plan(name)).stale:
-                    raise UserError(f"{name} is not up to date. Build it before the report.")
-                draw_preview(self.config, plan.resolved, Path(path))
+        paths = []
+        for plan in (plan for plan in self.plans(*targets) if not plan.stale):
+            path = Path(self.state, plan.build.name, "preview.png")
+            published = plan.state.file(plan.build.publish_job)
+            try:
+                if not path.exists() or path.stat().st_mtime_ns < published.stat().st_mtime_ns:
+                    draw_for_report(path)
+                paths.append(str(path))
+            except (UserError, OSError) as error:
+                say(plan.build.name, [f"warning: no preview: {error}"])
         return paths
-
-    def inputs(self, wildcards: Any) -> list[str]:
-        return [f"{self.state}/{wildcards.target}/{job}" for job in self._card(wildcards).inputs]
-
-    def threads(self, wildcards: Any) -> int:
-        return self._card(wildcards).threads
-
-    def mem_mb(self, wildcards: Any, attempt: int) -> int:
-        return self._card(wildcards).mem_mb << (attempt - 1)
-
-    def runtime(self, wildcards: Any, attempt: int) -> int:
-        return self._card(wildcards).minutes * attempt
-
-    def priority(self, wildcards: Any) -> int:
-        return self._card(wildcards).priority
-
-    def group(self, wildcards: Any) -> str | None:
-        return self._card(wildcards).group
-
-    def environment(self, wildcards: Any) -> str:
-        return str(environment_file(self._card(wildcards).environment))
 
     def command(self, script: str) -> Any:
         """A params function: how a job starts `workflow/scripts/<script>.py`, quoted for bash."""
@@ -119,14 +103,16 @@ class Session:
         """For `onstart`, which a dry run and a run with nothing to do never reach."""
         from tensorbake.driver.progress import Progress
 
+        plans = list(self._plans.values())
         with reporting_mistakes():
-            for plan in self._plans.values():
-                self._stage(plan)
+            self._stage(plans)
         if self.engine.interrupt_when(lambda: self._interruption.happened):
-            self._interruption.listen(plan.state for plan in self._staged)
-        self.engine.filter_console(Quiet(self._staged, self._interruption))
+            self._interruption.listen(plan.state for plan in plans)
+        Console.jobs_have_started = True
+        Console.is_interrupted = lambda: self._interruption.happened
+        Console.explains_failure = lambda: any(map(job_errors, plans))
         if not self.engine.is_quiet:
-            self._progress = Progress(self._staged)
+            self._progress = Progress(plans)
             self._progress.start()
 
     def finish(self) -> None:
@@ -137,15 +123,19 @@ class Session:
             self._progress.stop()
             self._progress = None
         plans, self._staged = self._staged, []
-        for plan in plans:
-            if plan.stale or any(plan.state.progress.glob("*")):
-                say(plan.build.name, summary(plan))
+        with reporting_mistakes():
+            for plan in plans:
+                if plan.stale or any(plan.state.progress.glob("*")):
+                    say(plan.build.name, summary(plan))
+            errors = [message for plan in plans for message in job_errors(plan)[:MOST_ERRORS]]
+        lines = [f"error: {message}" for message in errors]
         if self._interruption.happened:
-            print("interrupted. Run the same command to resume.", file=sys.stderr)
-            return
-        for plan in plans:
-            for message in job_errors(plan)[:MOST_ERRORS]:
-                print(f"error: {message}", file=sys.stderr)
+            lines = ["interrupted. Run the same command to resume."]
+        if lines and self.engine.runs_hooks:
+            # Snakemake has more to say of a failure, and the cause should come last.
+            atexit.register(print, *lines, sep="\n", file=sys.stderr)
+        elif lines:
+            print(*lines, sep="\n", file=sys.stderr)
 
     def lock(self, target: str) -> None:
         if target not in self._locked:
@@ -153,58 +143,37 @@ class Session:
             if not lock_target(State.of_target(self.config.output_dir, target)):
                 say(target, ["warning: this file system has no locks, so start one run at a time"])
 
-    def _make_plan(self, target: str) -> Plan:
+    def _plan(self, target: str) -> Plan:
         engine = self.engine
         find_target(self.config, target)
         if engine.builds:
             self.lock(target)
-        gc.disable()  # it would walk a million samples again and again, and find no cycle
+            set_back_future_times(State.of_target(self.config.output_dir, target))
+        # Our profile does not reach a module, where a job runs again if its set of inputs changes.
+        execution = Execution(engine.fit_to_machine(), engine.uses_conda, engine.is_module)
+        gc.disable()  # It would walk a million samples again and again, and find no cycle.
         try:
-            plan = make_plan(self.config, target, engine.uses_conda)
+            return make_plan(self.config, target, execution)
         finally:
             gc.enable()
-        # Our profile does not reach a module, where a job runs again if its set of inputs changes.
-        plan.build.cards = deal_cards(plan, engine.fit_to_machine(), always_wait=engine.is_module)
-        lines = opening_remarks(plan)
-        if plan.stale:
-            lines += self._check_software(plan)
-        else:
-            lines += closing_remarks(plan)
-        say(target, lines + (explain(plan) if not (plan.stale and engine.builds) else []))
-        return plan
 
-    def _check_software(self, plan: Plan) -> list[str]:
-        needs_mmocr = plan.resolved.pipeline.environment != "core" and not self.engine.uses_conda
-        if needs_mmocr and importlib.util.find_spec("mmocr") is None:
-            message = "this pipeline runs through MMOCR, which is not installed. Add `--sdm conda`."
-            if self.engine.builds:
-                raise UserError(f"{plan.build.name}: {message}")
-            return [f"warning: {message}"]
-        if native.available():
-            return []
-        return [
-            "on the slower path (same bytes): the C resampler is not built. "
-            "Install a C compiler, then install tensorbake again."
-        ]
+    def _stage(self, plans: list[Plan]) -> None:
+        for plan in plans:
+            if not any(plan is staged for staged in self._staged):
+                stage(plan)
+                self._staged.append(plan)
 
-    def _stage(self, plan: Plan) -> None:
-        if not any(plan is staged for staged in self._staged):
-            stage(plan)
-            self._staged.append(plan)
-
-    def _card(self, wildcards: Any) -> Card:
-        target = wildcards.target
+    def _job(self, target: str, job: str) -> JobSpec:
         with reporting_mistakes():
             if target not in self._builds:
                 self._builds[target] = self._build(target)
-            cards = self._builds[target].cards
-            if wildcards.job not in cards:
-                raise UserError(f"{wildcards.job} is not a job of {target} as it is now")
-        return cards[wildcards.job]
+            if job not in self._builds[target].jobs:
+                raise UserError(f"{job} is not a job of {target} as it is now")
+        return self._builds[target].jobs[job]
 
     def _build(self, target: str) -> Build:
         if self.engine.is_driver:
-            return self.plan(target).build
+            return self.plans(target)[0].build
         build = read_record(State(Path(self.state, target)).build, Build)
         if build is None:
             raise UserError(f"the run that started this job of {target} has been replaced")

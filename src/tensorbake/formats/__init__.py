@@ -1,6 +1,6 @@
 """Output formats. Each public module here defines `Format`, a subclass of `BaseFormat`.
 
-A format cuts each split into *pieces*: runs of consecutive samples that make one file each.
+A format cuts each split into *output files*: runs of consecutive samples that are written together.
 Planning imports these modules, so they import numpy only where they write.
 """
 
@@ -8,18 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
 
-from tensorbake.config.model import Target
+from msgspec import Meta, Struct, field
+
 from tensorbake.errors import UserError
-from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.imaging import Size
+from tensorbake.recipes.tensors import MAIN, Outputs, TensorSet
 from tensorbake.sources.sample import Sample
-from tensorbake.support.plugins import load_plugin
+from tensorbake.support.plugins import Plugin, find_plugin
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Counts = Mapping[str, int]  # the number of samples in each split
+Seed = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
 TRAINING = "train"
 
 
@@ -30,102 +33,158 @@ class Sink(Protocol):
 Create = Callable[[str], AbstractContextManager[Sink]]  # opens a file in the target's folder
 
 
-class Piece(NamedTuple):
-    name: str
+class FormatKeys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A format's own keys. In the config they stand beside the target's common ones."""
+
+
+class Contents(NamedTuple):
+    """What a target gives its format to hold, and the common keys that a format may heed."""
+
+    tensors: TensorSet
+    split: str | None
+    order: str
+    label_offset: int
+
+
+class Member(Struct, gc=False):
+    """A sample as it is written, without its values. Each tile of a source is one."""
+
+    sample: Sample
+    split: str
+    position: int  # in the split's final order
+    # Planning does not know these two.
+    source_size: Size | None = None
+    tensors: Outputs = field(default_factory=dict)
+
+
+class Item(NamedTuple):
+    """A member with its arrays, by name, and the facts of the main one."""
+
+    member: Member
+    arrays: dict[str, NDArray[Any]]
+    facts: dict[str, Any]
+
+
+class OutputFile(NamedTuple):
+    name: str  # within the target's folder
     split: str
     size: int  # how many samples it holds
     is_first_split: bool
 
 
-class Item(NamedTuple):
-    """A finished sample. `facts` are those of `Pipeline.finish`."""
+class Placed(NamedTuple):
+    """Where one sample goes."""
 
-    sample: Sample
-    array: NDArray[Any]
-    facts: dict[str, Any]
-
-
-class Entry(NamedTuple):
-    """Where one sample went."""
-
-    sample: Sample
+    member: Member
     file: str
     row: int
-    shape: Sequence[int]
 
 
-class Outcome(NamedTuple):
-    """All that was written, for the files that describe the target as a whole."""
+class Layout(NamedTuple):
+    """Where every sample goes. It is known once all are decoded, before any file changes."""
 
     counts: Counts
     class_names: Sequence[str]
     dataset: Mapping[str, Any]  # the dataset's config keys
-    tally: NDArray[Any] | None  # the sum of what `write` returned
-    entries: Callable[[], Iterator[Entry]]
+    variants: list[Outputs]  # the distinct shapes and types among the samples
+    placed: Callable[[], Iterator[Placed]]  # It walks every sample, so call it only if need be.
     locate: Callable[[str], str]  # an output's absolute path
 
 
 class BaseFormat:
-    """The constructor raises ValueError where the target's keys or recipe don't suit it."""
+    """The constructor raises ValueError where the keys and the tensors do not suit each other."""
 
-    keys: ClassVar[frozenset[str]]  # the target keys that it reads, besides the common ones
-    version: ClassVar[int] = 1  # raise it when the same samples give other bytes
+    Keys: ClassVar[type[FormatKeys]] = FormatKeys
+    # Keys that only `publish` reads, or that act only through the samples' order.
+    keys_not_in_files: ClassVar[frozenset[str]] = frozenset({"seed"})
+    version: ClassVar[int] = 1  # Raise it when the same samples give other bytes.
     takes_all_splits: ClassVar[bool] = False
-    embeds_labels: ClassVar[bool] = False
 
-    def __init__(self, target: Target, pipeline: Pipeline) -> None:
-        self.target = target
-        self.pipeline = pipeline
+    positional = True  # Whether a sample's file depends on those before it. If not, it has its own.
+    embeds_labels = False  # Whether the files or their names change with labels and texts.
+    names_need_pixels = False  # Whether the files' names are known only after decoding.
 
-    @property
-    def positional(self) -> bool:
-        """Whether a sample's file depends on the samples before it. If not, it has its own."""
-        return True
+    def __init__(self, keys: Any, contents: Contents) -> None:
+        self.keys = keys
+        self.contents = contents
+        self.tensors = contents.tensors
+        self.pipeline = contents.tensors.main
+
+    def identity(self) -> object:
+        """What decides its bytes, besides its keys and the samples."""
+        return self.version
+
+    def folders(self, splits: Iterable[str]) -> list[str]:
+        """The subfolders that it writes into."""
+        return list(splits)
 
     def arrange(self, split: str, samples: list[Sample]) -> list[Sample]:
-        """Put an ordered split in its final order. Raises ValueError if it can't be written."""
+        """Put an ordered split in its final order. Raises ValueError if it cannot be written."""
         return samples
 
     def notes(self, split: str, samples: list[Sample]) -> list[str]:
         """What the user should know before the build."""
         return []
 
-    def piece_count(self, count: int) -> int:
+    def check(self, layout: Layout) -> None:
+        """Raise UserError for all that `write` or `publish` would refuse."""
+
+    def file_count(self, count: int) -> int:
         raise NotImplementedError
 
-    def piece_start(self, index: int, count: int) -> int:
-        """The position of a piece's first sample; for `piece_count`, where the last one ends."""
+    def file_start(self, index: int, count: int) -> int:
+        """The position of a file's first sample; for `file_count`, where the last one ends."""
         raise NotImplementedError
 
-    def piece_name(self, split: str, index: int, first: Sample, counts: Counts) -> str:
+    def file_name(self, index: int, first: Member, counts: Counts) -> str:
         raise NotImplementedError
 
-    def estimate_bytes(self, count: int) -> int:
-        return count * self.pipeline.estimate_bytes()[1]
+    def file_of(self, tensor: str, placed: Placed) -> str:
+        """The file that holds a sample's further tensor."""
+        return placed.file
 
-    def write(self, piece: Piece, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
-        """Write one piece, taking every item. May return a float64 vector of sums for `publish`.
+    def estimate_bytes(self, count: int, sample_bytes: int) -> int:
+        return count * sample_bytes
 
-        Called from several threads at once.
+    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
+        """Write one file, taking every item. It may return a float64 vector of statistics."""
+        raise NotImplementedError
+
+    def publish(
+        self,
+        layout: Layout,
+        labels: Sequence[int | None],
+        statistics: NDArray[Any] | None,
+        create: Create,
+    ) -> list[str]:
+        """Write the files that describe the whole, and return remarks for the run's summary.
+
+        `statistics` is the sum of what `write` returned.
         """
-        raise NotImplementedError
-
-    def publish(self, outcome: Outcome, create: Create) -> list[str]:
-        """Write the files that describe the whole. Returns remarks for the run's summary."""
         return []
 
     @classmethod
-    def read(cls, path: str, row: int, shape: Sequence[int], dtype: str) -> NDArray[Any]:
-        """One sample back from a written file, given its manifest line. A JPEG comes decoded."""
+    def read(
+        cls, path: str, row: int, shape: Sequence[int], dtype: str, tensor: str = MAIN
+    ) -> NDArray[Any]:
+        """One tensor back from a written file, given its manifest line. An image comes decoded."""
         raise NotImplementedError
 
 
-def format_class(name: str, where: str) -> type[BaseFormat]:
-    found: type[BaseFormat] = load_plugin(__name__, name, f"{where}: unknown format").Format
-    return found
+def find_format(name: str, where: str) -> Plugin:
+    return find_plugin(__name__, name, f"{where}: unknown format")
 
 
-def add_tallies(
+def format_class(plugin: Plugin) -> type[BaseFormat]:
+    found: type[BaseFormat] = plugin.load("Format")
+    if plugin.is_ours:
+        return found
+    from tensorbake.formats._foreign import adapt
+
+    return adapt(found, plugin.reference)
+
+
+def add_statistics(
     total: NDArray[Any] | None, sums: NDArray[Any] | None, file: str
 ) -> NDArray[Any] | None:
     """Add what `write` returned for `file` to what it returned before."""
@@ -141,9 +200,19 @@ def raw_bytes(array: NDArray[Any]) -> memoryview:
     return array.data.cast("B")
 
 
-def decode_jpeg(jpeg: bytes) -> NDArray[Any]:
-    """One of our own JPEGs as a trainer sees it: RGB, height by width by channel."""
+def decode_image(data: bytes) -> NDArray[Any]:
+    """One of our own JPEGs or PNGs as a trainer sees it, as height by width by channel.
+
+    A JPEG is RGB. A PNG keeps its channels and depth, as it may be a mask.
+    """
+    if data.startswith(b"\x89PNG"):
+        import cv2
+        import numpy as np
+
+        if (pixels := cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
+            raise ValueError("its PNG cannot be decoded")
+        return np.ascontiguousarray(np.atleast_3d(pixels)[..., ::-1])
     import simplejpeg
 
-    image: NDArray[Any] = simplejpeg.decode_jpeg(jpeg, colorspace="RGB")
+    image: NDArray[Any] = simplejpeg.decode_jpeg(data, colorspace="RGB")
     return image

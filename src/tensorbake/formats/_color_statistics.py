@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.errors import UserError
-from tensorbake.formats import decode_jpeg
+from tensorbake.formats import decode_image
 from tensorbake.imaging import native
 from tensorbake.imaging.native import calls
 
@@ -28,7 +28,7 @@ class ColorSums:
         self.products = np.zeros((3, 3))
 
     def add(self, jpeg: bytes, source: str) -> None:
-        image = decode_jpeg(jpeg)
+        image = decode_image(jpeg)
         side = min(image.shape[:2])
         top, left = (image.shape[0] - side) // 2, (image.shape[1] - side) // 2
         square = image[top : top + side, left : left + side]

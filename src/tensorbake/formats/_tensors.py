@@ -1,41 +1,96 @@
-"""What `bin` and `npy` share: batches, tails, names, labels and per-image meta."""
+"""What `bin` and `npy` share: batches, tails, names, labels, lists and per-image meta."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-import pickle
 import re
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, ClassVar, Literal
 
-from tensorbake.config.model import Target
+from msgspec import Meta, field
+
 from tensorbake.errors import UserError
-from tensorbake.formats import BaseFormat, Counts, Create, Item, Outcome, Piece, raw_bytes
-from tensorbake.formats._runner_files import check_runner_files, write_runner_files
-from tensorbake.recipes.pipeline import Pipeline
-from tensorbake.sources.sample import Sample, file_name
+from tensorbake.formats import (
+    BaseFormat,
+    Contents,
+    Counts,
+    Create,
+    FormatKeys,
+    Item,
+    Layout,
+    Member,
+    OutputFile,
+    Placed,
+    Seed,
+    Sink,
+    _aipp,
+    raw_bytes,
+)
+from tensorbake.formats._lists import Builtin, ListFile, OwnList, unfit_lists
+from tensorbake.formats._names import check_names
+from tensorbake.formats._tensor_names import TensorNames
+from tensorbake.recipes.pipeline import ENCODINGS
+from tensorbake.recipes.tensors import MAIN
+from tensorbake.sources.ordering import shuffled
+from tensorbake.sources.sample import Sample
+from tensorbake.support.limits import Positive
 from tensorbake.support.wording import counted, some_of, table
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 NO_LABEL = -1
+LABELS = "labels.npy"
 PICKLE_PROTOCOL = 4  # the newest that Python 3.7 reads
+MOST_EMPTY_PLACES = 10_000_000
+
+
+class TensorKeys(FormatKeys, frozen=True):
+    naming: str = "batch"
+    suffix: Annotated[str, Meta(pattern=r"^(\.[\w.-]+)?$")] | None = None
+    batch_size: Positive | Literal["all"] | None = None
+    batch_axis: bool | None = None
+    tail: Literal["pad", "repeat", "short", "drop"] = "pad"
+    meta: bool = False
+    lists: list[Builtin | OwnList] = field(default_factory=list)
+    aipp: _aipp.Aipp | None = None
+    seed: Seed | None = None
 
 
 class TensorFormat(BaseFormat):
-    keys = frozenset({"naming", "batch_size", "tail", "meta", "lists", "aipp"})
-    suffix: ClassVar[str]  # also the name of the tensors' folder
+    Keys = TensorKeys
+    keys_not_in_files = frozenset({"lists", "aipp", "seed"})
+    keys: TensorKeys
+    name: ClassVar[str]  # also the tensors' suffix, and the name of their folder
 
-    def __init__(self, target: Target, pipeline: Pipeline) -> None:
-        super().__init__(target, pipeline)
-        if pipeline.dtype == "jpeg":
-            raise ValueError(f"`{self.suffix}` holds tensors: end the recipe with `tensor`")
-        if not self.positional and target.batch_size not in (None, 1):
-            raise ValueError(f"`naming: {target.naming}` needs `batch_size: 1`")
-        if target.meta and pipeline.spec["engine"] == "rows":
+    def __init__(self, keys: TensorKeys, contents: Contents) -> None:
+        super().__init__(keys, contents)
+        pipeline = self.pipeline
+        if any(one.dtype in ENCODINGS for one in self.tensors.pipelines.values()):
+            raise ValueError(f"`{self.name}` holds tensors: end the recipe with `tensor`")
+        if keys.meta and not pipeline.holds_images:
             raise ValueError("`meta` describes images, and this dataset holds arrays")
-        check_runner_files(target, pipeline)
+        if keys.meta and pipeline.layout is None:
+            raise ValueError("`meta` needs a recipe that ends in `tensor`")
+        if keys.aipp and (pipeline.dtype, pipeline.layout) != ("uint8", "hwc"):
+            raise ValueError(
+                "`aipp` needs a recipe that ends in `tensor: {layout: hwc, dtype: uint8}`"
+            )
+        self._is_batched = keys.batch_size not in (None, 1)
+        if self._is_batched and keys.batch_axis is False:
+            raise ValueError("`batch_axis: false` needs `batch_size: 1`")
+        # A file of its own has no batch axis by default, as MLPerf's have none.
+        by_default = self._is_batched or keys.naming == "batch"
+        self._has_batch_axis = by_default if keys.batch_axis is None else keys.batch_axis
+        suffix = f".{self.name}" if keys.suffix is None else keys.suffix
+        self._names = TensorNames(self.tensors, keys.naming, self.name, suffix, self._is_batched)
+        self.positional = self._is_batched or self._names.uses_position
+        self.embeds_labels = self._names.uses_labels
+        self.names_need_pixels = self._names.uses_pixels or pipeline.makes_tiles
+        self._lists = [ListFile(entry, pipeline.layout, self._is_batched) for entry in keys.lists]
+        self._lists = list({(one.name, one.line): one for one in self._lists}.values())
+        self._names.check_side_files([one.name for one in self._lists], [LABELS, _aipp.FILE])
 
     def header(self, shape: tuple[int, ...], dtype: str) -> bytes:
         """What precedes the tensor's bytes in a file."""
@@ -45,26 +100,32 @@ class TensorFormat(BaseFormat):
     def skip_header(file: BinaryIO) -> None:
         pass
 
-    @property
-    def positional(self) -> bool:
-        return self.target.naming == "batch"
+    def identity(self) -> object:
+        return self.version, [(spec.folder, spec.naming) for spec in self.tensors.specs.values()]
+
+    def folders(self, splits: Iterable[str]) -> list[str]:
+        return [*dict.fromkeys(self._names.folders.values()), *["meta"] * self.keys.meta]
 
     def arrange(self, split: str, samples: list[Sample]) -> list[Sample]:
-        if not self.positional or self.target.meta:
-            self._refuse_collisions(samples)
-        if self.piece_count(len(samples)) == 0:
-            raise ValueError(
-                f"`tail: drop` leaves nothing: {counted(len(samples), 'sample')} "
-                f"cannot fill a batch of {self.target.batch_size}"
-            )
+        if self.keys.seed is not None:
+            samples = shuffled(samples, self.keys.seed)
+        if "val_label" in self.keys.lists and any(sample.label is None for sample in samples):
+            raise ValueError("`val_label` needs a dataset with class labels")
+        if not self.pipeline.makes_tiles:
+            self._check_count(len(samples))
+        if not self.names_need_pixels and (self.keys.meta or not self._names.are_plain_numbers):
+            members = (Member(sample, split, place) for place, sample in enumerate(samples))
+            self._check_names(members, len(samples))
         return samples
 
     def notes(self, split: str, samples: list[Sample]) -> list[str]:
-        if self.positional:
-            return []
-        stems = [self._own_name(sample) for sample in samples]
-        notes = []
-        if refused := [stem for stem in stems if re.search(r"[^_A-Za-z0-9.-]", stem)]:
+        is_npy, inputs = self.name == "npy", len(self.tensors.specs)
+        notes = unfit_lists(self.keys.lists, is_npy, self.pipeline.layout, self._is_batched, inputs)
+        if self._names.are_plain_numbers or self.names_need_pixels or self._is_batched:
+            return notes
+        members = (Member(sample, split, place) for place, sample in enumerate(samples))
+        stems = [self._names.stem(MAIN, member.position, member) for member in members]
+        if refused := [stem for stem in stems if re.search(r"[^_A-Za-z0-9./-]", stem)]:
             notes.append(f"ais_bench would refuse the characters in {some_of(refused)}")
         first: dict[str, str] = {}
         if same := [s for s in stems if first.setdefault(s.partition(".")[0], s) != s]:
@@ -73,59 +134,86 @@ class TensorFormat(BaseFormat):
             )
         return notes
 
-    def piece_count(self, count: int) -> int:
-        full, rest = divmod(count, self._batch_size(count))
-        return full + (rest > 0 and self.target.tail != "drop")
+    def check(self, layout: Layout) -> None:
+        (count,) = layout.counts.values()
+        self._check_count(count)
+        if self.names_need_pixels or (self.positional and self._names.are_mixed):
+            self._check_names((placed.member for placed in layout.placed()), count)
+        if self._is_batched and len(layout.variants) > 1:
+            for placed in layout.placed():
+                if placed.row == 0:
+                    first = placed.member
+                _refuse_mixed(placed.file, first, placed.member)
+        for one in self._lists:
+            one.check(layout)
+        if self.keys.aipp:
+            _aipp.aipp_settings(self.keys.aipp, layout)
 
-    def piece_start(self, index: int, count: int) -> int:
+    def file_count(self, count: int) -> int:
+        full, rest = divmod(count, self._batch_size(count))
+        return full + (rest > 0 and self.keys.tail != "drop")
+
+    def file_start(self, index: int, count: int) -> int:
         return min(index * self._batch_size(count), count)
 
-    def piece_name(self, split: str, index: int, first: Sample, counts: Counts) -> str:
-        stem = f"batch-{index:05d}" if self.positional else self._own_name(first)
-        return f"{self.suffix}/{stem}.{self.suffix}"
+    def file_name(self, index: int, first: Member, counts: Counts) -> str:
+        return self._names.file(MAIN, index, first)
 
-    def estimate_bytes(self, count: int) -> int:
-        padded = self.piece_count(count) * self._batch_size(count)
-        return super().estimate_bytes(min(count, padded) if self.target.tail == "short" else padded)
+    def file_of(self, tensor: str, placed: Placed) -> str:
+        return self._names.beside(tensor, placed.file, self._index(placed.member), placed.member)
 
-    def write(self, piece: Piece, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
-        rows = piece.size if self.target.tail == "short" else self._batch_size(piece.size)
-        first = None
-        with create(piece.name) as file:
+    def estimate_bytes(self, count: int, sample_bytes: int) -> int:
+        padded = self.file_count(count) * self._batch_size(count)
+        return sample_bytes * (min(count, padded) if self.keys.tail == "short" else padded)
+
+    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
+        rows = file.size if self.keys.tail == "short" else self._batch_size(file.size)
+        sinks: dict[str, Sink] = {}
+        with contextlib.ExitStack() as stack:
             for item in items:
-                if first is None:
-                    first = item
-                    # A file of its own has no batch axis, as MLPerf's have none.
-                    shape = (rows, *item.array.shape) if self.positional else item.array.shape
-                    file.write(self.header(shape, item.array.dtype.str))
-                elif item.array.shape != first.array.shape:
-                    raise _mixed_shapes(piece, first, item)
-                file.write(raw_bytes(item.array))
-                if self.target.meta:
+                if not sinks:
+                    first = item.member
+                    for name, array in item.arrays.items():
+                        placed = Placed(first, file.name, 0)
+                        own = file.name if name == MAIN else self.file_of(name, placed)
+                        sinks[name] = stack.enter_context(create(own))
+                        shape = (rows, *array.shape) if self._has_batch_axis else array.shape
+                        if header := self.header(shape, array.dtype.str):
+                            sinks[name].write(header)
+                else:
+                    _refuse_mixed(file.name, first, item.member)
+                for name, array in item.arrays.items():
+                    sinks[name].write(raw_bytes(array))
+                if self.keys.meta:
                     self._write_meta(item, create)
-            for _ in range(rows - piece.size):
-                repeat = self.target.tail == "repeat"
-                file.write(raw_bytes(item.array) if repeat else bytes(item.array.nbytes))
+            for name, array in item.arrays.items() if rows > file.size else ():
+                filler = raw_bytes(array) if self.keys.tail == "repeat" else bytes(array.nbytes)
+                for _ in range(rows - file.size):
+                    sinks[name].write(filler)
         return None
 
-    def publish(self, outcome: Outcome, create: Create) -> list[str]:
-        import numpy as np
-
-        (count,) = outcome.counts.values()
+    def publish(
+        self,
+        layout: Layout,
+        labels: Sequence[int | None],
+        statistics: NDArray[Any] | None,
+        create: Create,
+    ) -> list[str]:
+        (count,) = layout.counts.values()
         size = self._batch_size(count)
-        labels = [entry.sample.label for entry in outcome.entries()]
-        if any(label is not None for label in labels):
-            grid = np.full((self.piece_count(count), size), NO_LABEL, "<i8")
-            grid.flat[: len(labels)] = [NO_LABEL if label is None else label for label in labels]
-            with create("labels.npy") as file:
-                np.save(file, grid)
-        return [
-            *self._tail_remarks(count % size, size),
-            *write_runner_files(self.target, self.pipeline, outcome, create),
-        ]
+        if labels.count(None) < len(labels):
+            with create(LABELS) as file:
+                _write_labels(labels, (self.file_count(count), size), file)
+        if self.keys.aipp:
+            with create(_aipp.FILE) as file:
+                file.write(_aipp.aipp_settings(self.keys.aipp, layout).encode())
+        remarks = self._tail_remarks(count % size, size)
+        return remarks + [remark for one in self._lists for remark in one.write(layout, create)]
 
     @classmethod
-    def read(cls, path: str, row: int, shape: Sequence[int], dtype: str) -> NDArray[Any]:
+    def read(
+        cls, path: str, row: int, shape: Sequence[int], dtype: str, tensor: str = MAIN
+    ) -> NDArray[Any]:
         import numpy as np
 
         array = np.empty(shape, dtype)
@@ -137,38 +225,46 @@ class TensorFormat(BaseFormat):
         return array
 
     def _batch_size(self, count: int) -> int:
-        size = self.target.batch_size
+        size = self.keys.batch_size
         return max(count, 1) if size == "all" else size or 1
 
-    def _own_name(self, sample: Sample) -> str:
-        return file_name(sample) if self.target.naming == "name" else self._stem(sample)
+    def _index(self, member: Member) -> int:
+        """The number of a member's file."""
+        size = self.keys.batch_size
+        return 0 if size == "all" else member.position // (size or 1)
 
-    def _stem(self, sample: Sample) -> str:
-        name = file_name(sample)
-        cut = name.partition(".") if self.target.naming == "prefix" else name.rpartition(".")
-        return cut[0] or name
-
-    def _refuse_collisions(self, samples: list[Sample]) -> None:
-        name_of = self._stem if self.target.meta else self._own_name
-        owners: dict[str, Sample] = {}
-        clashes = [
-            (name, f"{owner.source} and {sample.source}")
-            for sample in samples
-            if (owner := owners.setdefault(name := name_of(sample), sample)) is not sample
-        ]
-        if clashes:
-            raise ValueError(
-                f"{counted(len(clashes), 'output name')} would be used twice\n"
-                f"{table(clashes[:20])}\nRename the sources, or choose another `naming`."
+    def _check_count(self, count: int) -> None:
+        size, samples = self._batch_size(count), counted(count, "sample")
+        if self.file_count(count) == 0:
+            raise UserError(f"`tail: drop` leaves nothing: {samples} cannot fill a batch of {size}")
+        if size - count > MOST_EMPTY_PLACES:
+            raise UserError(
+                f"`batch_size` is {size:,} for {samples}, and a batch may have at most "
+                f"{MOST_EMPTY_PLACES:,} empty places. For one file of all, set `batch_size: all`."
             )
 
+    def _check_names(self, members: Iterable[Member], count: int) -> None:
+        def names() -> Iterator[tuple[str, str]]:
+            size = self._batch_size(count)
+            for member in members:
+                source, index = member.sample.source, self._index(member)
+                if member.position % size == 0:
+                    for tensor in self.tensors.specs:
+                        yield self._names.file(tensor, index, member), source
+                if self.keys.meta:
+                    yield self._names.meta_file(index, member), source
+
+        check_names(names())
+
     def _write_meta(self, item: Item, create: Create) -> None:
+        import pickle
+
         meta = {
             "img_shape": tuple(item.facts["img_shape"]),
             "scale_factor": item.facts["scale_factor"],
-            "ori_shape": tuple(item.facts["ori_shape"]),
+            "ori_shape": item.facts["ori_shape"] and tuple(item.facts["ori_shape"]),
         }
-        with create(f"meta/{self._stem(item.sample)}.pk") as file:
+        with create(self._names.meta_file(self._index(item.member), item.member)) as file:
             file.write(pickle.dumps(meta, PICKLE_PROTOCOL))
 
     def _tail_remarks(self, rest: int, size: int) -> list[str]:
@@ -180,13 +276,30 @@ class TensorFormat(BaseFormat):
             "repeat": f"repeated its last sample in {empty} (label -1)",
             "short": f"left it short by {empty} (label -1)",
             "drop": f"dropped {counted(rest, 'sample')}, listed in provenance.json",
-        }[self.target.tail]
+        }[self.keys.tail]
         return [f"the last batch had {rest:,} of {size:,} samples: {action}"]
 
 
-def _mixed_shapes(piece: Piece, *items: Item) -> UserError:
-    shapes = [(item.sample.source, " x ".join(map(str, item.array.shape))) for item in items]
-    return UserError(
-        f"{piece.name} would mix shapes\n{table(shapes)}\n"
-        "Crop or pad to one size, or set `batch_size: 1`."
-    )
+def _refuse_mixed(file: str, first: Member, other: Member) -> None:
+    for name, one in first.tensors.items():
+        if one[:2] != other.tensors[name][:2]:
+            rows = [
+                (member.sample.source, f"{' x '.join(map(str, own.shape))} {own.dtype}")
+                for member, own in ((first, one), (other, other.tensors[name]))
+            ]
+            raise UserError(
+                f"{file if name == MAIN else f'`{name}` of {file}'} would mix shapes or types\n"
+                f"{table(rows)}\nCrop or pad to one size, or set `batch_size: 1`."
+            )
+
+
+def _write_labels(labels: Sequence[int | None], shape: tuple[int, int], file: Sink) -> None:
+    """Without numpy, whose import would be a good part of publishing."""
+    from array import array
+
+    from tensorbake.formats.npy import npy_header
+
+    values = array("q", [NO_LABEL if label is None else label for label in labels])
+    values.extend(array("q", [NO_LABEL]) * (shape[0] * shape[1] - len(values)))
+    file.write(npy_header(shape, "<i8"))
+    file.write(values.tobytes())

@@ -4,4 +4,4 @@ from tensorbake.formats._tensors import TensorFormat
 
 
 class Format(TensorFormat):
-    suffix = "bin"
+    name = "bin"

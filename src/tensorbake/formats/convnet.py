@@ -6,25 +6,29 @@ import functools
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from tensorbake.config.model import Target
 from tensorbake.errors import UserError
 from tensorbake.formats import (
     TRAINING,
     BaseFormat,
+    Contents,
     Counts,
     Create,
+    FormatKeys,
     Item,
-    Outcome,
-    Piece,
-    decode_jpeg,
+    Layout,
+    Member,
+    OutputFile,
+    Seed,
+    decode_image,
 )
 from tensorbake.formats._python2_pickle import dump, load_plain
-from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.recipes.tensors import MAIN
 from tensorbake.sources.ordering import by_name, shuffled
 from tensorbake.sources.sample import Sample
 from tensorbake.support.digests import stamp
+from tensorbake.support.limits import Positive
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -34,77 +38,101 @@ SUB_BATCH_SIZE = 1024
 SPLIT_SPACING = 1000  # each later split starts at the next multiple of this batch number
 
 
+class ConvnetKeys(FormatKeys, frozen=True):
+    batch_size: Positive | Literal["all"] | None = None
+    sub_batch_size: Positive | None = None
+    seed: Seed | None = None
+
+
 class Format(BaseFormat):
-    keys = frozenset({"batch_size", "sub_batch_size", "seed"})
+    Keys = ConvnetKeys
+    keys: ConvnetKeys
     takes_all_splits = True
     embeds_labels = True
 
-    def __init__(self, target: Target, pipeline: Pipeline) -> None:
-        super().__init__(target, pipeline)
-        if pipeline.dtype != "jpeg":
+    def __init__(self, keys: ConvnetKeys, contents: Contents) -> None:
+        super().__init__(keys, contents)
+        if self.pipeline.dtype != "jpeg":
             raise ValueError("`convnet` holds JPEGs: end the recipe with `jpeg`")
-        if target.batch_size == "all":
+        if len(self.tensors.specs) > 1:
+            raise ValueError("`convnet` holds one image for each sample, so it takes no `tensors`")
+        if keys.batch_size == "all":
             raise ValueError("`convnet` needs a number as its `batch_size`")
-        self.batch_size = target.batch_size or BATCH_SIZE
+        self.batch_size = keys.batch_size or BATCH_SIZE
         fitting = SUB_BATCH_SIZE if self.batch_size % SUB_BATCH_SIZE == 0 else self.batch_size
-        self.piece_size = target.sub_batch_size or fitting
-        if self.batch_size % self.piece_size:
+        self.file_size = keys.sub_batch_size or fitting
+        if self.batch_size % self.file_size:
             raise ValueError("`batch_size` must be a multiple of `sub_batch_size`")
 
     def arrange(self, split: str, samples: list[Sample]) -> list[Sample]:
         if any(sample.label is None for sample in samples):
             raise ValueError("`convnet` needs a dataset with class labels")
         if split == TRAINING:
-            return shuffled(samples, self.target.seed or 0)
-        return samples if self.target.order == "list" else by_name(samples)
+            return shuffled(samples, self.keys.seed or 0)
+        return samples if self.contents.order == "list" else by_name(samples)
 
-    def piece_count(self, count: int) -> int:
-        return math.ceil(count / self.piece_size)
+    def folders(self, splits: Iterable[str]) -> list[str]:
+        return []
 
-    def piece_start(self, index: int, count: int) -> int:
-        return min(index * self.piece_size, count)
+    def check(self, layout: Layout) -> None:
+        sides = sorted({min(variant[MAIN].shape[:2]) for variant in layout.variants})
+        if len(sides) > 1:
+            raise UserError(
+                f"`convnet` needs one short side for all images, and these have {sides[0]} to "
+                f"{sides[-1]}. Resize to a `short_side`."
+            )
 
-    def piece_name(self, split: str, index: int, first: Sample, counts: Counts) -> str:
-        batch, part = divmod(index, self.batch_size // self.piece_size)
+    def file_count(self, count: int) -> int:
+        return math.ceil(count / self.file_size)
+
+    def file_start(self, index: int, count: int) -> int:
+        return min(index * self.file_size, count)
+
+    def file_name(self, index: int, first: Member, counts: Counts) -> str:
+        batch, part = divmod(index, self.batch_size // self.file_size)
         if TRAINING not in counts:
             batch += SPLIT_SPACING  # held-out images never take the numbers of training batches
-        for earlier in list(counts)[: list(counts).index(split)]:
+        for earlier in list(counts)[: list(counts).index(first.split)]:
             batches = math.ceil(counts[earlier] / self.batch_size)
             batch += math.ceil(batches / SPLIT_SPACING) * SPLIT_SPACING
         return f"data_batch_{batch}/data_batch_{batch}.{part}"
 
-    def write(self, piece: Piece, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
+    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
         from tensorbake.formats._color_statistics import ColorSums
 
         # Held-out images count only where the target has nothing else.
-        sums = ColorSums() if piece.is_first_split else None
+        sums = ColorSums() if file.is_first_split else None
         labels = []
 
         def jpegs() -> Iterator[bytes]:
             for item in items:
-                labels.append([item.sample.label])
-                yield (jpeg := item.array.tobytes())
+                labels.append([item.member.sample.label])
+                yield (jpeg := item.arrays[MAIN].tobytes())
                 if sums:
-                    sums.add(jpeg, item.sample.source)
+                    sums.add(jpeg, item.member.sample.source)
 
-        with create(piece.name) as file:
-            dump({b"data": jpegs(), b"labels": labels}, file)
+        with create(file.name) as sink:
+            dump({b"data": jpegs(), b"labels": labels}, sink)
         return sums.vector() if sums else None
 
-    def publish(self, outcome: Outcome, create: Create) -> list[str]:
+    def publish(
+        self,
+        layout: Layout,
+        labels: Sequence[int | None],
+        statistics: NDArray[Any] | None,
+        create: Create,
+    ) -> list[str]:
         from tensorbake.formats._color_statistics import mean_and_pca
 
-        sides = {min(entry.shape[:2]) for entry in outcome.entries()}
-        if len(sides) > 1 or outcome.tally is None:
-            raise UserError("`convnet` needs one short side for all images: resize to `short_side`")
-        data_mean, color_pca = mean_and_pca(outcome.tally)
+        assert statistics is not None
+        data_mean, color_pca = mean_and_pca(statistics)
         meta = {
             b"batch_size": self.batch_size,
             b"num_vis": data_mean.size,
             # The reader takes the number of classes from this list.
             b"label_names": [
-                *[""] * self.target.label_offset,
-                *outcome.class_names[max(0, -self.target.label_offset) :],
+                *[""] * self.contents.label_offset,
+                *layout.class_names[max(0, -self.contents.label_offset) :],
             ],
             b"data_mean": data_mean,
             b"color_pca": color_pca,
@@ -114,8 +142,10 @@ class Format(BaseFormat):
         return []
 
     @classmethod
-    def read(cls, path: str, row: int, shape: Sequence[int], dtype: str) -> NDArray[Any]:
-        return decode_jpeg(_jpegs_in(path, stamp(os.stat(path)))[row])
+    def read(
+        cls, path: str, row: int, shape: Sequence[int], dtype: str, tensor: str = MAIN
+    ) -> NDArray[Any]:
+        return decode_image(_jpegs_in(path, stamp(os.stat(path)))[row])
 
 
 @functools.lru_cache(maxsize=1)

@@ -4,42 +4,77 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta, field
 
 from tensorbake.errors import UserError
 from tensorbake.formats import (
     TRAINING,
     BaseFormat,
+    Contents,
     Counts,
     Create,
+    FormatKeys,
     Item,
-    Outcome,
-    Piece,
-    decode_jpeg,
+    Layout,
+    Member,
+    OutputFile,
+    Seed,
+    add_statistics,
+    decode_image,
 )
 from tensorbake.formats import _ofrecord_wire as wire
+from tensorbake.recipes.pipeline import ENCODINGS
+from tensorbake.recipes.tensors import MAIN
 from tensorbake.sources.ordering import shuffled
 from tensorbake.sources.sample import Sample
+from tensorbake.support.limits import Positive
 from tensorbake.support.wording import counted
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+# OneFlow's models read the main tensor as floats, which hold every value of these types.
+MAIN_AS_FLOATS = ("uint8", "int8")
+OUR_FEATURES = ("images", "labels", "encoded")
+
+
+class OfrecordKeys(FormatKeys, frozen=True):
+    parts: Positive = 1
+    seed: Seed | None = None
+    split_folders: dict[str, Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]] = field(
+        default_factory=dict
+    )
+
 
 class Format(BaseFormat):
-    keys = frozenset({"parts", "seed"})
+    Keys = OfrecordKeys
+    keys: OfrecordKeys
     takes_all_splits = True
     embeds_labels = True
 
+    def __init__(self, keys: OfrecordKeys, contents: Contents) -> None:
+        super().__init__(keys, contents)
+        for name in self.tensors.specs.keys() & OUR_FEATURES:
+            raise ValueError(f"`ofrecord` has a feature `{name}` already. Rename that tensor.")
+
+    def folders(self, splits: Iterable[str]) -> list[str]:
+        folders = [self.keys.split_folders.get(split, split) for split in splits]
+        if len(set(folders)) < len(folders):
+            raise UserError("`split_folders` gives two splits one folder")
+        return folders
+
     def arrange(self, split: str, samples: list[Sample]) -> list[Sample]:
-        self._check_parts(split, len(samples))
+        if not self.pipeline.makes_tiles:
+            self._check_parts(split, len(samples))
         if any(not -(2**31) <= (sample.label or 0) < 2**31 for sample in samples):
             raise ValueError(f"{split} has labels that don't fit OFRecord's int32")
-        seed = self.target.seed
+        seed = self.keys.seed
         # Images come sorted by class, which no training wants; rows come as their owner chose.
-        if seed is None and split == TRAINING and self.pipeline.spec["engine"] != "rows":
+        if seed is None and split == TRAINING and self.pipeline.holds_images:
             seed = 0
-        if seed is None or not (split == TRAINING or self.target.split):
+        if seed is None or not (split == TRAINING or self.contents.split):
             return samples
         return shuffled(samples, seed)
 
@@ -48,105 +83,145 @@ class Format(BaseFormat):
             return []
         return ["the dataset has no class labels, so the records hold images alone"]
 
-    def piece_count(self, count: int) -> int:
-        return min(self.target.parts, count)
+    def check(self, layout: Layout) -> None:
+        for split, count in layout.counts.items():
+            self._check_parts(split, count)
+        if layout.dataset.get("num_classes") is not None and self.contents.label_offset > 0:
+            self._class_count(layout, [placed.member.sample.label for placed in layout.placed()])
+        if len({self._channels(variant[MAIN].shape) for variant in layout.variants}) > 1:
+            raise UserError("`ofrecord` needs the same number of channels in every sample")
 
-    def piece_start(self, index: int, count: int) -> int:
-        return index * count // max(self.piece_count(count), 1)
+    def file_count(self, count: int) -> int:
+        return min(self.keys.parts, count)
 
-    def piece_name(self, split: str, index: int, first: Sample, counts: Counts) -> str:
-        return f"{split}/part-{index:05d}"
+    def file_start(self, index: int, count: int) -> int:
+        return index * count // max(self.file_count(count), 1)
 
-    def estimate_bytes(self, count: int) -> int:
+    def file_name(self, index: int, first: Member, counts: Counts) -> str:
+        return f"{self.keys.split_folders.get(first.split, first.split)}/part-{index:05d}"
+
+    def estimate_bytes(self, count: int, sample_bytes: int) -> int:
         widening = {"uint8": 4, "int8": 4, "float16": 2}.get(str(self.pipeline.dtype), 1)
-        return super().estimate_bytes(count) * widening
+        return count * sample_bytes * widening
 
-    def write(self, piece: Piece, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
+    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
         sums = None
-        with create(piece.name) as file:
+        with create(file.name) as sink:
             for item in items:
-                file.write(wire.record(self._features(item)))
-                row = self._channel_sums(item)
-                sums = row if sums is None else sums + row
+                sink.write(wire.record(self._features(item)))
+                row = self._channel_sums(item.arrays[MAIN])
+                sums = add_statistics(sums, row, file.name)
         return sums
 
-    def publish(self, outcome: Outcome, create: Create) -> list[str]:
+    def publish(
+        self,
+        layout: Layout,
+        labels: Sequence[int | None],
+        statistics: NDArray[Any] | None,
+        create: Create,
+    ) -> list[str]:
         import numpy as np
 
-        for split, size in outcome.counts.items():
-            self._check_parts(split, size)
-        assert outcome.tally is not None
-        count, beyond_one, totals, squares = outcome.tally.reshape(4, -1)
+        assert statistics is not None
+        count, beyond_one, totals, squares = statistics.reshape(4, -1)
         remarks = []
-        scale = outcome.dataset.get("scale")
+        scale = layout.dataset.get("scale")
         if scale is None:
-            is_float = str(self.pipeline.dtype).startswith("float")
+            is_float = "float" in layout.variants[0][MAIN].dtype
             scale = 1 if is_float and not beyond_one.any() else 255
-            if self.pipeline.spec["engine"] == "rows":
+            if not self.pipeline.holds_images:
                 remarks.append(f"took the values to be on the 0-{scale} scale; `scale` sets it")
         mean = totals / count
         deviation = np.sqrt((squares / count - mean**2).clip(min=0))
-        shapes, largest = set(), -1
-        for entry in outcome.entries():
-            shapes.add(tuple(entry.shape))
-            largest = max(largest, -1 if entry.sample.label is None else entry.sample.label)
+        shapes = {variant[MAIN].shape for variant in layout.variants}
         meta = {
-            "num_classes": self._class_count(outcome, largest),
+            "num_classes": self._class_count(layout, labels),
             "image_shape": shapes.pop() if len(shapes) == 1 else None,
             "rgb_mean": (mean * (255 / scale)).round(2).tolist(),
             "rgb_std": (deviation * (255 / scale)).round(2).tolist(),
-            "num_examples": outcome.counts.get(TRAINING, 0),
-            "num_val_examples": sum(n for s, n in outcome.counts.items() if s != TRAINING),
+            "num_examples": layout.counts.get(TRAINING, 0),
+            "num_val_examples": sum(n for s, n in layout.counts.items() if s != TRAINING),
         }
         with create("meta.json") as file:
             file.write(json.dumps(meta, indent=4).encode())
         return remarks
 
     @classmethod
-    def read(cls, path: str, row: int, shape: Sequence[int], dtype: str) -> NDArray[Any]:
+    def read(
+        cls, path: str, row: int, shape: Sequence[int], dtype: str, tensor: str = MAIN
+    ) -> NDArray[Any]:
         import numpy as np
 
-        features = wire.read_record(path, row)
-        if dtype == "jpeg":
-            return decode_jpeg(features[b"encoded"])
-        return np.frombuffer(features[b"images"], "<f4").reshape(shape).astype(dtype)
+        packed = wire.read_record(path, row)[_feature_name(tensor, dtype)]
+        if dtype in ENCODINGS:
+            return decode_image(packed)
+        if _is_integers(tensor, dtype):
+            return wire.read_integers(packed).reshape(shape).astype(dtype)
+        return (
+            np.frombuffer(packed, "<f8" if dtype == "float64" else "<f4")
+            .reshape(shape)
+            .astype(dtype)
+        )
 
     def _check_parts(self, split: str, count: int) -> None:
-        if count < self.target.parts:
+        if count < self.keys.parts:
             samples = counted(count, "usable sample")
-            raise UserError(f"{split} has {samples}, too few for {self.target.parts} parts")
+            raise UserError(f"{split} has {samples}, too few for {self.keys.parts} parts")
 
-    def _class_count(self, outcome: Outcome, largest: int) -> int:
-        given: int | None = outcome.dataset.get("num_classes")
+    def _class_count(self, layout: Layout, labels: Sequence[int | None]) -> int:
+        largest = max([-1, *(label for label in labels if label is not None)])
+        given: int | None = layout.dataset.get("num_classes")
         if given is not None and given <= largest:
             raise UserError(f"`num_classes` is {given}, but there is a label {largest}")
-        named = len(outcome.class_names) + self.target.label_offset if outcome.class_names else 0
+        named = len(layout.class_names) + self.contents.label_offset if layout.class_names else 0
         return given or max(named, largest + 1)
 
     def _features(self, item: Item) -> dict[bytes, bytes]:
-        if self.pipeline.dtype == "jpeg":
-            features = {b"encoded": wire.bytes_feature(item.array.tobytes())}
-            label_name = b"class/label"
-        else:
-            floats = item.array.astype("<f4", copy=False)
-            features, label_name = {b"images": wire.float_feature(floats.tobytes())}, b"labels"
-        if item.sample.label is not None:
-            features[label_name] = wire.int32_feature(item.sample.label)
+        features = {}
+        for name, array in item.arrays.items():
+            dtype = item.member.tensors[name].dtype
+            if dtype in ENCODINGS:
+                feature = wire.bytes_feature(array.tobytes())
+            elif _is_integers(name, dtype):
+                feature = wire.integers_feature(array)
+            elif dtype == "float64":
+                feature = wire.double_feature(array.tobytes())
+            else:
+                feature = wire.float_feature(array.astype("<f4", copy=False).tobytes())
+            features[_feature_name(name, dtype)] = feature
+        if (label := item.member.sample.label) is not None:
+            is_encoded = self.pipeline.dtype in ENCODINGS
+            features[b"class/label" if is_encoded else b"labels"] = wire.int32_feature(label)
         return features
 
-    def _channel_sums(self, item: Item) -> NDArray[Any]:
+    def _channels(self, shape: Sequence[int]) -> int:
+        """A tensor whose layout is not known counts as one channel."""
+        layout = self.pipeline.layout or ""
+        return shape[layout.index("c")] if "c" in layout else 1
+
+    def _channel_sums(self, array: NDArray[Any]) -> NDArray[Any]:
         """For each channel: values, values beyond 1, their sum, and the sum of their squares."""
         import numpy as np
 
-        array = item.array
-        if self.pipeline.dtype == "jpeg":
-            array = decode_jpeg(array.tobytes()).transpose(2, 0, 1)
-        elif self.pipeline.layout == "hwc":
+        if self.pipeline.dtype in ENCODINGS:
+            array = decode_image(array.tobytes())
+        channels = self._channels(array.shape)
+        if self.pipeline.layout == "hwc":
             array = array.transpose(2, 0, 1)
-        planes = array.astype(np.float64, order="C").reshape(len(array), -1)
+        planes = array.astype(np.float64, order="C").reshape(channels, -1)
         sums = np.empty((4, len(planes)))
         sums[0] = planes.shape[1]
         sums[1] = planes.max() > 1 or planes.min() < -1
         sums[2] = planes.sum(axis=1)
         sums[3] = np.einsum("ck,ck->c", planes, planes)
         return sums.ravel()
+
+
+def _feature_name(tensor: str, dtype: str) -> bytes:
+    if tensor != MAIN:
+        return tensor.encode()
+    return b"encoded" if dtype in ENCODINGS else b"images"
+
+
+def _is_integers(tensor: str, dtype: str) -> bool:
+    return "float" not in dtype and not (tensor == MAIN and dtype in MAIN_AS_FLOATS)

@@ -63,6 +63,9 @@ def step_name(step: Step) -> str:
 
 def resolve_step(step: Step) -> dict[str, Any]:
     keys = msgspec.json.decode(msgspec.json.encode(step))
+    if isinstance(step, Python):
+        # JSON would turn infinity into null, and number keys into text.
+        keys["args"] = dict(sorted(step.args.items()))
     return {step_name(step): {key: value for key, value in keys.items() if value is not None}}
 
 

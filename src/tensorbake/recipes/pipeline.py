@@ -48,6 +48,10 @@ class Pipeline:
         """A digest of all that decides `prepare`'s result, library versions included."""
         raise NotImplementedError
 
+    def preparation(self) -> str:
+        """Equal for two pipelines that prepare alike. Unlike `prepare_key`, it reads no file."""
+        return repr(self.spec)
+
     def finish_key(self) -> str:
         """The same for `finish`."""
         raise NotImplementedError

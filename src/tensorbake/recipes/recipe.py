@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -50,7 +52,8 @@ class Recipe(Pipeline):
         self.needs_box = any(step.needs_box for step in steps)
         self.runs_user_code = bool(self._calls)
         self._uses_name = any(step.takes == "path" for step in self._calls)
-        self.environment = next((step.env for step in self._calls if step.env), self.environment)
+        for file in filter(None, (step.env for step in self._calls)):
+            self.environment = os.path.abspath(os.path.expanduser(file))
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -59,6 +62,9 @@ class Recipe(Pipeline):
     def prepare_key(self) -> str:
         key = _key(self._preparing)
         return fingerprint(key, self._user_steps.identity()) if self._calls else key
+
+    def preparation(self) -> str:
+        return repr(self.steps[: len(self._preparing)])
 
     def finish_key(self) -> str:
         return fingerprint(self.prepare_key(), _key(self._finishing))
@@ -93,6 +99,10 @@ class Recipe(Pipeline):
         return found
 
     def start(self) -> None:
+        importlib.import_module("tensorbake.imaging.canvas")
+        importlib.import_module("tensorbake.imaging.decoding")
+        if self.dtype in ENCODINGS or "opencv-" in repr(self.steps):
+            importlib.import_module("cv2")
         if self._calls:
             self._user_steps.load()
 
@@ -201,5 +211,5 @@ def _keyed(step: Step) -> dict[str, Any]:
     """A user's files count by their content, and not by where they lie."""
     if isinstance(step, Python):
         name = step.function.rpartition("/")[2]
-        return {"python": [name, step.args, list(step.args), step.takes]}
+        return {"python": [name, repr(sorted(step.args.items())), step.takes]}
     return resolve_step(step)

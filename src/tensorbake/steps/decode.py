@@ -28,11 +28,15 @@ class Decode(Step, frozen=True):
 
     def cache_salt(self, source: Source) -> str:
         """What else decides the pixels of this one file. Nothing does for most."""
-        return ""
+        from tensorbake.imaging.decoding import cache_salt
+
+        return cache_salt(source.data, self.library)
 
     def orientation(self, source: Source) -> int:
         """The EXIF turn that `open` applies."""
-        return 1
+        from tensorbake.imaging.decoding import orientation
+
+        return orientation(source.data, self.library) if self.exif == "apply" else 1
 
     def open(self, data: bytes, limits: Limits) -> Canvas:
         return self.open_source(Source(data), limits)

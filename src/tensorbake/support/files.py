@@ -13,6 +13,7 @@ AnyPath = str | os.PathLike[str]
 # Records can always be derived again, so one of another version simply counts as absent.
 RECORD_MAGIC = b"TBREC001"
 TEMPORARY_SUFFIX = ".tensorbake-tmp"
+MOST_CHUNKS = 1024  # in one `writev`
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
@@ -31,7 +32,7 @@ def _create(path: str) -> int:
 
 def write_all(descriptor: int, *chunks: bytes | memoryview) -> None:
     """In one call where the disk allows, which lets the kernel allocate large pages."""
-    written = os.writev(descriptor, chunks)
+    written = os.writev(descriptor, chunks[:MOST_CHUNKS])
     # A full disk takes half without an error, and refuses the rest with one.
     for chunk in chunks:
         while written < len(chunk):
@@ -57,18 +58,30 @@ def write_atomically(path: AnyPath, *chunks: bytes | memoryview) -> None:
         raise
 
 
-def write_record(path: AnyPath, value: object) -> None:
+def encode_record(value: object) -> bytes:
     body = msgspec.msgpack.encode(value)
-    write_atomically(path, RECORD_MAGIC, xxhash.xxh3_64_digest(body), body)
+    return RECORD_MAGIC + xxhash.xxh3_64_digest(body) + body
+
+
+def decode_record(data: bytes, model: type[T]) -> T | None:
+    """None if the record is damaged or of another version."""
+    view = memoryview(data)
+    if view[:8] != RECORD_MAGIC or view[8:16] != xxhash.xxh3_64_digest(view[16:]):
+        return None
+    try:
+        return msgspec.msgpack.decode(view[16:], type=model)
+    except msgspec.DecodeError:
+        return None
+
+
+def write_record(path: AnyPath, value: object) -> None:
+    write_atomically(path, encode_record(value))
 
 
 def read_record(path: AnyPath, model: type[T]) -> T | None:
     """The record at `path`, or None if it is absent, damaged or of another version."""
     try:
         with open(path, "rb") as file:
-            data = memoryview(file.read())
-        if data[:8] != RECORD_MAGIC or data[8:16] != xxhash.xxh3_64_digest(data[16:]):
-            return None
-        return msgspec.msgpack.decode(data[16:], type=model)
-    except (OSError, msgspec.DecodeError):
+            return decode_record(file.read(), model)
+    except OSError:
         return None

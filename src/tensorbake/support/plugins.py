@@ -1,8 +1,10 @@
 """Find steps, dataset kinds and formats: ours by file name, and others' by entry point."""
 
+import contextlib
 import functools
 import importlib
 import os
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -21,11 +23,25 @@ class Plugin(NamedTuple):
         module, _, name = self.reference.partition(":")
         if self.is_ours:
             return getattr(importlib.import_module(module), our_name)
-        try:
+        with blaming(self.reference):
             return functools.reduce(getattr, name.split("."), importlib.import_module(module))
-        except Exception as error:  # Another package's code may raise anything.
-            cause = f"{type(error).__name__}: {error}"
-            raise UserError(f"the plugin {self.reference} cannot be loaded: {cause}") from None
+
+
+@contextlib.contextmanager
+def blaming(reference: str) -> Iterator[None]:
+    """Turn an exception in another package's code into a message that names its line."""
+    try:
+        yield
+    except (UserError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        import traceback
+
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise UserError(
+            f"the plugin {reference} failed in {frame.filename}, line {frame.lineno}: "
+            f"{type(error).__name__}: {error}"
+        ) from None
 
 
 def plugin_names(package: str) -> list[str]:

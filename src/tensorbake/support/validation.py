@@ -34,8 +34,16 @@ def _explain(problem: str, types: list[inspect.Type]) -> str:
         hint = f" Choose from: {', '.join(choices)}." if choices else ""
         return f"the key `{found[1]}` is required.{hint}"
     if found := re.fullmatch(r"Invalid enum value '?(.*?)'?", problem, re.DOTALL):
-        return f"unknown value `{found[1]}`. {suggest(found[1], _choices(types))}"
+        return f"unknown value `{found[1]}`. {_suggest_value(found[1], _choices(types))}"
     return problem[:1].lower() + problem[1:].replace("`object`", "a mapping")
+
+
+def _suggest_value(value: str, choices: list[str]) -> str:
+    """Always the choices. A near one with other digits, as `int8` is to `int64`, is no typo."""
+    digits = re.findall(r"\d+", value)
+    hint = suggest(value, [one for one in choices if re.findall(r"\d+", one) == digits])
+    listed = f"Choose from: {', '.join(choices)}."
+    return f"{hint} {listed}" if hint.startswith("Did") else listed
 
 
 def _types_at(model: Any, place: str) -> list[inspect.Type]:

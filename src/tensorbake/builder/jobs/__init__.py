@@ -1,1 +1,1 @@
-"""What each rule does. Every module but `harness` and `members` is named after its rule."""
+"""What each rule does, in a module of its name, and what those modules share."""

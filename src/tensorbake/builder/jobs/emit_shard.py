@@ -1,111 +1,182 @@
-"""Turn stored pixels into the files of one shard, and write its receipt."""
+"""Turn cached pixels into the files of one shard, and write its receipt."""
 
 import contextlib
-import threading
-from collections.abc import Iterator
-from typing import Any
+import importlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any, BinaryIO, NamedTuple
 
+import msgspec
+
+from tensorbake.builder.jobs.assignment import Assignment
+from tensorbake.builder.jobs.details import append_record, write_details
 from tensorbake.builder.jobs.harness import Job
-from tensorbake.builder.jobs.members import Member, pieces_of
-from tensorbake.builder.outputs.draft import Draft, drafting
+from tensorbake.builder.jobs.members import Decoded
+from tensorbake.builder.jobs.pixels import PixelSupply
+from tensorbake.builder.jobs.workers import run_tasks
 from tensorbake.builder.outputs.folder import stamp_of
-from tensorbake.builder.outputs.ownership import Journal, Keeper, withdraw
-from tensorbake.builder.records import Details, Receipt, Row
+from tensorbake.builder.outputs.writer import OutputWriter, Written
+from tensorbake.builder.records import EmitShard, Packs, Receipt, Row, Totals
 from tensorbake.builder.state import flat
-from tensorbake.cache.pixel_store import PixelStore
-from tensorbake.errors import BadSample, UserError
-from tensorbake.formats import Item, Piece, add_tallies, format_class
-from tensorbake.imaging import Picture
-from tensorbake.recipes.pipeline import load_pipeline
-from tensorbake.sources import SampleReader
-from tensorbake.support.digests import digest
-from tensorbake.support.files import write_record
+from tensorbake.formats import BaseFormat, Item, OutputFile, Placed, add_statistics
+from tensorbake.recipes.tensors import MAIN
+
+ROWS_IN_A_RECORD = 1024
+TASKS_FOR_A_WORKER = 8
+
+_encode_json = msgspec.json.Encoder().encode
+
+
+class _Result(NamedTuple):
+    written: dict[str, Written]
+    statistics: list[tuple[int, str, Any]]  # for each file that has any: its number and name too
 
 
 def emit_shard(job: Job) -> None:
-    build = job.build
-    bundle = next(bundle for bundle in build.bundles if bundle.job == job.name)
-    rows: list[Row] = []
-    tally = None
-    with SampleReader(build.limits) as reader:
-        emitter = _Emitter(job, reader)
-        for own_rows, sums in job.map(emitter.emit, pieces_of(job, bundle, emitter.format)):
-            rows += own_rows
-            tally = add_tallies(tally, sums, own_rows[0].file)
-    # Skipped and dropped samples are done with, too.
-    job.counters.samples = sum(build.shards[index].count for index in bundle.shards)
-    files = sorted(emitter.digests)
+    build, output = job.build, job.build.load_format()
+    shard = next(one for one in build.emit_shards if one.job == job.name)
+    assignment = Assignment(job, shard, output)
+    scratch = job.state.scratch / flat(job.name)
+    scratch.mkdir(exist_ok=True)
+    # A file with a rejected sample cannot be written, and `screen_samples` will say why.
+    files = range(0) if assignment.has_rejects() else assignment.files
+    step = max(
+        1, len(files) // (job.threads * TASKS_FOR_A_WORKER) if job.threads > 1 else len(files)
+    )
+    tasks = [files[start : start + step] for start in range(0, len(files), step)]
+    row_files = {task: f"{scratch}/rows-{task.start}" for task in tasks}
+    importlib.import_module("tensorbake.imaging.canvas")  # once, for all workers
+
+    def work(own: Iterator[range]) -> _Result:
+        return _Emitter(job, shard, output, assignment, str(scratch)).emit(own, row_files)
+
+    results = run_tasks(job, tasks, work)
+    written = {name: one for result in results for name, one in result.written.items()}
+    statistics = None
+    for _, name, sums in sorted(chain.from_iterable(result.statistics for result in results)):
+        statistics = add_statistics(statistics, sums, name)
+    names = sorted(written)
+    totals = Totals(
+        {name: written[name].digest for name in names},
+        [written[name].mark for name in names],
+        None if statistics is None else statistics.tobytes(),
+        assignment.dropped(),
+    )
     details = job.state.details_of(job.name)
-    tally_bytes = None if tally is None else tally.tobytes()
-    write_record(details, Details(emitter.digests, tally_bytes, rows))
-    job.finish(Receipt(files, [emitter.stamps[name] for name in files], stamp_of(str(details))))
+    write_details(details, totals, list(row_files.values()), str(scratch))
+    shutil.rmtree(scratch)
+    # Skipped and dropped samples are done with, too.
+    job.counters.samples = sum(build.decode_shards[place].count for place in shard.sources)
+    job.finish(Receipt(names, [written[name].stamp for name in names], stamp_of(str(details))))
+    if not (build.target.cache or build.positions_shift):
+        _drop_pixels(job, shard, output)
 
 
 class _Emitter:
-    def __init__(self, job: Job, reader: SampleReader) -> None:
-        self.job = job
-        self.reader = reader
-        self.pipeline = load_pipeline(job.build.pipeline)
-        self.format = format_class(job.build.target.format, "")(job.build.target, self.pipeline)
-        self.digests: dict[str, str] = {}
-        self.stamps: dict[str, int] = {}
-        self._stores: dict[str, PixelStore] = {}
-        self._journal = Journal(job.state)
-        self._keeper = Keeper(job.state, job.build.folder)
-        self._lock = threading.Lock()
-        scratch = job.state.scratch / flat(job.name)
-        scratch.mkdir(exist_ok=True)
-        self._scratch = str(scratch)
+    """The work of one process."""
 
-    def emit(self, task: tuple[Piece, list[Member]]) -> tuple[list[Row], Any]:
-        piece, members = task
-        rows: list[Row] = []
+    def __init__(
+        self, job: Job, shard: EmitShard, output: BaseFormat, assignment: Assignment, scratch: str
+    ) -> None:
+        self._job, self._split, self._output, self._assignment = (
+            job,
+            shard.split,
+            output,
+            assignment,
+        )
+        build = job.build
+        self._supply = PixelSupply(job, output.tensors, len(assignment.files))
+        # Each worker has a folder of its own, as the kernel locks a folder for every new file.
+        scratch = f"{scratch}/{os.getpid()}"
+        os.makedirs(scratch, exist_ok=True)
+        self._writer = OutputWriter(job.state, build.folder, build.to_withdraw, scratch)
+        self._further = [name for name in output.tensors.specs if name != MAIN]
+        self._rows: list[Row] = []
+        self._finisher: tuple[int, Callable[[int], Any]] | None = None
+
+    def emit(self, tasks: Iterator[range], row_files: dict[range, str]) -> _Result:
+        statistics = []
+        with self._supply, contextlib.closing(self._writer):
+            for task in tasks:
+                with open(row_files[task], "wb") as row_file:
+                    for number in task:
+                        if found := self._emit_file(number, row_file):
+                            statistics.append((number, *found))
+                    self._flush_rows(row_file)
+        self._job.counters.written = self._writer.changed
+        return _Result(self._writer.written, statistics)
+
+    def _emit_file(self, number: int, row_file: BinaryIO) -> tuple[str, Any] | None:
+        counts, span = self._assignment.counts, self._assignment.span(number)
+        members = self._assignment.members(span)
+        if (first := next(members)) is None:  # It was skipped, and had this file to itself.
+            return None
+        name = self._output.file_name(number, first.member, counts)
+        file = OutputFile(name, self._split, len(span), self._split == next(iter(counts)))
 
         def items() -> Iterator[Item]:
-            for member in members:
-                source = member.sample.source
-                try:
-                    array, facts, _ = self.pipeline.finish(self._pixels(member))
-                except BadSample as error:
-                    raise UserError(f"{source}: {error}") from None
-                shape = facts["img_shape"] if self.pipeline.dtype == "jpeg" else array.shape
-                rows.append(Row(source, member.digest, piece.name, len(rows), shape, facts))
-                yield Item(member.sample, array, facts)
-                self.job.counters.samples += 1
+            for row, decoded in enumerate(chain([first], members)):
+                assert decoded is not None
+                yield self._finish(decoded, name, row)
+                if len(self._rows) >= ROWS_IN_A_RECORD:
+                    self._flush_rows(row_file)
+                self._job.counters.samples += decoded.tile == 0
+                self._job.tick()
 
-        return rows, self.format.write(piece, items(), self._create)
+        statistics = self._output.write(file, items(), self._writer.create)
+        return None if statistics is None else (name, statistics)
 
-    def _pixels(self, member: Member) -> Picture:
-        build = self.job.build
-        if member.store_key not in self._stores:
-            store = PixelStore(build.cache_dir, member.store_key, build.limits)
-            self._stores[member.store_key] = store
-        picture = self._stores[member.store_key].get(member.digest)
-        if picture is None:  # damaged, or trimmed since it was decoded
-            data = self.reader.read(member.sample)
-            if digest(data) != member.digest:
-                raise BadSample("changed during the run. Run the same command again.")
-            picture = self.pipeline.prepare(data, build.limits)
-            store = PixelStore(build.cache_dir, self.pipeline.prepare_key(), build.limits)
-            store.put(member.digest, picture)
-            with self._lock:
-                self.job.counters.decoded += 1
-        return picture
+    def _finish(self, decoded: Decoded, file: str, row: int) -> Item:
+        member, source_place, tile, index, place = decoded
+        entries = index.entries[place]
+        if not self._finisher or self._finisher[0] != source_place:
+            self._finisher = None
+            prepared = [
+                self._supply.fetch(member.sample, number, index.store_keys[number], entry)
+                for number, entry in enumerate(entries)
+            ]
+            self._finisher = source_place, self._output.tensors.finisher(prepared)
+        arrays, facts = self._finisher[1](tile)
+        fields = {key: facts[key] for key in facts if key != "shape"} if "shape" in facts else facts
+        if self._further:
+            fields = fields | {"tensors": self._further_tensors(Placed(member, file, row))}
+        self._rows.append(
+            Row(
+                source_place - self._assignment.first_source,
+                " ".join([entry.source_digest for entry in entries]),
+                file,
+                row,
+                member.source_size,
+                member.tensors,
+                _encode_json(fields),
+            )
+        )
+        return Item(member, arrays, facts)
 
-    @contextlib.contextmanager
-    def _create(self, name: str) -> Iterator[Draft]:
-        job = self.job
-        path = job.build.folder.path(name)
-        with drafting(path, self._scratch) as draft:
-            yield draft
-            draft.close()
-            if draft.changed:
-                with self._lock:
-                    if not job.counters.written:
-                        withdraw(job.state, job.build.folder, job.build.to_withdraw)
-                    self._keeper.make_room(name)
-                    self._journal.claim(name)
-                    job.counters.written += 1
-                draft.install(path)
-        self.digests[name] = draft.digest
-        self.stamps[name] = stamp_of(path)
+    def _further_tensors(self, placed: Placed) -> dict[str, Any]:
+        found = {}
+        for name in self._further:
+            shape, dtype, _ = placed.member.tensors[name]
+            found[name] = {
+                "file": self._output.file_of(name, placed),
+                "shape": shape,
+                "dtype": dtype,
+            }
+            if partner := self._output.tensors.specs[name].source:
+                found[name]["source"] = (placed.member.sample.partners or {})[partner].source
+        return found
+
+    def _flush_rows(self, row_file: BinaryIO) -> None:
+        append_record(row_file, self._rows)
+        self._rows = []
+
+
+def _drop_pixels(job: Job, shard: EmitShard, output: BaseFormat) -> None:
+    """Without a cache they were only on their way from one rule to the next."""
+    supply = PixelSupply(job, output.tensors, 0)
+    for place in shard.sources:
+        decode_job = job.build.decode_shards[place].job
+        for key in job.read(job.state.file(decode_job), Packs).store_keys:
+            supply.store(key).remove_packs(flat(decode_job))

@@ -1,7 +1,7 @@
 """The digest of every output, in the form that `xxhsum --check` reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tensorbake.builder.outputs.folder import CHECKSUMS, PROVENANCE, Folder, is_plain_name
@@ -10,13 +10,23 @@ from tensorbake.support.digests import file_digest
 
 ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
 UNESCAPES = {escape: character for character, escape in ESCAPES.items()}
+SPECIAL = re.compile(r"[\\\n\r]")
+LINES_AT_A_TIME = 4096
 LINE = re.compile(r"\\?([0-9a-f]{32})  (.+)")
 
 
-def checksum_line(name: str, digest: str) -> bytes:
-    escaped = re.sub(r"[\\\n\r]", lambda found: ESCAPES[found[0]], name)
+def checksum_lines(names: Sequence[str], digests: Mapping[str, str]) -> Iterator[bytes]:
+    """Many lines at a time."""
+    for start in range(0, len(names), LINES_AT_A_TIME):
+        own = names[start : start + LINES_AT_A_TIME]
+        line = _escaped_line if SPECIAL.search("".join(own)) else "{}  {}\n".format
+        yield "".join([line(digests[name], name) for name in own]).encode()
+
+
+def _escaped_line(digest: str, name: str) -> str:
+    escaped = SPECIAL.sub(lambda found: ESCAPES[found[0]], name)
     marker = "" if escaped == name else "\\"
-    return f"{marker}{digest}  {escaped}\n".encode()
+    return f"{marker}{digest}  {escaped}\n"
 
 
 def read_checksums(path: Path) -> dict[str, str]:

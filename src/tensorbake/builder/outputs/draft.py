@@ -3,34 +3,56 @@
 import contextlib
 import errno
 import os
-import shutil
 import stat
-from collections.abc import Iterator
-from typing import BinaryIO
 
 import xxhash
 
-from tensorbake.support.files import temporary_name
+from tensorbake.support.files import NEW_FILE, temporary_name, write_all
 
 MODE = 0o644  # ais_bench refuses inputs that the group or others can write
 COPY_CHUNK = 1 << 22
+BUFFER_BYTES = 1 << 18
+FIRST_LOOK = 4096
 
 
 class Draft:
-    """The new bytes of a file.
+    """The new bytes of the file at `current`. On an exception it leaves nothing behind.
 
-    They are compared with `current` as they come. Only at the first difference does a temporary
+    They are compared with the old ones as they come. Only at the first difference does a temporary
     file appear in `scratch`, so an unchanged output costs no disk space and no write.
     """
 
     def __init__(self, current: str, scratch: str) -> None:
+        self._current = current
         self._scratch = scratch
         self._hash = xxhash.xxh3_128()
+        self._buffer = bytearray()
         self._matched = 0
-        self._old = _open_plain_file(current)
-        self._replaces = self._old is not None
-        self._new: BinaryIO | None = None
+        self._old: int | None = None
+        self._new: int | None = None
         self._temporary: str | None = None
+        try:
+            self.replaces = True
+            if stat.S_ISREG(os.lstat(current).st_mode):
+                self._old = os.open(current, os.O_RDONLY)
+        except OSError as error:
+            self.replaces = not isinstance(error, FileNotFoundError | NotADirectoryError)
+
+    def __enter__(self) -> "Draft":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        for descriptor in (self._old, self._new):
+            if descriptor is not None:
+                with contextlib.suppress(OSError):
+                    os.close(descriptor)
+        if self._temporary is not None:
+            with contextlib.suppress(OSError):
+                os.unlink(self._temporary)
+        if isinstance(error, OSError) and error.filename is None:
+            error.filename = self._current
 
     @property
     def changed(self) -> bool:
@@ -41,71 +63,72 @@ class Draft:
         return self._hash.hexdigest()
 
     def write(self, data: bytes | memoryview) -> None:
-        self._hash.update(data)
-        if self._new is None and self._matches(data):
-            self._matched += len(data)
+        if len(data) >= BUFFER_BYTES // 8:
+            self._flush()
+            self._put(data)
         else:
-            self._diverge().write(data)
+            self._buffer += data
+            if len(self._buffer) >= BUFFER_BYTES:
+                self._flush()
 
-    def close(self) -> None:
-        if self._new is None and (self._old is None or self._old.read(1)):
-            self._diverge()
-        if self._old is not None:
-            if stat.S_IMODE(os.fstat(self._old.fileno()).st_mode) != MODE:
-                os.fchmod(self._old.fileno(), MODE)
-            self._old.close()
-        if self._new is not None:
-            self._new.close()
+    def end(self) -> None:
+        """All is written, and `changed` is settled."""
+        self._flush()
+        if self._new is None and (self._old is None or os.pread(self._old, 1, self._matched)):
+            self.write_anew()
+
+    def write_anew(self) -> int:
+        """Start the temporary file, with what has matched so far."""
+        if self._new is None:
+            self._temporary = temporary_name(self._scratch)
+            self._new = os.open(self._temporary, NEW_FILE, MODE)
+            os.fchmod(self._new, MODE)
+            if self._old is not None:
+                for done in range(0, self._matched, COPY_CHUNK):
+                    size = min(COPY_CHUNK, self._matched - done)
+                    write_all(self._new, os.pread(self._old, size, done))
+                old, self._old = self._old, None
+                os.close(old)
+        return self._new
+
+    def close(self) -> os.stat_result:
+        """Returns the status of the file that holds the bytes, new or old."""
+        descriptor = self._old if self._new is None else self._new
+        assert descriptor is not None
+        status = os.fstat(descriptor)
+        if stat.S_IMODE(status.st_mode) != MODE and not self.changed:
+            os.fchmod(descriptor, MODE)
+        self._old = self._new = None
+        os.close(descriptor)
+        return status
 
     def install(self, path: str) -> None:
         assert self._temporary is not None
         # ext4 answers a rename over a file by writing the new one out at once, which takes
         # several times as long. A kill in between leaves the file missing, and that is noticed.
-        if self._replaces:
+        if self.replaces:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)
         move_into_place(self._temporary, path)
 
-    def discard(self) -> None:
-        for file in (self._old, self._new):
-            if file is not None:
-                with contextlib.suppress(OSError):
-                    file.close()
-        if self._temporary is not None:
-            with contextlib.suppress(OSError):
-                os.unlink(self._temporary)
+    def _flush(self) -> None:
+        if self._buffer:
+            data, self._buffer = self._buffer, bytearray()
+            self._put(memoryview(data))
 
-    def _matches(self, data: bytes | memoryview) -> bool:
-        if self._old is None:
-            return False
+    def _put(self, data: bytes | memoryview) -> None:
+        self._hash.update(data)
+        if self._old is not None and self._matches(self._old, data):
+            self._matched += len(data)
+        else:
+            write_all(self.write_anew(), data)
+
+    def _matches(self, old: int, data: bytes | memoryview) -> bool:
         # A stale file nearly always differs at once, which saves reading the rest.
-        return all(self._old.read(len(part)) == bytes(part) for part in (data[:4096], data[4096:]))
-
-    def _diverge(self) -> BinaryIO:
-        if self._new is None:
-            self._temporary = temporary_name(self._scratch)
-            self._new = open(self._temporary, "wb")  # noqa: SIM115
-            os.fchmod(self._new.fileno(), MODE)
-            if self._old is not None:
-                with self._old as old:
-                    old.seek(0)
-                    for done in range(0, self._matched, COPY_CHUNK):
-                        self._new.write(old.read(min(COPY_CHUNK, self._matched - done)))
-                self._old = None
-        return self._new
-
-
-@contextlib.contextmanager
-def drafting(current: str, scratch: str) -> Iterator[Draft]:
-    """A draft that leaves nothing behind on failure, and names its file in a disk error."""
-    draft = Draft(current, scratch)
-    try:
-        yield draft
-    except BaseException as error:
-        draft.discard()
-        if isinstance(error, OSError) and error.filename is None:
-            error.filename = current
-        raise
+        return all(
+            os.pread(old, len(part), self._matched) == bytes(part)
+            for part in (data[:FIRST_LOOK], data)
+        )
 
 
 def move_into_place(source: str, path: str) -> None:
@@ -118,20 +141,15 @@ def move_into_place(source: str, path: str) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
+        import shutil
+
         # Another file system: only a rename within the destination's folder is atomic.
         os.makedirs(os.path.dirname(path), exist_ok=True)
         nearby = temporary_name(os.path.dirname(path))
         try:
-            shutil.copy2(source, nearby)
+            shutil.copy2(source, nearby, follow_symlinks=False)
             os.replace(nearby, path)
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(nearby)
         os.unlink(source)
-
-
-def _open_plain_file(path: str) -> BinaryIO | None:
-    try:
-        return open(path, "rb") if stat.S_ISREG(os.lstat(path).st_mode) else None
-    except OSError:
-        return None

@@ -36,6 +36,9 @@ class Folder(Struct, frozen=True):
                 return f"{self.routes['*']}/{name}"
         return f"{self.root}/{name}"
 
+    def absolute_path(self, name: str) -> str:
+        return os.path.abspath(self.path(name))
+
     def stamps(self, names: Iterable[str]) -> list[int]:
         return [stamp_of(self.path(name)) for name in names]
 
@@ -53,7 +56,7 @@ class Folder(Struct, frozen=True):
 def stamp_of(path: str) -> int:
     try:
         return stamp(os.lstat(path))
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):
         return ABSENT
 
 

@@ -1,40 +1,64 @@
-"""Which files tensorbake wrote, and so may delete; and hiding a target while it is unfinished.
+"""Which files tensorbake wrote, and so may replace or delete.
 
-A finished build lists its files in one record. Until then each job appends a name to its journal
-before that file appears, so that no kill leaves a file of ours unaccounted for.
+A name alone proves nothing, so each file that we write gets a *mark*: a digest of its name, size
+and mtime. A finished build keeps its marks in one record. Until then each job appends a mark to its
+journal before the file appears, so that no kill leaves a file of ours unaccounted for. A file whose
+mark is lost, as after `touch` or `cp`, is still ours if it matches the folder's own checksums.
 """
 
+import bisect
 import contextlib
 import functools
 import itertools
 import os
 import shutil
+import stat
+from array import array
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct, field
+from xxhash import xxh3_64_intdigest
 
 from tensorbake.builder.outputs.checksums import read_checksums
 from tensorbake.builder.outputs.draft import move_into_place
-from tensorbake.builder.outputs.folder import CHECKSUMS, PROVENANCE, Folder, is_plain_name
+from tensorbake.builder.outputs.folder import (
+    CHECKSUMS,
+    DESCRIPTIONS,
+    PROVENANCE,
+    Folder,
+    is_plain_name,
+)
 from tensorbake.builder.state import State
 from tensorbake.errors import UserError
-from tensorbake.support.files import read_record, write_all, write_record
+from tensorbake.support.digests import file_digest
+from tensorbake.support.files import TEMPORARY_SUFFIX, read_record, write_all, write_record
 
 
-class Owned(Struct):
+class Marks(Struct):
+    marks: bytes = b""  # sorted, of 64 bits each. Version 1 had none.
+
+
+class Owned(Marks):
     data: list[str] = field(default_factory=list)
     published: list[str] = field(default_factory=list)  # the files that describe the whole
 
 
+def mark_of(name: str, status: os.stat_result) -> int:
+    return xxh3_64_intdigest(f"{name}\0{status.st_size} {status.st_mtime_ns}".encode())
+
+
 class Journal:
+    """Entries end in a zero byte. Each is a name, or a slash and the mark of the name before it."""
+
     def __init__(self, state: State) -> None:
         self._path = state.journals / os.urandom(8).hex()
         self._descriptor: int | None = None
 
-    def claim(self, name: str) -> None:
+    def claim(self, name: str, mark: int) -> None:
         if self._descriptor is None:
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-        write_all(self._descriptor, name.encode() + b"\0")
+        write_all(self._descriptor, f"{name}\0/{mark}\0".encode())
 
     def close(self) -> None:
         if self._descriptor is not None:
@@ -42,72 +66,145 @@ class Journal:
             self._descriptor = None
 
 
-class Keeper:
-    """Saves a file that we did not write from being replaced by an output of its name."""
+class Ownership:
+    """Tells our files from others', and moves the others out of harm's way."""
 
     def __init__(self, state: State, folder: Folder) -> None:
         self._state = state
         self._folder = folder
 
-    @functools.cached_property
-    def _ours(self) -> set[str]:
-        return all_files(self._state, self._folder)
+    def is_ours(self, name: str, path: str, digest: str | None = None) -> bool:
+        """`digest` is that of the file at `path`, if it is known."""
+        try:
+            status = os.lstat(path)
+            if not stat.S_ISREG(status.st_mode):
+                return False
+            mark, finished = mark_of(name, status), self._finished_marks
+            place = bisect.bisect_left(finished, mark)
+            if finished[place : place + 1].tolist() == [mark] or {mark, name} & self._journalled:
+                return True
+            if name == CHECKSUMS:
+                return bool(_checksums_at(path))
+            return name in self._checksums and self._checksums[name] == (
+                digest or file_digest(path)
+            )
+        except FileNotFoundError:
+            return False
 
     def make_room(self, name: str) -> None:
+        """Before a new file takes the name."""
         path = self._folder.path(name)
         # A drop-in command writes over its script's files, as the script itself would.
-        if self._folder.routes or not os.path.isfile(path) or name in self._ours:
-            return
-        places = (self._state.displaced / str(number) / name for number in itertools.count(1))
-        move_into_place(path, str(next(place for place in places if not place.exists())))
+        if not (self._folder.routes or self.is_ours(name, path)):
+            self._displace(name, path)
+
+    def withdraw(self, names: Iterable[str]) -> None:
+        """Move descriptions aside. Those whose bytes stay the same come back, mtime and all."""
+        for name in sorted(names, key=lambda name: name != PROVENANCE):
+            path = self._folder.path(name)
+            if self.is_ours(name, path):
+                with contextlib.suppress(FileNotFoundError):  # Another job was first.
+                    move_into_place(path, str(self._state.held / name))
+            else:
+                self.make_room(name)
+
+    def remove(self, names: set[str]) -> int:
+        """Remove former outputs, and the folders that this empties. Returns how many went."""
+        removed = 0
+        # After `rm -r` of the target, whatever lies at an old name was put there by someone else.
+        was_emptied = not any(
+            os.path.lexists(path)
+            for name in DESCRIPTIONS
+            for path in (self._folder.path(name), self._state.held / name)
+        )
+        for name in names:
+            path = self._folder.path(name)
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                if self.is_ours(name, path):
+                    os.unlink(path)
+                    removed += 1
+                elif not was_emptied:
+                    self._displace(name, path)
+        folders = {str(parent) for name in names for parent in Path(name).parents[:-1]}
+        for subfolder in sorted(folders, reverse=True):
+            with contextlib.suppress(OSError):
+                os.rmdir(self._folder.path(subfolder))
+        return removed
+
+    def _displace(self, name: str, path: str) -> None:
+        if os.path.lexists(path) and not os.path.isdir(path):
+            places = (self._state.displaced / str(number) / name for number in itertools.count(1))
+            with contextlib.suppress(FileNotFoundError):  # Another job was first.
+                move_into_place(path, str(next(p for p in places if not os.path.lexists(p))))
+
+    @functools.cached_property
+    def _finished_marks(self) -> memoryview:
+        return memoryview((read_record(self._state.owned, Marks) or Marks()).marks).cast("Q")
+
+    @functools.cached_property
+    def _journalled(self) -> set[int | str]:
+        """The marks, and the names that version 1 noted without one."""
+        found: set[int | str] = set()
+        for entries in _journals(self._state):
+            marks = [
+                int(entry[1:]) for entry in entries if entry[1:].isdecimal() and entry[0] == "/"
+            ]
+            found.update(marks or entries)
+        return found
+
+    @functools.cached_property
+    def _checksums(self) -> dict[str, str]:
+        return _own_checksums(self._state, self._folder)
 
 
-def has_unsealed_files(state: State) -> bool:
+def has_unfinished_run(state: State) -> bool:
     return any(state.journals.glob("*")) or any(state.held.glob("*"))
 
 
-def sealed_files(state: State, folder: Folder) -> Owned:
+def finished_files(state: State, folder: Folder) -> Owned:
     """The files of the last finished build. If its record is gone, the checksums name them."""
     if owned := read_record(state.owned, Owned):
         return owned
-    for path in (folder.path(CHECKSUMS), state.held / CHECKSUMS):
-        with contextlib.suppress(UserError, OSError):
-            names = [*read_checksums(Path(path)), CHECKSUMS]
-            return Owned([n for n in names if "/" in n], [n for n in names if "/" not in n])
-    return Owned()
+    names = [*found, CHECKSUMS] if (found := _own_checksums(state, folder)) else []
+    return Owned(data=[n for n in names if "/" in n], published=[n for n in names if "/" not in n])
 
 
 def all_files(state: State, folder: Folder) -> set[str]:
-    sealed = sealed_files(state, folder)
-    names = {*sealed.data, *sealed.published}
-    for journal in state.journals.glob("*"):
-        names.update(journal.read_bytes().decode(errors="replace").split("\0")[:-1])
+    """Every name that we have written, and have not removed since."""
+    finished = finished_files(state, folder)
+    names = itertools.chain(finished.data, finished.published, *_journals(state))
     return set(filter(is_plain_name, names))
 
 
-def record_sealed_files(state: State, owned: Owned) -> None:
-    write_record(state.owned, owned)
+def remove_leftovers(folder: Folder, names: Iterable[str]) -> None:
+    """A kill during a copy from another file system leaves a temporary file beside `names`."""
+    for parent in {os.path.dirname(folder.path(name)) for name in names}:
+        for leftover in Path(parent).glob(f".*{TEMPORARY_SUFFIX}"):
+            leftover.unlink(missing_ok=True)
+
+
+def record_finished(state: State, data: list[str], published: list[str], marks: list[int]) -> None:
+    write_record(state.owned, Owned(array("Q", sorted(marks)).tobytes(), data, published))
     for folder in (state.journals, state.held):
         shutil.rmtree(folder)
         folder.mkdir()
 
 
-def withdraw(state: State, folder: Folder, names: list[str]) -> None:
-    """Move published files aside. Those whose bytes stay the same come back, mtime and all."""
-    for name in sorted(names, key=lambda name: name != PROVENANCE):
-        if os.path.isfile(folder.path(name)):
-            with contextlib.suppress(FileNotFoundError):  # another job was first
-                move_into_place(folder.path(name), str(state.held / name))
+def journalled_names(state: State) -> set[str]:
+    return set(filter(is_plain_name, itertools.chain(*_journals(state))))
 
 
-def remove_files(folder: Folder, names: set[str]) -> int:
-    """Delete files of ours, and the folders that this empties. Returns how many were there."""
-    removed = 0
-    for name in names:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            os.unlink(folder.path(name))
-            removed += 1
-    for subfolder in {name.rpartition("/")[0] for name in names} - {""}:
-        with contextlib.suppress(OSError):
-            os.rmdir(folder.path(subfolder))
-    return removed
+def _journals(state: State) -> list[list[str]]:
+    texts = (path.read_bytes().decode(errors="replace") for path in state.journals.glob("*"))
+    return [text.split("\0")[:-1] for text in texts]
+
+
+def _own_checksums(state: State, folder: Folder) -> dict[str, str]:
+    return _checksums_at(folder.path(CHECKSUMS)) or _checksums_at(str(state.held / CHECKSUMS))
+
+
+def _checksums_at(path: str) -> dict[str, str]:
+    try:
+        return read_checksums(Path(path))
+    except (UserError, FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return {}

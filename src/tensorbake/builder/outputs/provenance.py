@@ -12,12 +12,13 @@ from tensorbake.builder.outputs.folder import FORMAT_VERSION, PROVENANCE
 from tensorbake.builder.records import Build, Screening
 from tensorbake.errors import UserError
 from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.recipes.tensors import MAIN, TensorSpec
 from tensorbake.support import versions
 
 LIBRARIES = ("pillow", "opencv", "simplejpeg")
 
-# Where things lie is no part of what they are, and no output holds a path.
-PLACES = {"dataset", "recipe", "mmocr_config", "routes"}
+# Where things lie and how they are cached is no part of what they are, and no output holds a path.
+LEFT_OUT = {"dataset", "recipe", "tensors", "mmocr_config", "model", "cache", "routes"}
 
 
 def library_versions() -> dict[str, str]:
@@ -25,26 +26,52 @@ def library_versions() -> dict[str, str]:
 
 
 def provenance(
-    build: Build, pipeline: Pipeline, screening: Screening, input_digest: str, dropped: list[str]
+    build: Build, main: Pipeline, screening: Screening, input_digest: str, dropped: list[str]
 ) -> dict[str, Any]:
-    settings = {k: v for k, v in msgspec.to_builtins(build.target).items() if k not in PLACES}
+    settings = msgspec.to_builtins(build.target)
+    settings |= settings.pop("format_keys", {})
     if listed := settings.get("subset", {}).get("list"):
         settings["subset"]["list"] = os.path.basename(listed)
-    spec = dict(pipeline.spec)
+    spec, dtypes = dict(main.spec), {variant[MAIN].dtype for variant in screening.variants}
+    further = {name: _described(one) for name, one in build.tensors.items() if name != MAIN}
     return {
         "format_version": FORMAT_VERSION,
         "dataset": {"kind": build.dataset["kind"], "demo": build.demo_job is not None},
-        "target": settings,
-        "recipe": spec.pop("steps") if spec["engine"] == "recipe" else None,
+        "target": {key: value for key, value in settings.items() if key not in LEFT_OUT},
+        "recipe": _without_folders(spec.pop("steps")) if spec["engine"] == "recipe" else None,
         "pipeline": spec,
-        "layout": pipeline.layout,
-        "dtype": pipeline.dtype,
+        "layout": main.layout,
+        "dtype": dtypes.pop() if len(dtypes) == 1 else None,
+        **({"tensors": further} if further else {}),
+        **({"code": _code(build)} if build.code_files else {}),
         "samples": screening.counts,
         "skipped": len(screening.skipped),
         "dropped": dropped,
         "input_digest": f"xxh128:{input_digest}",
         "versions": library_versions(),
     }
+
+
+def _described(spec: TensorSpec) -> dict[str, Any]:
+    if spec.pipeline is None:
+        derived: dict[str, Any] = msgspec.to_builtins(spec.derived)
+        return derived
+    return {"source": spec.source, "recipe": _without_folders(spec.pipeline["steps"])}
+
+
+def _without_folders(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def plain(keys: dict[str, Any]) -> dict[str, Any]:
+        kept = {key: keys[key] for key in ("args", "takes")}
+        return {"function": keys["function"].rpartition("/")[2], **kept}
+
+    return [{"python": plain(step["python"])} if "python" in step else step for step in steps]
+
+
+def _code(build: Build) -> list[str]:
+    """The user's files that decided the tensors, as lines of a checksum file."""
+    return sorted(
+        f"{digest}  {os.path.basename(path)}" for path, digest in build.code_files.items()
+    )
 
 
 def read_provenance(folder: Path) -> dict[str, Any]:

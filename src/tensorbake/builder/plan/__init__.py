@@ -1,5 +1,5 @@
-"""Planning: from a target's config to the jobs that are stale. It reads no image.
+"""Planning: from a target's config to the jobs that are stale. It decodes no image.
 
 `resolve` finds the samples, `sharding` cuts them into jobs, `staleness` names each job and holds
-it against the disk, and `staging` writes down what the jobs need.
+it against the disk, `planner` puts the plan together, and `staging` writes it down for the jobs.
 """

@@ -1,47 +1,57 @@
 """How much disk a plan needs, and whether that is there."""
 
+import contextlib
 import os
-import shutil
-from collections import defaultdict
+import statistics
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.builder.outputs.ownership import all_files
-from tensorbake.builder.plan.staleness import Plan
+from tensorbake.builder.plan.planner import Plan
 from tensorbake.cache.pixel_store import PixelStore
 from tensorbake.errors import UserError
+from tensorbake.imaging import Size
+from tensorbake.sources import SampleReader
 from tensorbake.support.wording import size_text
 
 DESCRIPTION_BYTES = 1000  # a sample's share of the manifest, the checksums and the bookkeeping
+BOOKKEEPING_FILES = 30
+PROBED_IMAGES = 24
+TWO_SIZES = ((375, 500), (600, 400))
 
 
 class Need(NamedTuple):
     outputs: int
     cache: int
+    files: int
 
 
 def most_needed(plan: Plan) -> Need:
     """As if nothing that is on disk could be reused or replaced. This costs no look at it."""
-    build = plan.build
-    to_emit = sum(plan.size_of(bundle) for bundle in build.bundles if bundle.job in plan.stale)
-    to_decode = sum(shard.count for shard in build.shards if shard.job in plan.stale)
-    outputs = plan.resolved.format.estimate_bytes(to_emit) + to_emit * DESCRIPTION_BYTES
-    return Need(outputs, to_decode * plan.resolved.pipeline.estimate_bytes()[0])
+    output, (cached, written) = plan.resolved.format, _sample_bytes(plan)
+    to_emit, to_decode = sum(plan.to_emit.values()), sum(plan.to_decode.values())
+    if not plan.build.target.cache and plan.streams:
+        to_decode = min(to_decode, 4 * max(plan.to_decode.values(), default=0))
+    outputs = output.estimate_bytes(to_emit, written) + to_emit * DESCRIPTION_BYTES
+    return Need(outputs, to_decode * cached, output.file_count(to_emit) + BOOKKEEPING_FILES)
 
 
 def needed(plan: Plan) -> Need:
     """Less the outputs that will be replaced, and the pixels that the cache may hold."""
-    build, pipeline, most = plan.build, plan.resolved.pipeline, most_needed(plan)
     if not plan.stale:
-        return most
-    total = sum(build.counts.values())
-    present = sum(_size(build.folder.path(name)) for name in all_files(plan.state, build.folder))
-    outputs = sum(map(plan.resolved.format.estimate_bytes, build.counts.values()))
-    cached = PixelStore(build.cache_dir, pipeline.prepare_key(), build.limits).count()
+        return Need(0, 0, 0)
+    build, output, most = plan.build, plan.resolved.format, most_needed(plan)
+    total, (cached, written) = sum(build.counts.values()), _sample_bytes(plan)
+    present = [_size(build.folder.path(name)) for name in all_files(plan.state, build.folder)]
+    outputs = sum(output.estimate_bytes(count, written) for count in build.counts.values())
+    stores = (PixelStore(build.cache_dir, one.key, build.limits) for one in output.tensors.inputs)
+    missing = total - min(store.count() for store in stores)
     return Need(
-        min(most.outputs, max(0, outputs + total * DESCRIPTION_BYTES - present)),
-        min(most.cache, max(0, total - cached) * pipeline.estimate_bytes()[0]),
+        min(most.outputs, max(0, outputs + total * DESCRIPTION_BYTES - sum(present))),
+        min(most.cache, max(0, missing) * cached),
+        max(0, most.files - len(present)),
     )
 
 
@@ -56,17 +66,60 @@ def check_fit(plans: Iterable[Plan]) -> None:
         )
 
 
-def _shortfall(plans: list[Plan], needs: Iterable[Need]) -> str | None:
-    totals: dict[int, int] = defaultdict(int)
-    for plan, need in zip(plans, needs, strict=True):
-        places = (plan.build.folder.shown, plan.build.cache_dir)
-        for place, size in zip(places, need, strict=True):
-            existing = next(p for p in (Path(place, "_").absolute().parents) if p.exists())
-            totals[device := existing.stat().st_dev] += size
-            if totals[device] > (free := shutil.disk_usage(existing).free):
-                wanted = size_text(totals[device])
-                return f"about {wanted} is needed where {place} lies, and {size_text(free)} is free"
+def full_disk(plan: Plan) -> str | None:
+    """On a full disk a job cannot even write down what went wrong."""
+    for place in (str(plan.state.root), plan.build.folder.shown, plan.build.cache_dir):
+        status = os.statvfs(_existing(place))
+        if status.f_files and status.f_favail < 2:
+            return f"{place}: no space left on device, as it has no free inodes"
+        if status.f_blocks and status.f_bavail < 2:
+            return f"{place}: no space left on device"
     return None
+
+
+def _sample_bytes(plan: Plan) -> tuple[int, int]:
+    """A sample's bytes in the cache and in the outputs. If they vary, a few headers are read."""
+    tensors = plan.resolved.tensors
+    varies = len(set(map(tensors.estimate_bytes, TWO_SIZES))) > 1
+    if not (varies and (sizes := _probed_sizes(plan))):
+        return tensors.estimate_bytes()
+    cached, written = zip(*map(tensors.estimate_bytes, sizes), strict=True)
+    return round(statistics.fmean(cached)), round(statistics.fmean(written))
+
+
+def _probed_sizes(plan: Plan) -> list[Size]:
+    from tensorbake.imaging.headers import stored_size
+
+    sizes = []
+    with SampleReader(plan.build.limits) as reader:
+        for samples in () if plan.resolved.is_demo else plan.resolved.splits.values():
+            for sample in samples[:: -(-len(samples) // PROBED_IMAGES)]:
+                with contextlib.suppress(UserError):  # The jobs will report it.
+                    sizes.append(stored_size(reader.read(sample)))
+    return [size for size in sizes if size and size[0] * size[1] <= plan.build.limits.max_pixels]
+
+
+def _shortfall(plans: list[Plan], needs: Iterable[Need]) -> str | None:
+    sizes, files = Counter[int](), Counter[int]()
+    for plan, need in zip(plans, needs, strict=True):
+        outputs = (plan.build.folder.shown, need.outputs, need.files)
+        for place, size, count in (outputs, (plan.build.cache_dir, need.cache, 0)):
+            device, status = _existing(place).stat().st_dev, os.statvfs(_existing(place))
+            sizes[device] += size
+            files[device] += count
+            if sizes[device] > (free := status.f_bavail * status.f_frsize):
+                wanted = size_text(sizes[device])
+                return f"about {wanted} is needed where {place} lies, and {size_text(free)} is free"
+            if status.f_files and files[device] > status.f_favail:
+                return (
+                    f"about {files[device]:,} files are needed where {place} lies, and "
+                    f"{status.f_favail:,} inodes are free"
+                )
+    return None
+
+
+def _existing(place: str) -> Path:
+    return next(parent for parent in Path(place, "_").absolute().parents if parent.exists())
 
 
 def _size(path: str) -> int:

@@ -1,100 +1,108 @@
 """Say what a plan will do, and why."""
 
-import contextlib
 import os
-from pathlib import Path
 
-from tensorbake.builder.outputs.ownership import all_files, has_unsealed_files
-from tensorbake.builder.outputs.provenance import read_provenance
+from tensorbake.builder.outputs.ownership import all_files, has_unfinished_run
 from tensorbake.builder.plan.disk import needed
-from tensorbake.builder.plan.staleness import Plan
-from tensorbake.builder.records import Basis, Seal
+from tensorbake.builder.plan.planner import Plan
+from tensorbake.builder.records import Completion, Fingerprints
 from tensorbake.builder.state import STATE_FOLDER
-from tensorbake.errors import UserError
+from tensorbake.recipes.tensors import MAIN
 from tensorbake.support.files import read_record
 from tensorbake.support.wording import counted, size_text, some_of
 
 CHANGES = {
     "sources": "sources were added, removed, reordered, touched or changed",
-    "geometry": "decoding or resizing changed, or a library or limit behind them",
-    "values": "normalisation, padding, layout or type changed",
+    "geometry": "decoding, resizing or your own code changed, or a library or limit behind them",
+    "values": "normalisation, padding, layout, type or the further tensors changed",
     "format": "the format, names or batches changed",
     "labels": "labels changed",
-    "description": "settings or library versions in the provenance changed",
+    "description": "lists, settings or library versions in the provenance changed",
 }
 IMPLIES = {"sources": "labels", "geometry": "values"}
+FORMATS_FOR_RUNNERS = ("bin", "npy")
 
 
 def explain(plan: Plan) -> list[str]:
     build = plan.build
     total = sum(build.counts.values())
     if not plan.stale:
-        seal = read_record(plan.state.file(build.seal_job), Seal)
-        samples = counted(seal.samples if seal else total, "sample")
+        completion = read_completion(plan)
+        samples = counted(completion.samples if completion else total, "sample")
         return [f"up to date: {samples} in {build.folder.shown}"]
-    shards = [shard for shard in build.shards if shard.job in plan.stale]
-    bundles = [bundle for bundle in build.bundles if bundle.job in plan.stale]
-    need = needed(plan)
+    decodes, emits, need = plan.to_decode, plan.to_emit, needed(plan)
+    further = [name for name in build.tensors if name != MAIN]
+    unknown = ", besides what your functions return" if plan.resolved.tensors.runs_user_code else ""
     return [
-        f"stale: {'; '.join(_reasons(plan))}",
-        f"read {sum(shard.count for shard in shards):,} of {counted(total, 'sample')} "
-        f"in {counted(len(shards), 'job')}, and decode those that the cache lacks",
-        f"check the files of {counted(sum(map(plan.size_of, bundles)), 'sample')} "
-        f"in {counted(len(bundles), 'job')}, and write those that differ",
+        f"stale: {'; '.join(reasons(plan))}",
+        *([f"each sample has the tensors {', '.join([MAIN, *further])}"] if further else []),
+        f"read {sum(decodes.values()):,} of {counted(total, 'sample')} "
+        f"in {counted(len(decodes), 'job')}, and decode those that the cache lacks",
+        f"check the files of {counted(sum(emits.values()), 'sample')} "
+        f"in {counted(len(emits), 'job')}, and write those that differ",
         f"disk: about {size_text(need.outputs)} more in {build.folder.shown}, "
-        f"and {size_text(need.cache)} in {build.cache_dir}",
+        f"and {size_text(need.cache)} in {build.cache_dir}{unknown}",
     ]
 
 
-def opening_remarks(plan: Plan) -> list[str]:
-    remarks = list(plan.resolved.notes)
-    if plan.stale and plan.resolved.is_demo:
-        with contextlib.suppress(UserError):
-            if not read_provenance(Path(plan.build.folder.root))["dataset"]["demo"]:
-                remarks.append(f"warning: demo data replaces the real in {plan.build.folder.shown}")
-    return remarks
+def demo_note(plans: list[Plan]) -> str:
+    key = plans[0].build.target.dataset
+    return f"using generated demo data. For your own: --config {key}=/path/to/data"
+
+
+def read_completion(plan: Plan) -> Completion | None:
+    return read_record(plan.state.file(plan.build.publish_job), Completion)
 
 
 def closing_remarks(plan: Plan) -> list[str]:
     """What to know about a finished target. Said after every run, also one with nothing to do."""
-    seal = read_record(plan.state.file(plan.build.seal_job), Seal)
-    remarks = list(seal.remarks) if seal else []
-    folder, tensors = plan.build.folder, plan.build.target.format
-    if os.path.isdir(folder.path(tensors)):
-        ours = all_files(plan.state, folder) if plan.stale else plan.intact
-        present = os.listdir(folder.path(tensors))
-        foreign = sorted(name for name in present if f"{tensors}/{name}" not in ours)
-        if folder.routes:  # these may lead other outputs into the same folder
-            paths = set(map(folder.path, ours))
-            foreign = [n for n in foreign if folder.path(f"{tensors}/{n}") not in paths]
-            foreign = [name for name in foreign if name != STATE_FOLDER]
-        if foreign:
-            remarks.append(
-                f"warning: {folder.path(tensors)} also holds {counted(len(foreign), 'file')} that "
-                f"tensorbake did not write, and a runner may take for input: {some_of(foreign)}"
-            )
+    completion = read_completion(plan)
+    remarks = list(completion.remarks) if completion else []
+    if plan.build.target.format in FORMATS_FOR_RUNNERS:
+        remarks += _foreign_files(plan)
     if plan.state.displaced.exists():
         remarks.append(
-            "warning: files that tensorbake did not write lay at its outputs' names. "
-            f"They are kept in {plan.state.displaced}"
+            "warning: files that tensorbake did not write, or that were changed since, lay at its "
+            f"outputs' names. Delete them if you do not need them. They are kept in "
+            f"{plan.state.displaced}"
         )
     return remarks
 
 
-def _reasons(plan: Plan) -> list[str]:
-    reasons = []
-    if has_unsealed_files(plan.state):
-        reasons.append("an earlier run did not finish")
-    before = read_record(plan.state.basis, Basis)
+def reasons(plan: Plan) -> list[str]:
+    """Why a stale target is stale."""
+    found = ["an earlier run did not finish"] if has_unfinished_run(plan.state) else []
+    before, now = read_record(plan.state.fingerprints, Fingerprints), plan.build.fingerprints
     if before is None:
-        return reasons or ["not built yet"]
-    changed = [key for key in CHANGES if getattr(before, key) != getattr(plan.build.basis, key)]
+        return found or ["not built yet"]
+    changed = [key for key in CHANGES if getattr(before, key) != getattr(now, key)]
     implied = {IMPLIES.get(key) for key in changed}
     changed = [key for key in changed if key not in implied]
-    reasons += [CHANGES[key] for key in changed if key != "description" or len(changed) == 1]
+    found += [CHANGES[key] for key in changed if key != "description" or len(changed) == 1]
     if plan.altered:
         outputs = counted(len(plan.altered), "output")
-        reasons.append(f"{outputs} missing or touched ({some_of(plan.altered)})")
+        found.append(f"{outputs} missing or touched ({some_of(plan.altered)})")
     if plan.pixels_lost:
-        reasons.append("pixels are gone from the cache")
-    return reasons or ["its bookkeeping is missing"]
+        found.append("pixels are gone from the cache")
+    return found or ["its bookkeeping is missing"]
+
+
+def _foreign_files(plan: Plan) -> list[str]:
+    folder, remarks = plan.build.folder, []
+    ours = all_files(plan.state, folder) if plan.stale else plan.intact
+    for name in plan.resolved.format.folders(()):
+        if name == "meta" or not os.path.isdir(place := folder.path(name)):
+            continue
+        foreign = [entry for entry in os.listdir(place) if f"{name}/{entry}" not in ours]
+        if foreign:  # A template may have made subfolders.
+            subfolders = {"/".join(file.split("/", 2)[:2]) for file in ours}
+            foreign = [entry for entry in foreign if f"{name}/{entry}" not in subfolders]
+        if folder.routes:  # These may lead other outputs into the same folder.
+            paths = {*map(folder.path, ours), f"{place}/{STATE_FOLDER}"}
+            foreign = [entry for entry in foreign if f"{place}/{entry}" not in paths]
+        if foreign:
+            remarks.append(
+                f"warning: {place} also holds {counted(len(foreign), 'file')} that "
+                f"tensorbake did not write, and a runner may take for input: {some_of(foreign)}"
+            )
+    return remarks

@@ -5,60 +5,68 @@ from operator import attrgetter
 
 import msgspec
 
+from tensorbake.builder.environments import environment_text
 from tensorbake.builder.outputs.folder import FORMAT_VERSION, Folder
 from tensorbake.builder.outputs.provenance import library_versions
 from tensorbake.builder.plan.resolve import Resolved
-from tensorbake.builder.records import Basis
+from tensorbake.builder.records import Fingerprints
 from tensorbake.config.model import Config
 from tensorbake.sources.sample import Sample
 from tensorbake.support.digests import fingerprint
-from tensorbake.support.installation import environment_file
 
-# These keys are read only when publishing, or act only through the samples' order.
-NOT_FOR_EMITTING = {"lists", "aipp", "seed"}
+# Raise it when the jobs' records change their form or meaning, so that old ones are passed over.
+RECORDS_VERSION = 2
 
-_identity = attrgetter("source", "stamp", "offset", "size", "member")
-_annotation = attrgetter("label", "extra")
+_identity = attrgetter("source", "stamp", "offset", "size", "member", "box")
+_annotation = attrgetter("label", "group", "extra")
 
 
-def sources_of(samples: list[Sample]) -> str:
+def sources_of(samples: list[Sample], partners: list[str]) -> str:
     """Names and stamps, which are cheap. Jobs hash the content, and that finds the pixels."""
-    return fingerprint(list(map(_identity, samples)))
+    files = samples + [(sample.partners or {})[name] for name in partners for sample in samples]
+    return fingerprint(list(map(_identity, files)))
 
 
 def labels_of(samples: list[Sample]) -> str:
     return fingerprint(list(map(_annotation, samples)))
 
 
-class Fingerprints:
-    def __init__(self, config: Config, resolved: Resolved, folder: Folder, use_conda: bool) -> None:
-        pipeline, target, output = resolved.pipeline, resolved.target, resolved.format
-        # Under conda the jobs' libraries are not ours to see, but their environment file is.
-        conda = environment_file(pipeline.environment).read_bytes() if use_conda else None
-        self.geometry = fingerprint(pipeline.prepare_key(), config.limits, conda)
-        self.values = pipeline.finish_key()
-        settings = {key: getattr(target, key) for key in output.keys - NOT_FOR_EMITTING}
-        self.format = fingerprint(target.format, output.version, settings, target.routes)
-        dataset = msgspec.to_builtins(resolved.dataset)
-        self.description = fingerprint(
+def make_fingerprints(
+    config: Config,
+    resolved: Resolved,
+    folder: Folder,
+    use_conda: bool,
+    sources: list[str],
+    labels: list[str],
+) -> Fingerprints:
+    """`sources` and `labels` are those of each shard."""
+    tensors, target, output = resolved.tensors, resolved.target, resolved.format
+    # Under conda the jobs' libraries are not ours to see, but their environment file is.
+    conda = environment_text(tensors) if use_conda else None
+    keys = msgspec.to_builtins(output.keys)
+    in_files = {key: value for key, value in keys.items() if key not in output.keys_not_in_files}
+    dataset = {k: v for k, v in msgspec.to_builtins(resolved.dataset).items() if k != "path"}
+    counts = [(split, len(samples)) for split, samples in resolved.splits.items()]
+    # A library's version may decide the pixels of single files, which only the jobs can tell.
+    versions = library_versions()
+    decoders = {name: version for name, version in versions.items() if name != "tensorbake"}
+    return Fingerprints(
+        sources=fingerprint(counts, sources),
+        geometry=fingerprint(
+            RECORDS_VERSION, tensors.prepare_key(), config.limits, conda, decoders
+        ),
+        values=tensors.finish_key(),
+        format=fingerprint(target.format, output.identity(), in_files, target.routes),
+        labels=fingerprint(labels),
+        description=fingerprint(
             FORMAT_VERSION,
-            target,
-            {key: value for key, value in dataset.items() if key != "path"},
+            msgspec.structs.replace(target, recipe=None, tensors={}),
+            dataset,
+            repr(tensors.specs),  # The user's `args` may hold what msgpack cannot sort.
             resolved.is_demo,
             resolved.class_names,
-            pipeline.spec,
             config.on_error,
-            library_versions(),
-            os.path.abspath(folder.root) if target.lists else None,
-        )
-        self._counts = [(split, len(samples)) for split, samples in resolved.splits.items()]
-
-    def basis(self, sources: list[str], labels: list[str]) -> Basis:
-        return Basis(
-            sources=fingerprint(self._counts, sources),
-            geometry=self.geometry,
-            values=self.values,
-            format=self.format,
-            labels=fingerprint(labels),
-            description=self.description,
-        )
+            versions,
+            os.fsencode(os.path.abspath(folder.root)) if keys.get("lists") else None,
+        ),
+    )

@@ -1,42 +1,45 @@
-"""Make a job's file *missing* to Snakemake whenever it no longer tells the truth."""
+"""Make a job's file *missing* to Snakemake whenever it no longer tells the truth.
+
+A job is named `<stage>/<fingerprint>-<generation>`. A fingerprint covers a job's inputs, but
+outputs can change behind its back. So a file that exists and is no longer true is passed over for
+the next generation, which does not exist.
+"""
 
 import os
-from collections import defaultdict
-from collections.abc import Callable
-from pathlib import Path
+from typing import NamedTuple
 
-from tensorbake.builder.state import State
+from tensorbake.builder.state import STAGES, State
+
+
+class NamedJob(NamedTuple):
+    name: str
+    is_stale: bool
 
 
 class Generations:
-    """Names jobs `<stage>/<fingerprint>-<generation>`, and remembers which must run.
-
-    A fingerprint covers a job's inputs, but outputs can change behind its back. So a file that
-    exists and is no longer true is passed over for the next generation, which does not exist.
-    """
+    """The jobs' files that were on disk when it was made."""
 
     def __init__(self, state: State) -> None:
-        self._state = state
-        self._present: dict[str, dict[str, list[int]]] = {}
-        self.stale: set[str] = set()
+        self._newest: dict[str, int] = {}
+        for stage in STAGES:
+            folder = state.file(stage)
+            for name in os.listdir(folder) if folder.is_dir() else []:
+                fingerprint, _, generation = name.partition("-")
+                if generation.isdecimal():
+                    key = f"{stage}/{fingerprint}"
+                    self._newest[key] = max(int(generation), self._newest.get(key, 0))
 
-    def job(self, stage: str, fingerprint: str, is_true: Callable[[str], bool]) -> str:
-        fingerprint = fingerprint[:24]
-        if stage not in self._present:
-            self._present[stage] = _generations_in(self._state.file(stage))
-        generations = self._present[stage].get(fingerprint)
-        newest = max(generations) if generations else -1
-        job = f"{stage}/{fingerprint}-{newest}"
-        if newest < 0 or not is_true(job):
-            job = f"{stage}/{fingerprint}-{newest + 1}"
-            self.stale.add(job)
-        return job
+    def existing(self, stage: str, fingerprint: str) -> str | None:
+        key = _key(stage, fingerprint)
+        return f"{key}-{self._newest[key]}" if key in self._newest else None
+
+    def name(self, stage: str, fingerprint: str, is_true: bool) -> NamedJob:
+        """`is_true` is whether the `existing` file still holds."""
+        if is_true and (job := self.existing(stage, fingerprint)):
+            return NamedJob(job, False)
+        key = _key(stage, fingerprint)
+        return NamedJob(f"{key}-{self._newest.get(key, -1) + 1}", True)
 
 
-def _generations_in(folder: Path) -> dict[str, list[int]]:
-    found = defaultdict(list)
-    for name in os.listdir(folder) if folder.is_dir() else []:
-        fingerprint, _, generation = name.partition("-")
-        if generation.isdecimal():
-            found[fingerprint].append(int(generation))
-    return found
+def _key(stage: str, fingerprint: str) -> str:
+    return f"{stage}/{fingerprint[:24]}"

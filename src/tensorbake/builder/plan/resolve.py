@@ -1,36 +1,34 @@
-"""Turn a target's keys into its dataset, pipeline, format and ordered samples."""
+"""Turn a target's keys into its dataset, tensors, format and ordered samples."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from tensorbake.builder.outputs.folder import Folder
-from tensorbake.builder.plan.selection import select
+from tensorbake.builder.plan.overlaps import refuse_outputs_in_dataset
+from tensorbake.builder.plan.selection import select, without
+from tensorbake.builder.records import make_format
 from tensorbake.builder.state import State
-from tensorbake.cache.pixel_store import index_folder
+from tensorbake.cache import index_folder
 from tensorbake.config.loading import find_target, recipe_steps
 from tensorbake.config.model import Config, Target
 from tensorbake.datasets import BaseDataset, Context, load_dataset
-from tensorbake.errors import UserError
-from tensorbake.formats import TRAINING, BaseFormat, format_class
+from tensorbake.errors import UserError, suggest
+from tensorbake.formats import TRAINING, BaseFormat, find_format
+from tensorbake.recipes.derived import Derived
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.recipe import compile_recipe
+from tensorbake.recipes.tensors import MAIN, TensorSet, TensorSpec
 from tensorbake.sources.sample import Listing, Sample
+from tensorbake.support.validation import validate
 from tensorbake.support.wording import counted
-
-FORMAT_KEYS = (
-    *("naming", "batch_size", "tail", "meta", "lists", "aipp"),
-    *("sub_batch_size", "parts", "seed"),
-)
 
 
 class Resolved(NamedTuple):
     name: str
     target: Target
     dataset: BaseDataset
-    pipeline: Pipeline
     format: BaseFormat
     splits: dict[str, list[Sample]]  # each in its final order, with its final labels
     class_names: list[str]
@@ -39,6 +37,15 @@ class Resolved(NamedTuple):
     @property
     def is_demo(self) -> bool:
         return self.dataset.path is None
+
+    @property
+    def tensors(self) -> TensorSet:
+        return self.format.tensors
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """That of the main tensor."""
+        return self.format.pipeline
 
 
 def folder_of(config: Config, name: str) -> Folder:
@@ -51,46 +58,56 @@ def folder_of(config: Config, name: str) -> Folder:
 def resolve(config: Config, name: str) -> Resolved:
     target, where = find_target(config, name), f"targets.{name}"
     context = Context(index_folder(config.cache_dir), config.limits, target.label_order)
-    dataset, pipeline = _dataset_and_pipeline(config, target, where)
-    source, notes = dataset, []
-    if dataset.path is None:
-        from tensorbake.datasets.demo import demo_dataset
-
-        folder = State.of_target(config.output_dir, name).demo_data
-        source = demo_dataset(dataset, folder.absolute())
-        notes.append(
-            f"using generated demo data. For your own: --config {target.dataset}=/path/to/data"
-        )
-    pipeline = _one_pipeline(pipeline, source.own_pipeline(context), where)
+    dataset, recipe = _dataset_and_recipe(config, target, where)
+    listed = _listable(config, name, dataset)
+    pipeline = _one_pipeline(recipe, listed.own_pipeline(context), where)
     try:
-        output = format_class(target.format, where)(target, pipeline)
+        tensors = _tensors(config, target, pipeline, where)
+        output = make_format(find_format(target.format, where), target, tensors, where)
     except ValueError as error:
         raise UserError(f"{where}: {error}") from None
-    notes += _unused_keys(target, output)
+    notes = _unused_keys(target, output)
+    excluded = (
+        resolve(config, other) if target.subset and (other := target.subset.exclude) else None
+    )
 
     splits, class_names = {}, list[str]()
-    for split in _wanted_splits(target, source.splits(context), output, where):
-        listing = source.list_samples(split, context)
+    present = listed.splits(context)
+    wanted = _wanted_splits(target, present, output, where)
+    folders = output.folders(split or TRAINING for split in wanted)
+    for split in wanted:
+        listing = listed.list_samples(split, context)
         key = split or TRAINING
         if not listing.samples:
             raise UserError(f"{dataset.path or target.mmocr_config}: holds no samples")
-        _refuse_own_files(config, name, dataset, listing)
-        samples = _offset_labels(select(listing.samples, target, where), target, where)
+        if dataset.path is not None and not target.mmocr_config:
+            refuse_outputs_in_dataset(config, folder_of(config, name), folders, dataset, listing)
+        _check_inputs(tensors, listing, where)
+        samples = select(listing.samples, target, where, excluded and _leaving_out(excluded, notes))
         try:
-            splits[key] = output.arrange(key, samples)
-        except ValueError as error:
+            splits[key] = output.arrange(key, _offset_labels(samples, target))
+        except (ValueError, UserError) as error:
             raise UserError(f"{where}: {error}") from None
         class_names = class_names or listing.class_names
         if listing.passed_over:
             notes.append(f"passed over {counted(listing.passed_over, 'file')} (hidden or no image)")
         notes += listing.notes + output.notes(key, splits[key])
-    if output.takes_all_splits and target.split is None and source.splits(context):
+    if output.takes_all_splits and target.split is None and present:
         notes.append(", ".join(f"{key}: {counted(len(s), 'sample')}" for key, s in splits.items()))
-    notes = list(dict.fromkeys(notes))
-    return Resolved(name, target, dataset, pipeline, output, splits, class_names, notes)
+    return Resolved(name, target, dataset, output, splits, class_names, list(dict.fromkeys(notes)))
 
 
-def _dataset_and_pipeline(
+def _leaving_out(other: Resolved, notes: list[str]) -> Callable[[list[Sample]], list[Sample]]:
+    def keep(samples: list[Sample]) -> list[Sample]:
+        kept = without(samples, [sample for split in other.splits.values() for sample in split])
+        count = len(samples) - len(kept)
+        notes.append(f"leaving out {counted(count, 'sample')} that `{other.name}` has")
+        return kept
+
+    return keep
+
+
+def _dataset_and_recipe(
     config: Config, target: Target, where: str
 ) -> tuple[BaseDataset, Pipeline | None]:
     if target.mmocr_config is not None:
@@ -103,12 +120,57 @@ def _dataset_and_pipeline(
     return dataset, compile_recipe(recipe_steps(config, target.recipe, where), f"{where}.recipe")
 
 
+def _listable(config: Config, name: str, dataset: BaseDataset) -> BaseDataset:
+    """The dataset itself, or the demo data that stands in for one without a path."""
+    if dataset.path is not None:
+        return dataset
+    from tensorbake.datasets.demo import demo_dataset
+
+    folder = State.of_target(config.output_dir, name).demo_data.absolute()
+    return demo_dataset(dataset, folder)
+
+
 def _one_pipeline(recipe: Pipeline | None, own: Pipeline | None, where: str) -> Pipeline:
     if recipe and own:
         raise UserError(f"{where}: this dataset holds no images, so it takes no `recipe`")
     if pipeline := recipe or own:
         return pipeline
     raise UserError(f"{where}: the key `recipe` is required for images")
+
+
+def _tensors(config: Config, target: Target, main: Pipeline, where: str) -> TensorSet:
+    if target.tensors and not main.holds_images:
+        raise ValueError("this dataset holds no images, so it takes no `tensors`")
+    specs, pipelines = {MAIN: TensorSpec(main.spec)}, {MAIN: main}
+    for name, keys in sorted(target.tensors.items()):
+        own, spec, derived = f"{where}.tensors.{name}", None, None
+        if keys.recipe is None:
+            derived = validate(keys.derivation, Derived, own)
+        else:
+            pipelines[name] = compile_recipe(
+                recipe_steps(config, keys.recipe, own), f"{own}.recipe"
+            )
+            spec = pipelines[name].spec
+        source = None if keys.source == MAIN else keys.source
+        specs[name] = TensorSpec(spec, source, derived, keys.folder, keys.naming)
+    return TensorSet(specs, pipelines)
+
+
+def _check_inputs(tensors: TensorSet, listing: Listing, where: str) -> None:
+    first = listing.samples[0]
+    partners = first.partners or {}
+    for name, spec in tensors.specs.items():
+        if spec.source and spec.source not in partners:
+            hint = (
+                suggest(spec.source, partners)
+                if partners
+                else "Add it to the dataset's `partners`."
+            )
+            raise UserError(f"{where}.tensors.{name}: unknown partner `{spec.source}`. {hint}")
+    if first.box is None and any(one.needs_box for one in tensors.pipelines.values()):
+        raise UserError(
+            f"{where}: `warp_box` needs samples with boxes, such as COCO's with `samples: boxes`"
+        )
 
 
 def _wanted_splits(
@@ -123,41 +185,17 @@ def _wanted_splits(
     return list(present) or [None]
 
 
-def _refuse_own_files(config: Config, name: str, dataset: BaseDataset, listing: Listing) -> None:
-    """An output folder within the dataset would count as a class, and shift the labels after it."""
-    if dataset.path is None:
-        return
-    root = Path(os.path.expanduser(dataset.path)).resolve()
-    outputs = list(config.targets[name].routes.values()) or [config.output_dir]
-    for place in (*outputs, config.cache_dir):
-        if root not in (path := Path(place).resolve()).parents:
-            continue
-        inside = path.relative_to(root)
-        if inside.parts[0] in listing.class_names or any(
-            sample.source.startswith(f"{inside}/") for sample in listing.samples
-        ):
-            raise UserError(
-                f"{place} lies within the dataset at {root}, and would be read as part of it. "
-                "Remove it, and write the outputs elsewhere."
-            )
-
-
-def _offset_labels(samples: list[Sample], target: Target, where: str) -> list[Sample]:
-    if "val_label" in target.lists and any(sample.label is None for sample in samples):
-        raise UserError(f"{where}: `val_label` needs a dataset with class labels")
+def _offset_labels(samples: list[Sample], target: Target) -> list[Sample]:
     if target.label_offset:
         for sample in samples:
             if sample.label is not None:
                 sample.label += target.label_offset
                 if sample.label < 0:
-                    raise UserError(
-                        f"{where}: `label_offset` makes {sample.source}'s label negative"
-                    )
+                    raise ValueError(f"`label_offset` makes {sample.source}'s label negative")
     return samples
 
 
 def _unused_keys(target: Target, output: BaseFormat) -> list[str]:
     """A note, not an error: a target that changes its format inherits the old one's keys."""
-    given = msgspec.to_builtins(target)
-    unused = [f"`{key}`" for key in FORMAT_KEYS if key in given and key not in output.keys]
+    unused = [f"`{key}`" for key in target.format_keys if key not in output.Keys.__struct_fields__]
     return [f"format `{target.format}` does not use {', '.join(unused)}"] if unused else []

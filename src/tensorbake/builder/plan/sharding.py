@@ -12,38 +12,43 @@ from tensorbake.sources.sample import Sample
 # A job costs about 0.2 s to start and a cluster's queue far more, so a shard is seconds of work.
 LARGEST_SHARD = 2048
 SMALLEST_SHARD = 256
+SHARD_WITH_USER_CODE = 8192  # Each job imports that code, which may take seconds.
 BYTES_PER_SHARD = 4 << 30
 MOST_SHARDS = 256
 
 
 class Cut(NamedTuple):
-    """The pieces of one `emit_shard` job, and the positions that bound its `decode_shard` jobs."""
+    """The files of one `emit_shard` job, and the positions that bound its `decode_shard` jobs."""
 
-    first_piece: int
-    stop_piece: int
+    split: str
+    first_file: int
+    stop_file: int
     bounds: list[int]
 
 
-def shard_size(count: int, sample_bytes: int) -> int:
-    """A power of two, so that it seldom changes as the dataset grows."""
-    by_bytes = min(max(BYTES_PER_SHARD // max(sample_bytes, 1), SMALLEST_SHARD), LARGEST_SHARD)
-    return 1 << int(math.log2(max(by_bytes, count / MOST_SHARDS)))
-
-
-def cut(samples: list[Sample], output: BaseFormat, size: int) -> list[Cut]:
-    if not output.positional:
-        return [Cut(a, b, [a, b]) for a, b in pairwise(_bounds_by_name(samples, size))]
+def cut(split: str, samples: list[Sample], output: BaseFormat, size: int | None) -> list[Cut]:
     count = len(samples)
-    pieces = output.piece_count(count)
-    step = max(1, size // output.piece_start(1, count))
+    size = size or _shard_size(count, output)
+    if not output.positional:
+        return [Cut(split, a, b, [a, b]) for a, b in pairwise(_bounds_by_name(samples, size))]
+    files = output.file_count(count)
+    step = max(1, size // output.file_start(1, count))
     cuts = []
-    for first in range(0, pieces, step):
-        stop = min(first + step, pieces)
+    # Sources that are too few for one file may still give enough tiles.
+    for first in range(0, max(files, 1), step):
+        stop = min(first + step, files)
         # The last job also takes a tail that is to be dropped: skipping may move it up.
-        begin = output.piece_start(first, count)
-        end = output.piece_start(stop, count) if stop < pieces else count
-        cuts.append(Cut(first, stop, [*range(begin, end, size), end]))
+        begin = output.file_start(first, count)
+        end = output.file_start(stop, count) if stop < files else count
+        cuts.append(Cut(split, first, stop, [*range(begin, end, size), end]))
     return cuts
+
+
+def _shard_size(count: int, output: BaseFormat) -> int:
+    """A power of two, so that it seldom changes as the dataset grows."""
+    by_bytes = BYTES_PER_SHARD // max(output.tensors.estimate_bytes()[1], 1)
+    largest = SHARD_WITH_USER_CODE if output.tensors.runs_user_code else LARGEST_SHARD
+    return 1 << int(math.log2(max(min(by_bytes, largest), SMALLEST_SHARD, count / MOST_SHARDS)))
 
 
 def _bounds_by_name(samples: list[Sample], size: int) -> Iterator[int]:

@@ -1,196 +1,205 @@
 """Name every job of a target by what decides its result, and find those that must run."""
 
-import os
-from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from tensorbake.builder.outputs.folder import CHECKSUMS, Folder, stamp_of
-from tensorbake.builder.outputs.ownership import has_unsealed_files
-from tensorbake.builder.plan.fingerprints import Fingerprints, labels_of, sources_of
-from tensorbake.builder.plan.generations import Generations
-from tensorbake.builder.plan.resolve import Resolved, folder_of, resolve
-from tensorbake.builder.plan.sharding import Cut, cut, shard_size
+from tensorbake.builder.outputs.folder import Folder, stamp_of
+from tensorbake.builder.outputs.ownership import has_unfinished_run
+from tensorbake.builder.plan.fingerprints import labels_of, make_fingerprints, sources_of
+from tensorbake.builder.plan.generations import Generations, NamedJob
+from tensorbake.builder.plan.resolve import Resolved
+from tensorbake.builder.plan.sharding import Cut, cut
 from tensorbake.builder.records import (
-    Basis,
-    Build,
-    Bundle,
-    PixelIndex,
+    Completion,
+    DecodeShard,
+    EmitShard,
+    Fingerprints,
+    Packs,
     Receipt,
     Screening,
-    Seal,
-    Shard,
 )
-from tensorbake.builder.state import DEMO, PIXELS, RECEIPTS, SCREENS, SEALS, State
-from tensorbake.cache.pixel_store import PixelStore
+from tensorbake.builder.state import DEMO, PIXELS, PUBLISHED, RECEIPTS, SCREENS, State
+from tensorbake.cache import pixels_folder
 from tensorbake.config.model import Config
-from tensorbake.sources.sample import Sample
+from tensorbake.formats import Member
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.files import read_record
 
-
-@dataclass
-class Plan:
-    resolved: Resolved
-    state: State
-    build: Build
-    stale: set[str] = field(default_factory=set)  # the jobs that will run
-    intact: set[str] = field(default_factory=set)  # outputs that their receipts still vouch for
-    altered: list[str] = field(default_factory=list)  # and those changed behind their backs
-    pixels_lost: bool = False
-
-    @property
-    def goals(self) -> list[str]:
-        """What the target's rule asks for. Snakemake would not remake a missing intermediate."""
-        return [*(bundle.job for bundle in self.build.bundles), self.build.seal_job]
-
-    @property
-    def has_earlier_outputs(self) -> bool:
-        return self.state.owned.exists() or os.path.exists(self.build.folder.path(CHECKSUMS))
-
-    def samples_of(self, shard: Shard) -> list[Sample]:
-        return self.resolved.splits[shard.split][shard.start : shard.start + shard.count]
-
-    def size_of(self, bundle: Bundle) -> int:
-        return sum(self.build.shards[index].count for index in bundle.shards)
+T = TypeVar("T")
 
 
-def make_plan(config: Config, name: str, use_conda: bool = False) -> Plan:
-    return _Planner(config, resolve(config, name), use_conda).plan()
+class Jobs(NamedTuple):
+    """Every job of a target, and what holding them against the disk found."""
+
+    fingerprints: Fingerprints
+    positions_shift: bool
+    demo: str | None
+    decode_shards: list[DecodeShard]
+    screen: str
+    emit_shards: list[EmitShard]
+    publish: str
+    stale: frozenset[str]
+    intact: frozenset[str]  # outputs that their receipts still vouch for
+    altered: list[str]  # outputs that changed behind their backs
+    pixels_lost: bool
 
 
-class _Planner:
-    def __init__(self, config: Config, resolved: Resolved, use_conda: bool) -> None:
-        self.resolved = resolved
-        self.state = State.of_target(config.output_dir, resolved.name)
-        self.generations = Generations(self.state)
-        self.folder = folder_of(config, resolved.name)
-        self.prints = Fingerprints(config, resolved, self.folder, use_conda)
-        self.shards: list[Shard] = []
-        self.cuts: list[tuple[str, Cut, list[int]]] = []
-        self.sources: list[str] = []
-        self.labels: list[str] = []
+class _Shard(NamedTuple):
+    split: str
+    start: int
+    size: int
+    sources: str
+    labels: str
+
+
+class _Check(NamedTuple):
+    """A receipt, held against its files."""
+
+    is_true: bool
+    files: list[str]
+    altered: list[str]
+
+
+class Survey:
+    """It only reads the disk."""
+
+    def __init__(
+        self, config: Config, resolved: Resolved, folder: Folder, cache_dir: str, use_conda: bool
+    ) -> None:
+        self._resolved, self._folder, self._cache_dir = resolved, folder, cache_dir
+        self._state = State.of_target(config.output_dir, resolved.name)
+        self._generations = Generations(self._state)
+        self._skip = config.on_error == "skip"
+        output = resolved.format
+        self._shift = output.positional and (self._skip or output.pipeline.makes_tiles)
+        self._counts = {split: len(samples) for split, samples in resolved.splits.items()}
+        self._shards: list[_Shard] = []
+        self._cuts: list[tuple[Cut, list[int]]] = []
+        partners = sorted({one.source for one in resolved.tensors.inputs if one.source})
         for split, samples in resolved.splits.items():
-            self._cut_split(split, samples, config.shard_size)
-        build = Build(
-            name=resolved.name,
-            target=resolved.target,
-            dataset=msgspec.to_builtins(resolved.dataset),
-            pipeline=resolved.pipeline.spec,
-            folder=self.folder,
-            cache_dir=config.cache_dir,
-            limits=config.limits,
-            skip=config.on_error == "skip",
-            demo_job=None,
-            counts={split: len(samples) for split, samples in resolved.splits.items()},
-            class_names=resolved.class_names,
-            basis=self.prints.basis(self.sources, self.labels),
-            shards=self.shards,
+            for one in cut(split, samples, output, config.shard_size):
+                first = len(self._shards)
+                for start, stop in pairwise(one.bounds):
+                    own = samples[start:stop]
+                    prints = sources_of(own, partners), labels_of(own)
+                    self._shards.append(_Shard(split, start, len(own), *prints))
+                self._cuts.append((one, list(range(first, len(self._shards)))))
+        sources, labels = [s.sources for s in self._shards], [s.labels for s in self._shards]
+        self._prints = make_fingerprints(config, resolved, folder, use_conda, sources, labels)
+
+    def jobs(self) -> Jobs:
+        name = self._generations.name
+        emit_prints = [self._emit_fingerprint(*entry) for entry in self._cuts]
+        checks = [self._check_receipt(own) for own in emit_prints]
+        emits = [name(RECEIPTS, own, c.is_true) for own, c in zip(emit_prints, checks, strict=True)]
+        checks.append(self._check_completion(emits))
+        publish = name(PUBLISHED, fingerprint(self._prints), checks[-1].is_true)
+        decodes, pixels_lost = self._decode_jobs(emits, publish)
+        screen_print = self._screen_fingerprint(decodes)
+        screen = name(SCREENS, screen_print, bool(self._read(SCREENS, screen_print, Screening)))
+        demo = self._demo_job() if self._resolved.is_demo else None
+        every = [*emits, publish, *decodes, screen]
+        if demo and any(job.is_stale for job in decodes):
+            every.append(demo)
+        altered = [file for one in checks for file in one.altered]
+        return Jobs(
+            fingerprints=self._prints,
+            positions_shift=self._shift,
+            demo=demo.name if demo else None,
+            decode_shards=[
+                DecodeShard(job.name, *shard[:3])
+                for job, shard in zip(decodes, self._shards, strict=True)
+            ],
+            screen=screen.name,
+            emit_shards=[
+                EmitShard(job.name, one.split, one.first_file, one.stop_file, sources)
+                for job, (one, sources) in zip(emits, self._cuts, strict=True)
+            ],
+            publish=publish.name,
+            # Once a target is finished, the files between its jobs no longer matter.
+            stale=frozenset(job.name for job in every if job.is_stale and publish.is_stale),
+            intact=frozenset(file for one in checks for file in one.files).difference(altered),
+            altered=altered,
+            pixels_lost=pixels_lost,
         )
-        self.result = Plan(resolved, self.state, build, self.generations.stale)
 
-    def plan(self) -> Plan:
-        build, stale = self.result.build, self.generations.stale
-        closes_up = build.closes_up(self.resolved.format)
-        build.bundles = [self._bundle(*entry, build.basis, closes_up) for entry in self.cuts]
-        build.seal_job = self.generations.job(SEALS, fingerprint(build.basis), self._seal_is_true)
-        is_finished = not stale
-
-        # Pixels matter only to a job that is about to read them, so a deleted cache costs nothing.
-        needed = {i for bundle in build.bundles if bundle.job in stale for i in bundle.shards}
-        for index, shard in enumerate(self.shards):
-            is_read = index in needed or (closes_up and bool(needed))
-            shard.job = self.generations.job(
-                PIXELS,
-                fingerprint(self.prints.geometry, shard.split, self.sources[index]),
-                self._pixels_are_there if is_read else self._index_is_whole,
-            )
-        build.screen_job = self.generations.job(
-            SCREENS,
-            fingerprint([shard.job for shard in self.shards], build.skip),
-            lambda job: read_record(self.state.file(job), Screening) is not None,
-        )
-        if self.resolved.is_demo:
-            build.demo_job = self.generations.job(
-                DEMO,
-                fingerprint(
-                    build.dataset, {self.result.samples_of(s)[0].stamp for s in self.shards}
-                ),
-                self._demo_is_intact,
-            )
-            if not any(shard.job in stale for shard in self.shards):
-                stale.discard(build.demo_job)
-        if is_finished:
-            stale.clear()
-        return self.result
-
-    def _cut_split(self, split: str, samples: list[Sample], size: int | None) -> None:
-        size = size or shard_size(len(samples), self.resolved.pipeline.estimate_bytes()[1])
-        for one in cut(samples, self.resolved.format, size):
-            first = len(self.shards)
-            for start, stop in pairwise(one.bounds):
-                self.shards.append(Shard("", split, start, stop - start))
-                self.sources.append(sources_of(samples[start:stop]))
-                self.labels.append(labels_of(samples[start:stop]))
-            self.cuts.append((split, one, list(range(first, len(self.shards)))))
-
-    def _bundle(
-        self, split: str, one: Cut, shards: list[int], basis: Basis, closes_up: bool
-    ) -> Bundle:
-        output, counts = self.resolved.format, self.result.build.counts
-        first = self.resolved.splits[split][one.bounds[0]]
-        pieces = range(one.first_piece, one.stop_piece + 1)
+    def _emit_fingerprint(self, one: Cut, sources: list[int]) -> str:
+        output, prints, count = self._resolved.format, self._prints, self._counts[one.split]
+        shards = [self._shards[place] for place in sources]
         parts: list[object] = [
-            (basis.geometry, basis.values, basis.format, closes_up),
-            output.piece_name(split, one.first_piece, first, counts),
-            split == next(iter(counts)),
-            [output.piece_start(index, counts[split]) - one.bounds[0] for index in pieces],
-            [self.sources[index] for index in shards],
-            [self.labels[index] for index in shards if output.embeds_labels],
+            (prints.geometry, prints.values, prints.format, self._shift),
+            (one.split, one.split == next(iter(self._counts))),
+            [shard.sources for shard in shards],
+            [shard.labels for shard in shards if output.embeds_labels],
         ]
-        if closes_up:
-            # Which samples fill these pieces is known only once all have been decoded.
-            parts += [basis.sources, basis.labels if output.embeds_labels else None]
-        job = self.generations.job(RECEIPTS, fingerprint(parts), self._receipt_is_true)
-        return Bundle(job, split, one.first_piece, one.stop_piece, shards)
+        if self._shift:
+            # Which samples fill these files is known only once all have been decoded.
+            parts += [one[1:3], prints.sources, prints.labels if output.embeds_labels else None]
+        elif output.positional:
+            files = range(one.first_file, one.stop_file + 1)
+            parts += [one.first_file, [output.file_start(index, count) for index in files]]
+            if not output.names_need_pixels:  # A name may also depend on the splits before it.
+                start = one.bounds[0]
+                first = Member(self._resolved.splits[one.split][start], one.split, start)
+                parts.append(output.file_name(one.first_file, first, self._counts))
+        return fingerprint(parts)
 
-    def _receipt_is_true(self, job: str) -> bool:
-        receipt = read_record(self.state.file(job), Receipt)
-        if receipt is None:
-            return False
-        details_are_whole = stamp_of(str(self.state.details_of(job))) == receipt.details_stamp
-        return self._files_are_intact(receipt) and details_are_whole
-
-    def _seal_is_true(self, job: str) -> bool:
-        seal = read_record(self.state.file(job), Seal)
-        return (
-            seal is not None
-            and not has_unsealed_files(self.state)
-            and self._files_are_intact(seal)
-            and not self.generations.stale
-            and seal.receipts == [bundle.job for bundle in self.result.build.bundles]
+    def _screen_fingerprint(self, decodes: list[NamedJob]) -> str:
+        """Labels count only where the screen reads them, as a new screen may restart later jobs."""
+        output, prints = self._resolved.format, self._prints
+        keys = msgspec.to_builtins(output.keys)
+        reads_labels = output.embeds_labels or keys.get("lists")
+        return fingerprint(
+            [job.name for job in decodes],
+            (self._skip, prints.values, prints.format, keys),
+            (prints.labels, prints.description) if reads_labels else None,
         )
 
-    def _files_are_intact(self, record: Receipt | Seal) -> bool:
-        altered = self.folder.altered(record.files, record.stamps)
-        self.result.intact.update(record.files)
-        self.result.intact.difference_update(altered)
-        self.result.altered += altered
-        return not altered
+    def _decode_jobs(self, emits: list[NamedJob], publish: NamedJob) -> tuple[list[NamedJob], bool]:
+        """Pixels matter only to a job that is about to read them, so a lost cache costs nothing."""
+        pairs = zip(emits, self._cuts, strict=True)
+        read = {place for job, (_, sources) in pairs if job.is_stale for place in sources}
+        jobs, pixels_lost = [], False
+        for place, shard in enumerate(self._shards):
+            own = fingerprint(self._prints.geometry, shard.split, shard.sources)
+            is_true = not publish.is_stale
+            if not is_true and (packs := self._read(PIXELS, own, Packs)):
+                is_read = place in read or (self._shift and bool(read))
+                is_true = not is_read or self._are_cached(packs)
+                pixels_lost |= not is_true
+            jobs.append(self._generations.name(PIXELS, own, is_true))
+        return jobs, pixels_lost
 
-    def _demo_is_intact(self, job: str) -> bool:
-        receipt, folder = read_record(self.state.file(job), Receipt), str(self.state.demo_data)
-        return receipt is not None and not Folder(folder).altered(receipt.files, receipt.stamps)
+    def _demo_job(self) -> NamedJob:
+        stamps = {samples[0].stamp for samples in self._resolved.splits.values()}
+        own = fingerprint(msgspec.to_builtins(self._resolved.dataset), stamps)
+        receipt, folder = self._read(DEMO, own, Receipt), Folder(str(self._state.demo_data))
+        is_intact = receipt is not None and not folder.altered(receipt.files, receipt.stamps)
+        return self._generations.name(DEMO, own, is_intact)
 
-    def _index_is_whole(self, job: str) -> bool:
-        return not self.generations.stale or bool(read_record(self.state.file(job), PixelIndex))
+    def _check_receipt(self, own: str) -> _Check:
+        job, receipt = self._generations.existing(RECEIPTS, own), self._read(RECEIPTS, own, Receipt)
+        if job is None or receipt is None:
+            return _Check(False, [], [])
+        altered = self._folder.altered(receipt.files, receipt.stamps)
+        has_details = stamp_of(str(self._state.details_of(job))) == receipt.details_stamp
+        return _Check(has_details and not altered, receipt.files, altered)
 
-    def _pixels_are_there(self, job: str) -> bool:
-        index, build = read_record(self.state.file(job), PixelIndex), self.result.build
-        if index is None:
-            return False
-        store = PixelStore(build.cache_dir, index.store_key, build.limits)
-        are_there = all(store.has(digest) for digest in index.digests if digest)
-        self.result.pixels_lost |= not are_there
-        return are_there
+    def _check_completion(self, emits: list[NamedJob]) -> _Check:
+        completion = self._read(PUBLISHED, fingerprint(self._prints), Completion)
+        if completion is None or has_unfinished_run(self._state):
+            return _Check(False, [], [])
+        altered = self._folder.altered(completion.files, completion.stamps)
+        same_receipts = emits == [NamedJob(job, False) for job in completion.receipts]
+        return _Check(same_receipts and not altered, completion.files, altered)
+
+    def _are_cached(self, packs: Packs) -> bool:
+        folder = pixels_folder(self._cache_dir)
+        pairs = zip(packs.store_keys, packs.packs, strict=True)
+        return all((folder / key / name).exists() for key, names in pairs for name in names)
+
+    def _read(self, stage: str, own: str, model: type[T]) -> T | None:
+        job = self._generations.existing(stage, own)
+        return read_record(self._state.file(job), model) if job else None

@@ -137,8 +137,8 @@ class UserFunction:
             if not isinstance(file, str) or is_installed(file) or not os.path.isfile(file):
                 continue
             real = os.path.realpath(file)
-            # torch writes a module into a temporary folder when it is imported.
-            is_generated = name.startswith("_remote_module")
+            # torch writes the first when it is imported, and the second is the job's own script.
+            is_generated = name.startswith(("_remote_module", "__mp_main__"))
             if not (real in self.code.files or real.startswith(f"{PACKAGE}/") or is_generated):
                 raise UserError(
                     f"{self.step.function} imports {file} in a way that planning cannot see. Add "

@@ -1,0 +1,104 @@
+"""Read a built target."""
+
+import copy
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tensorbake.builder.outputs.folder import MANIFEST, is_plain_name
+from tensorbake.builder.outputs.provenance import read_provenance
+from tensorbake.errors import UserError
+from tensorbake.formats import BaseFormat, find_format, format_class
+from tensorbake.imaging.placement import Placement
+from tensorbake.recipes.tensors import MAIN
+from tensorbake.support.files import AnyPath
+
+Pair = tuple[NDArray[Any], int]
+
+
+class BuiltTarget(Sequence[Pair]):
+    """A finished target as a sequence of `(array, label)`, fit for a torch `DataLoader`.
+
+    The label is -1 where there is none. A JPEG or PNG comes decoded, as height by width by channel.
+    The empty places of a last batch are not samples. A slice is a `BuiltTarget` too.
+    """
+
+    def __init__(self, folder: AnyPath) -> None:
+        self._folder = Path(folder).absolute()
+        self.provenance: dict[str, Any] = read_provenance(Path(folder))
+        path = self._folder / MANIFEST
+        try:
+            with path.open("rb") as file:
+                self.manifest: list[dict[str, Any]] = [json.loads(line) for line in file]
+            expected = sum(self.provenance["samples"].values()) - len(self.provenance["dropped"])
+            labels = [-1 if line["label"] is None else line["label"] for line in self.manifest]
+            self._plugin = find_format(self.provenance["target"]["format"], str(folder))
+        except FileNotFoundError:
+            raise UserError(f"{path}: missing. Build the target again.") from None
+        except (ValueError, LookupError, TypeError):
+            raise UserError(f"{path}: damaged") from None
+        if len(self.manifest) != expected:
+            raise UserError(f"{path}: lists {len(self.manifest):,} of {expected:,} samples")
+        self.labels: NDArray[np.int64] = np.array(labels, np.int64)
+
+    def __len__(self) -> int:
+        return len(self.manifest)
+
+    @overload
+    def __getitem__(self, index: int) -> Pair: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "BuiltTarget": ...
+
+    def __getitem__(self, index: int | slice) -> "Pair | BuiltTarget":
+        if isinstance(index, slice):
+            part = copy.copy(self)
+            part.manifest, part.labels = self.manifest[index], self.labels[index]
+            return part
+        line = self.manifest[index]
+        return self._read(MAIN, line, line["row"]), int(self.labels[index])
+
+    def sample(self, index: int) -> dict[str, NDArray[Any]]:
+        """All of a sample's tensors, by name. The main one is `image`."""
+        line = self.manifest[index]
+        tensors = {MAIN: line, **line.get("tensors", {})}
+        return {name: self._read(name, own, line["row"]) for name, own in tensors.items()}
+
+    def boxes_to_source(
+        self, index: int, boxes: ArrayLike, *, upright: bool = False
+    ) -> NDArray[np.float64]:
+        """Map boxes of `x1, y1, x2, y2` in a sample's tensor to the same in its source image.
+
+        They are for the pixels as stored, or with `upright` as the recipe's EXIF turn left them.
+        Boxes are not clipped to the image.
+        """
+        line, given = self.manifest[index], np.asarray(boxes, np.float64)
+        if line.get("scale") is None:
+            raise UserError(
+                f"{line['source']}: its recipe moves pixels in a way that tensorbake cannot follow"
+            )
+        if not given.size:
+            return np.empty((0, 4))
+        if given.shape[-1:] != (4,):
+            raise UserError(f"expected boxes of x1, y1, x2, y2, not the shape {given.shape}")
+        corners = Placement.from_facts(line).to_source(given.reshape(-1, 2, 2), upright)
+        return np.sort(corners, axis=1).reshape(given.shape)
+
+    def _read(self, tensor: str, line: dict[str, Any], row: int) -> NDArray[Any]:
+        path = self._folder / line["file"]
+        output: type[BaseFormat] = format_class(self._plugin)
+        try:
+            if not is_plain_name(line["file"]):
+                raise ValueError("it lies outside the target")
+            return output.read(str(path), row, line["shape"], line["dtype"], tensor)
+        except (ValueError, LookupError, StopIteration) as error:
+            raise UserError(f"{path}: damaged ({error}). Build the target again.") from None
+
+
+def open_target(folder: AnyPath) -> BuiltTarget:
+    """Open `results/<target>`. Raises UserError if it is unfinished, or of a later format."""
+    return BuiltTarget(folder)

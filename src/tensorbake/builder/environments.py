@@ -1,0 +1,73 @@
+"""The conda environment that a target's jobs run in: one of ours, or the user's own."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from tensorbake.errors import UserError
+from tensorbake.recipes.pipeline import CORE
+from tensorbake.recipes.tensors import TensorSet
+from tensorbake.support.digests import digest
+from tensorbake.support.files import write_atomically
+from tensorbake.support.installation import environment_file
+
+# The names under which conda and pip offer a library that our jobs need.
+ALIASES = re.compile(r"^(python-|py-)|(-contrib)?(-python)?(-headless)?$")
+
+
+def is_users_own(environment: str) -> bool:
+    return os.path.isabs(environment)
+
+
+def environment_text(tensors: TensorSet) -> bytes:
+    return _text(tensors.environment)
+
+
+def environment_path(environment: str) -> Path:
+    """For the user's own, a copy in `.snakemake/` with the libraries that our jobs need."""
+    if not is_users_own(environment):
+        return environment_file(environment)
+    text = _text(environment)
+    path = Path(".snakemake", "tensorbake", f"{digest(text)[:16]}.yaml").absolute()
+    if not path.exists():
+        write_atomically(path, text)
+    return path
+
+
+def _text(environment: str) -> bytes:
+    if not is_users_own(environment):
+        return environment_file(environment).read_bytes()
+    import yaml
+
+    try:
+        theirs = yaml.safe_load(Path(environment).read_bytes())
+        conda, pip = _packages(theirs)
+    except (yaml.YAMLError, LookupError, TypeError):
+        raise UserError(
+            f"{environment} is not a conda environment file with a list of `dependencies`"
+        ) from None
+    # The user's choice of a library wins, whichever installer it comes from.
+    named = set(map(_library, conda + pip))
+    our_conda, our_pip = _packages(yaml.safe_load(environment_file(CORE).read_bytes()))
+    conda += [_loosened(one) for one in our_conda if _library(one) not in named]
+    pip += [_loosened(one) for one in our_pip if _library(one) not in named]
+    channels = list(dict.fromkeys([*(theirs.get("channels") or []), "conda-forge"]))
+    merged = theirs | {"channels": channels, "dependencies": [*conda, {"pip": pip}]}
+    return yaml.safe_dump(merged, sort_keys=False).encode()
+
+
+def _packages(environment: Any) -> tuple[list[str], list[str]]:
+    entries = environment["dependencies"]
+    pip = [one for entry in entries if isinstance(entry, dict) for one in entry["pip"]]
+    return [entry for entry in entries if not isinstance(entry, dict)], pip
+
+
+def _library(requirement: str) -> str:
+    name = re.split(r"[^\w.-]", requirement.rpartition("::")[2].strip())[0].lower()
+    return name if name == "python" else ALIASES.sub("", name)
+
+
+def _loosened(requirement: str) -> str:
+    """The user's libraries decide the version of Python."""
+    return "python>=3.10" if _library(requirement) == "python" else requirement

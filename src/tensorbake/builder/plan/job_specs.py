@@ -1,0 +1,85 @@
+"""Each job's inputs, cores, memory and time."""
+
+import math
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tensorbake.builder.plan.resolve import Resolved
+from tensorbake.builder.plan.staleness import Jobs
+from tensorbake.builder.records import JobSpec
+
+
+class Cost(NamedTuple):
+    base_mb: int
+    mb_per_core: int
+    seconds_per_sample: float
+    most_cores: int
+    fewest_for_a_core: int  # samples. For fewer, starting a worker costs more than it saves.
+
+
+# Measured on ImageNet photographs (see docs/clusters.md), with room for slower nodes and disks.
+OURS = Cost(250, 100, 0.05, 16, 16)
+USER_CODE = Cost(1500, 400, 0.5, 64, 1)
+MMOCR = Cost(2000, 100, 0.5, 1, 1)
+MB_PER_SECOND = 20
+START_MINUTES = 5
+CLUSTER_CORES = 4
+SAMPLES_PER_MB = 1000  # when screening and publishing
+
+
+def job_specs(
+    resolved: Resolved, jobs: Jobs, cores: int | None, all_wait: bool, stale_wait: bool
+) -> dict[str, JobSpec]:
+    """`cores` is None on a cluster. The flags say which `emit_shard` jobs wait for the screen."""
+    tensors, output = resolved.tensors, resolved.format
+    through_mmocr = tensors.environment.startswith("mmocr")
+    decoding = MMOCR if through_mmocr else USER_CODE if tensors.runs_user_code else OURS
+    emitting = MMOCR if through_mmocr else OURS
+    sample_mb = sum(tensors.estimate_bytes()) / 1e6
+    decode_jobs = [shard.job for shard in jobs.decode_shards]
+    emit_jobs = [shard.job for shard in jobs.emit_shards]
+
+    def fair_share(stage: list[str]) -> int:
+        """Few jobs share the cores among their workers; many keep them busy by themselves."""
+        running = max(1, len(jobs.stale.intersection(stage)))
+        return min(math.ceil(2 * cores / running), cores) if cores else CLUSTER_CORES
+
+    def spec(inputs: list[str], count: int, cost: Cost, most: int, group: str | None) -> JobSpec:
+        enough = most if output.pipeline.makes_tiles else count // cost.fewest_for_a_core
+        threads = max(1, min(most, cost.most_cores, enough))
+        seconds = count * (cost.seconds_per_sample + sample_mb / MB_PER_SECOND) / threads
+        return JobSpec(
+            inputs=inputs,
+            environment=tensors.environment,
+            threads=threads,
+            mem_mb=math.ceil(cost.base_mb + threads * (cost.mb_per_core + 4 * sample_mb)),
+            minutes=START_MINUTES + math.ceil(seconds / 60),
+            group=group,
+        )
+
+    demo = [jobs.demo] if jobs.demo else []
+    specs = {job: JobSpec(inputs=[], mem_mb=OURS.base_mb, minutes=START_MINUTES) for job in demo}
+    decode_cores, emit_cores = fair_share(decode_jobs), fair_share(emit_jobs)
+    # Writing follows decoding at a distance. The disk then works while the cores decode, pixels
+    # are read back while still in memory, and short jobs are left to fill the end.
+    lead = 2 * (cores or 0) // decode_cores
+    for priority, shard in enumerate(reversed(jobs.emit_shards), 1):
+        sources = [jobs.decode_shards[place] for place in shard.sources]
+        # A job that is not stale must not wait, or each new screen would make it run again.
+        waits = all_wait or (stale_wait and shard.job in jobs.stale)
+        group = "shard" if not waits and len(sources) == 1 else None
+        for source in sources:
+            own = spec(demo, source.count, decoding, decode_cores, group)
+            specs[source.job] = replace(own, priority=priority + lead)
+        inputs = [source.job for source in sources] + [jobs.screen] * waits
+        files = emit_cores if output.pipeline.makes_tiles else shard.stop_file - shard.first_file
+        own = spec(inputs, sum(s.count for s in sources), emitting, min(emit_cores, files), group)
+        specs[shard.job] = replace(own, priority=priority)
+
+    total = sum(shard.count for shard in jobs.decode_shards) * len(tensors.specs)
+    memory, minutes = OURS.base_mb + total // SAMPLES_PER_MB, START_MINUTES + total // 100_000
+    first = len(emit_jobs) + lead + 1  # so that bad images are reported at once
+    specs[jobs.screen] = JobSpec(inputs=decode_jobs, mem_mb=memory, minutes=minutes, priority=first)
+    specs[jobs.publish] = JobSpec(inputs=[jobs.screen, *emit_jobs], mem_mb=memory, minutes=minutes)
+    return specs

@@ -1,0 +1,118 @@
+"""Put a target's plan together. A plan is a value, and making one changes no output."""
+
+import os
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from tensorbake.builder.origin import refuse_demo_over_real
+from tensorbake.builder.outputs.folder import CHECKSUMS
+from tensorbake.builder.outputs.ownership import finished_files
+from tensorbake.builder.plan.job_specs import job_specs
+from tensorbake.builder.plan.overlaps import refuse_shared_folder
+from tensorbake.builder.plan.resolve import Resolved, folder_of, resolve
+from tensorbake.builder.plan.staleness import Survey
+from tensorbake.builder.records import Build, DecodeShard, EmitShard, Fingerprints
+from tensorbake.builder.state import State
+from tensorbake.config.model import Config
+from tensorbake.formats import find_format
+from tensorbake.sources.sample import Sample
+from tensorbake.support.files import read_record
+
+
+class Execution(NamedTuple):
+    """How the jobs will run. It changes no output."""
+
+    cores: int | None = 1  # None on a cluster
+    use_conda: bool = False
+    # Snakemake runs a job again if its inputs change, unless our profile tells it not to.
+    keeps_inputs: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    resolved: Resolved
+    execution: Execution
+    state: State
+    build: Build
+    stale: frozenset[str]  # the jobs that will run
+    intact: frozenset[str]  # outputs that their receipts still vouch for
+    altered: list[str]  # outputs that changed behind their backs
+    pixels_lost: bool
+
+    @property
+    def goals(self) -> list[str]:
+        """What the target's rule asks for. Snakemake would not remake a missing intermediate."""
+        return [*(shard.job for shard in self.build.emit_shards), self.build.publish_job]
+
+    @property
+    def to_decode(self) -> dict[str, int]:
+        """The number of samples of each stale `decode_shard` job."""
+        return {s.job: s.count for s in self.build.decode_shards if s.job in self.stale}
+
+    @property
+    def to_emit(self) -> dict[str, int]:
+        return {s.job: self._size_of(s) for s in self.build.emit_shards if s.job in self.stale}
+
+    @property
+    def streams(self) -> bool:
+        """Whether files are written before every image has been decoded."""
+        return not any(self.build.screen_job in self.build.jobs[job].inputs for job in self.to_emit)
+
+    def samples_of(self, shard: DecodeShard) -> list[Sample]:
+        return self.resolved.splits[shard.split][shard.start : shard.start + shard.count]
+
+    def _size_of(self, shard: EmitShard) -> int:
+        return sum(self.build.decode_shards[place].count for place in shard.sources)
+
+
+def make_plan(config: Config, name: str, execution: Execution | None = None) -> Plan:
+    execution = execution or Execution()
+    resolved, folder = resolve(config, name), folder_of(config, name)
+    state, target, output = (
+        State.of_target(config.output_dir, name),
+        resolved.target,
+        resolved.format,
+    )
+    refuse_shared_folder(config, name, folder, output.folders(resolved.splits))
+    if resolved.is_demo:
+        refuse_demo_over_real(str(target.dataset), state, folder)
+    cache_dir = config.cache_dir if target.cache else str(state.passing_pixels)
+    jobs = Survey(config, resolved, folder, cache_dir, execution.use_conda).jobs()
+
+    # Waiting for the screen keeps earlier outputs whole when an image is bad. A first build has
+    # none to keep, so there a shard goes straight on, and its two stages are one cluster job.
+    has_outputs = state.owned.exists() or os.path.exists(folder.path(CHECKSUMS))
+    all_wait = execution.keeps_inputs or jobs.positions_shift
+    stale_wait = has_outputs or output.names_need_pixels
+    # While only damaged outputs are being mended, what was published stays true.
+    stays_true = (
+        not jobs.stale or read_record(state.fingerprints, Fingerprints) == jobs.fingerprints
+    )
+    build = Build(
+        name=name,
+        target=target,
+        dataset=msgspec.to_builtins(resolved.dataset),
+        tensors=resolved.tensors.specs,
+        code_files=resolved.tensors.code_files(),
+        format=find_format(target.format, name),
+        folder=folder,
+        cache_dir=cache_dir,
+        limits=config.limits,
+        skip=config.on_error == "skip",
+        counts={split: len(samples) for split, samples in resolved.splits.items()},
+        class_names=resolved.class_names,
+        fingerprints=jobs.fingerprints,
+        positions_shift=jobs.positions_shift,
+        demo_job=jobs.demo,
+        decode_shards=jobs.decode_shards,
+        emit_shards=jobs.emit_shards,
+        screen_job=jobs.screen,
+        publish_job=jobs.publish,
+        jobs=job_specs(resolved, jobs, execution.cores, all_wait, stale_wait),
+        to_withdraw=[] if stays_true else finished_files(state, folder).published,
+    )
+    return Plan(
+        resolved, execution, state, build, jobs.stale, jobs.intact, jobs.altered, jobs.pixels_lost
+    )

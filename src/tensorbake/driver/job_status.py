@@ -1,0 +1,59 @@
+"""The status command of `profiles/generic`: it prints running, success or failed for a job's id.
+
+A job that the scheduler no longer knows counts as a success: Snakemake then checks its output.
+"""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+RUNNING, SUCCESS, FAILED = "running", "success", "failed"
+FORGOTTEN = re.compile(r"unknown job|job has finished|do not exist|not found", re.IGNORECASE)
+SECONDS_FOR_AN_ANSWER = 60
+
+
+def status_command() -> str | None:
+    """None where no scheduler that we know is installed. Snakemake then waits for marker files."""
+    if shutil.which("qstat") or shutil.which("bjobs"):
+        return f"{shlex.quote(sys.executable)} -P -m {__name__}"
+    return None
+
+
+def job_status(submitted: str) -> str:
+    """`submitted` is what the submit command printed, which may be a whole sentence."""
+    found = re.search(r"\d[^\s<>]*", submitted)
+    job = found[0] if found else submitted
+    if submitted.startswith("Job <") or not shutil.which("qstat"):
+        answer = _ask("bjobs", "-noheader", "-o", "stat", job)
+        ended = {"DONE": SUCCESS, "EXIT": FAILED, "ZOMBI": FAILED}.get(answer.strip())
+        return ended or (SUCCESS if FORGOTTEN.search(answer) else RUNNING)
+    # PBS Pro needs -x for a job that has ended. Torque prints XML for it, and Grid Engine has -j.
+    is_forgotten = False
+    for options in (("-x", "-f"), ("-f",), ("-j",)):
+        answer = _ask("qstat", *options, job)
+        if state := re.search(r"job_state(?: = |>)(\w)", answer):
+            if state[1] not in "FCX":
+                return RUNNING
+            code = re.search(r"exit_status(?: = |>)(-?\d+)", answer, re.IGNORECASE)
+            return SUCCESS if code and int(code[1]) == 0 else FAILED
+        if "job_number:" in answer:
+            return FAILED if "error reason" in answer else RUNNING
+        is_forgotten |= bool(FORGOTTEN.search(answer))
+    # A scheduler that does not answer may yet come back.
+    return SUCCESS if is_forgotten else RUNNING
+
+
+def _ask(*command: str) -> str:
+    try:
+        done = subprocess.run(
+            command, capture_output=True, errors="replace", timeout=SECONDS_FOR_AN_ANSWER
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout + done.stderr
+
+
+if __name__ == "__main__":
+    print(job_status(sys.argv[1]))

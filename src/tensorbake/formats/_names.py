@@ -1,0 +1,48 @@
+"""Refuse output names that collide, are too long, or lead outside their folder."""
+
+from collections.abc import Iterable
+
+from tensorbake.errors import UserError
+from tensorbake.support.wording import counted, table
+
+LONGEST_PART = 255  # bytes, on common file systems
+LONGEST_NAME = 2048
+MOST_SHOWN = 20
+
+
+def check_names(names: Iterable[tuple[str, str]]) -> None:
+    """Each pair is a name within the target's folder, and the source that it is for."""
+    owners: dict[str, str] = {}
+    folders: dict[str, str] = {}
+    clashes = []
+    for name, source in names:
+        if problem := _problem(name):
+            raise UserError(
+                f"an output's name {problem}\n{table([(name[:300], source)])}\n"
+                "Rename the source, or choose another `naming`."
+            )
+        if name in owners:
+            clashes.append((name, f"{owners[name]} and {source}"))
+        owners.setdefault(name, source)
+        folder = name
+        while (folder := folder.rpartition("/")[0]) and folder not in folders:
+            folders[folder] = source
+    clashes += [(n, f"{owners[n]}, and a folder for {folders[n]}") for n in folders if n in owners]
+    if clashes:
+        raise UserError(
+            f"{counted(len(clashes), 'output name')} would be used twice\n"
+            f"{table(clashes[:MOST_SHOWN])}\nRename the sources, or choose another `naming`."
+        )
+
+
+def _problem(name: str) -> str | None:
+    parts = name.split("/")
+    if ".." in parts:
+        return "would lead outside its folder"
+    if "" in parts or "." in parts or "\0" in name:
+        return "would have an empty part, or a zero byte"
+    if len(name) > LONGEST_PART // 4:
+        encoded = name.encode()
+        if len(encoded) > LONGEST_NAME or max(map(len, encoded.split(b"/"))) > LONGEST_PART:
+            return f"would be too long: a part may have {LONGEST_PART} bytes"
+    return None

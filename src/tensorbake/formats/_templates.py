@@ -1,0 +1,136 @@
+"""Templates for file names and list lines: text with plain fields, which is never run as code."""
+
+import re
+import string
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tensorbake.errors import UserError, suggest
+from tensorbake.formats import Member
+from tensorbake.imaging import Tile
+from tensorbake.recipes.tensors import MAIN, size_of
+from tensorbake.sources.sample import Sample
+
+WIDEST = 255
+
+
+def stem_of(sample: Sample) -> str:
+    name = sample.source.rpartition("/")[2]
+    return name.rpartition(".")[0] or name
+
+
+def _extra(member: Member, key: str) -> Any:
+    return (member.sample.extra or {}).get(key)
+
+
+def _first_known(*values: Any) -> Any:
+    return next((value for value in values if value is not None), None)
+
+
+def _lower(text: str | None) -> str | None:
+    return text and text.lower()
+
+
+def _tile_field(name: str) -> Callable[[Member], object]:
+    return lambda member: getattr(member.tensors[MAIN].tile, name, None)
+
+
+# Each gives None where a sample has no such value.
+OF_SOURCE: dict[str, Callable[[Member], object]] = {
+    "source": lambda m: m.sample.source,
+    "name": lambda m: m.sample.source.rpartition("/")[2],
+    "stem": lambda m: stem_of(m.sample),
+    "prefix": lambda m: (name := m.sample.source.rpartition("/")[2]).partition(".")[0] or name,
+    "folder": lambda m: m.sample.source.rpartition("/")[0],
+    "parent": lambda m: m.sample.source.rpartition("/")[0].rpartition("/")[2],
+    "split": lambda m: m.split,
+}
+OF_POSITION: dict[str, Callable[[Member], object]] = {
+    "index": lambda m: m.position,
+    "number": lambda m: m.position + 1,
+}
+OF_LABELS: dict[str, Callable[[Member], object]] = {
+    "class": lambda m: m.sample.group or None,
+    "label": lambda m: m.sample.label,
+    "text": lambda m: _extra(m, "text"),
+    "text_lower": lambda m: _lower(_extra(m, "text")),
+    "id": lambda m: _first_known(_extra(m, "annotation_id"), _extra(m, "image_id")),
+    "image_id": lambda m: _extra(m, "image_id"),
+}
+OF_PIXELS: dict[str, Callable[[Member], object]] = {
+    "height": lambda m: m.source_size and m.source_size[0],
+    "width": lambda m: m.source_size and m.source_size[1],
+    **{name: _tile_field(name) for name in Tile._fields},
+}
+OF_TENSOR = ("tensor_height", "tensor_width")
+OF_FILE = ("file", "path")  # only in a list's lines
+READERS = OF_SOURCE | OF_POSITION | OF_LABELS | OF_PIXELS
+PATHS = ("source", "folder")
+NUMBERS = {"label", *OF_POSITION, *OF_PIXELS, *OF_TENSOR}
+
+
+class Template:
+    """The constructor raises ValueError. `key` is the config key that holds the text."""
+
+    def __init__(self, text: str, key: str, layout: str | None, is_line: bool = False) -> None:
+        self._key, self._layout, self._is_line = key, layout, is_line
+        try:
+            self._parts = list(string.Formatter().parse(text))
+        except ValueError as error:
+            raise ValueError(f"`{key}`: {error}. Write a brace as `{{{{` or `}}}}`.") from None
+        self.fields = {name for _, name, _, _ in self._parts if name is not None}
+        known = [*READERS, *OF_TENSOR, *(OF_FILE if is_line else ())]
+        for _, name, spec, conversion in self._parts:
+            if name is None:
+                continue
+            if name not in known:
+                raise ValueError(f"`{key}`: unknown field `{{{name}}}`. {suggest(name, known)}")
+            if conversion or not _is_format(name, spec or ""):
+                raise ValueError(f"`{key}`: `{name}` cannot be formatted as `{conversion or spec}`")
+        self.uses_position = not self.fields.isdisjoint(OF_POSITION)
+        self.uses_labels = not self.fields.isdisjoint(OF_LABELS)
+        self.uses_pixels = not self.fields.isdisjoint((*OF_PIXELS, *OF_TENSOR))
+        self.uses_tiles = not self.fields.isdisjoint(Tile._fields)
+
+    def fill(self, member: Member, given: Mapping[str, object] | None = None) -> str:
+        """`given` are values that stand in for the member's own, and those of `OF_FILE`."""
+        text, follows_empty_folder = "", False
+        for literal, name, spec, _ in self._parts:
+            # `{folder}/{stem}` also serves the images that lie in no folder.
+            text += literal.removeprefix("/") if follows_empty_folder else literal
+            if name is not None:
+                value = given[name] if given and name in given else self._value(name, member)
+                text += self._formatted(name, value, spec or "", member)
+                follows_empty_folder = name in ("folder", "parent") and not value
+        return text
+
+    def _value(self, name: str, member: Member) -> object:
+        if name in OF_TENSOR:
+            return size_of(member.tensors[MAIN].shape, self._layout)[OF_TENSOR.index(name)]
+        return READERS[name](member)
+
+    def _formatted(self, name: str, value: object, spec: str, member: Member) -> str:
+        if value is None:
+            problem = f"has no `{name}`"
+        else:
+            try:
+                text = format(value, spec)
+                if self._is_line or name in PATHS or "/" not in text:
+                    return text
+                problem = f"has a `/` in its `{name}`"
+            except (ValueError, OverflowError):
+                problem = f"has a `{name}` that cannot be formatted as `{spec}`"
+        raise UserError(f"`{self._key}` uses `{{{name}}}`, but {member.sample.source} {problem}")
+
+
+def _is_format(name: str, spec: str) -> bool:
+    if "{" in spec or any(int(number) > WIDEST for number in re.findall(r"\d+", spec)):
+        return False
+    examples = [0] if name in NUMBERS else [0, ""] if name.endswith("id") else [""]
+    for example in examples:
+        try:
+            format(example, spec)
+            return True
+        except ValueError:
+            continue
+    return False

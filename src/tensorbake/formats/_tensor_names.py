@@ -1,0 +1,89 @@
+"""The names of the files of `bin` and `npy`, for each of a sample's tensors."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tensorbake.errors import suggest
+from tensorbake.formats import Member
+from tensorbake.formats._names import check_names
+from tensorbake.formats._templates import OF_POSITION, Template, stem_of
+from tensorbake.recipes.tensors import MAIN, TensorSet
+
+NAMINGS = {"batch": "batch-{index:05d}", "stem": "{stem}", "name": "{name}", "prefix": "{prefix}"}
+DESCRIPTIONS = ("manifest.jsonl", "skipped.jsonl", "checksums.xxh128", "provenance.json")
+
+
+class TensorNames:
+    """The constructor raises ValueError. In a template, `index` and `number` count files."""
+
+    def __init__(
+        self, tensors: TensorSet, naming: str, folder: str, suffix: str, is_batched: bool
+    ) -> None:
+        self._tensors, self._naming, self._suffix = tensors, naming, suffix
+        self._templates = {MAIN: self._parse(naming, "naming", is_batched)}
+        self.folders = {MAIN: folder}
+        for name, spec in tensors.specs.items():
+            if name != MAIN:
+                self.folders[name] = spec.folder or name
+                if spec.naming:
+                    key = f"tensors.{name}.naming"
+                    self._templates[name] = self._parse(spec.naming, key, is_batched)
+        templates = self._templates.values()
+        self.uses_position = any(template.uses_position for template in templates)
+        self.uses_labels = any(template.uses_labels for template in templates)
+        self.uses_pixels = any(template.uses_pixels for template in templates)
+        # Such names can neither collide nor be refused.
+        self.are_plain_numbers = (
+            naming == "batch"
+            and len(self._templates) == 1
+            and len(set(self.folders.values())) == len(self.folders)
+        )
+        # Such names may come to collide when a skipped sample moves the numbers.
+        self.are_mixed = any(template.fields - OF_POSITION.keys() for template in templates)
+
+    def stem(self, tensor: str, index: int, member: Member) -> str:
+        """A tensor's own template speaks of its own source. Without one it has the main name."""
+        if tensor in self._templates and (source := self._tensors.specs[tensor].source):
+            partner = (member.sample.partners or {})[source]
+            member = replace(member, sample=replace(member.sample, source=partner.source))
+        template = self._templates.get(tensor) or self._templates[MAIN]
+        return template.fill(member, {"index": index, "number": index + 1})
+
+    def file(self, tensor: str, index: int, member: Member) -> str:
+        return f"{self.folders[tensor]}/{self.stem(tensor, index, member)}{self._suffix}"
+
+    def beside(self, tensor: str, main_file: str, index: int, member: Member) -> str:
+        if tensor in self._templates:
+            return self.file(tensor, index, member)
+        return f"{self.folders[tensor]}/{main_file.partition('/')[2]}"
+
+    def meta_file(self, index: int, member: Member) -> str:
+        by_source = self._naming in ("batch", "name") or not self._templates[MAIN].fields
+        return f"meta/{stem_of(member.sample) if by_source else self.stem(MAIN, index, member)}.pk"
+
+    def check_side_files(self, own: Sequence[str], fixed: Sequence[str]) -> None:
+        """The lists that the user names lie beside the tensors' folders and our descriptions."""
+        taken = {*fixed, *DESCRIPTIONS}
+        for folder in taken.intersection(self.folders.values()):
+            raise ValueError(f"a tensor cannot lie in `{folder}`, which tensorbake writes")
+        taken |= {"meta", *self.folders.values()}
+        for name in own:
+            if "/" in name or name in taken:
+                raise ValueError(f"`lists`: `{name}` is taken, or is not a plain file name")
+            taken.add(name)
+        check_names((name, "`lists`") for name in own)
+
+    def _parse(self, naming: str, key: str, is_batched: bool) -> Template:
+        template = Template(NAMINGS.get(naming, naming), key, self._tensors.main.layout)
+        if not template.fields and not is_batched:
+            hint = suggest(naming, NAMINGS)
+            raise ValueError(
+                f"`{key}`: unknown value `{naming}`. {hint} "
+                "A template has fields, such as `{stem}`."
+            )
+        if is_batched and template.fields - {"split", *OF_POSITION}:
+            raise ValueError(f"`{key}: {naming}` needs `batch_size: 1`")
+        if template.uses_tiles and not self._tensors.main.makes_tiles:
+            raise ValueError(f"`{key}` names a tile's place, and the recipe has no `tiles`")
+        return template

@@ -1,0 +1,71 @@
+"""Tensors that are made from the main tensor's geometry, such as DETR's `pixel_mask`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from tensorbake.errors import UserError
+from tensorbake.imaging import Size
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+DType = Literal[
+    "bool", "uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"
+]
+
+
+class Derived(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """`axes` orders a vector's values, as in `xy`, `yx` or `xyxy`. A mask may be thinned out."""
+
+    derive: Literal["valid_mask", "scale_factor", "image_size", "source_size"]
+    dtype: DType | None = None
+    axes: Annotated[str, Meta(pattern="^[xy]{1,8}$")] | None = None
+    invert: bool = False
+    stride: Annotated[int, Meta(ge=1)] = 1
+
+    def __post_init__(self) -> None:
+        if self.derive == "valid_mask" and self.axes:
+            raise ValueError("`axes` does not go with `valid_mask`")
+        if self.derive != "valid_mask" and (self.invert or self.stride != 1):
+            raise ValueError("`invert` and `stride` go with `valid_mask`")
+        if self.derive == "scale_factor" and not self.type.startswith("float"):
+            raise ValueError("`scale_factor` needs a float type")
+        if self.derive.endswith("size") and self.type in ("bool", "uint8", "int8", "float16"):
+            raise ValueError(f"{self.type} cannot hold every size")
+
+    @property
+    def type(self) -> str:
+        return self.dtype or ("float32" if self.derive == "scale_factor" else "int64")
+
+    def shape(self, size: Size) -> tuple[int, ...]:
+        """`size` is the main tensor's, with its padding."""
+        if self.derive == "valid_mask":
+            return -(-size[0] // self.stride), -(-size[1] // self.stride)
+        return (len(self._axes),)
+
+    def compute(self, facts: Mapping[str, Any]) -> NDArray[Any]:
+        import numpy as np
+
+        height, width = facts["img_shape"][:2]
+        if self.derive == "valid_mask":
+            pad = facts["padding"]
+            size = pad["top"] + height + pad["bottom"], pad["left"] + width + pad["right"]
+            mask = np.full(size, self.invert, self.type)
+            mask[pad["top"] :, pad["left"] :][:height, :width] = not self.invert
+            return np.ascontiguousarray(mask[:: self.stride, :: self.stride])
+        if self.derive != "image_size" and facts["ori_shape"] is None:
+            raise UserError(f"`derive: {self.derive}` needs a source whose size can be read")
+        if self.derive == "source_size":
+            height, width = facts["ori_shape"][:2]
+        values = {"y": height, "x": width}
+        if self.derive == "scale_factor":
+            values = facts["scale"] or dict(zip("xy", facts["scale_factor"], strict=True))
+        return np.array([abs(values[axis]) for axis in self._axes], self.type)
+
+    @property
+    def _axes(self) -> str:
+        return self.axes or ("xy" if self.derive == "scale_factor" else "yx")

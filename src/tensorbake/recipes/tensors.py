@@ -1,0 +1,156 @@
+"""All the tensors of a target's samples: the main one, and those that `tensors` adds."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from tensorbake.errors import BadSample
+from tensorbake.imaging import Picture, Size
+from tensorbake.recipes.derived import Derived
+from tensorbake.recipes.pipeline import CORE, Description, Pipeline, item_bytes, load_pipeline
+from tensorbake.support.digests import fingerprint
+from tensorbake.support.limits import Limits
+from tensorbake.support.wording import counted
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+MAIN = "image"
+Outputs = dict[str, Description]  # one sample's tensors, by name
+
+
+class TensorSpec(Struct, frozen=True, omit_defaults=True):
+    """One tensor: a pipeline on the image or on one of its partners, or else a derived one."""
+
+    pipeline: dict[str, Any] | None = None
+    source: str | None = None
+    derived: Derived | None = None
+    # Where formats with a file for each tensor put it, if not as they do by default.
+    folder: str | None = None
+    naming: str | None = None
+
+
+class Input:
+    """One thing to prepare for each sample. Tensors that differ only in `finish` share one."""
+
+    def __init__(self, source: str | None, pipeline: Pipeline) -> None:
+        self.source = source  # a partner's name, or None for the image
+        self.pipeline = pipeline
+
+    @functools.cached_property
+    def key(self) -> str:
+        return self.pipeline.prepare_key()
+
+
+class TensorSet:
+    """The constructor raises ValueError where the tensors do not go together."""
+
+    def __init__(
+        self, specs: Mapping[str, TensorSpec], loaded: Mapping[str, Pipeline] | None = None
+    ) -> None:
+        self.specs = dict(specs)
+        self.pipelines = dict(
+            loaded or {name: load_pipeline(s.pipeline) for name, s in specs.items() if s.pipeline}
+        )
+        self.derived = {name: spec.derived for name, spec in specs.items() if spec.derived}
+        self.main = self.pipelines[MAIN]
+        self.inputs: list[Input] = []
+        self._input_of: dict[str, int] = {}
+        places: dict[tuple[str | None, str], int] = {}
+        for name, pipeline in self.pipelines.items():
+            source = specs[name].source
+            self._input_of[name] = places.setdefault((source, pipeline.preparation()), len(places))
+            if len(places) > len(self.inputs):
+                self.inputs.append(Input(source, pipeline))
+        self.runs_user_code = any(one.runs_user_code for one in self.pipelines.values())
+        self.environment = self._one_environment()
+        if any(one.makes_tiles for one in self.pipelines.values()) and not self.main.makes_tiles:
+            raise ValueError(
+                "a further tensor has `tiles`, so the target's `recipe` needs them too"
+            )
+        if self.derived and not (self.main.holds_images and self.main.layout):
+            raise ValueError("`derive` needs a main recipe that ends in `tensor`, `jpeg` or `png`")
+
+    def prepare_key(self) -> str:
+        return fingerprint([(one.source, one.key) for one in self.inputs])
+
+    def finish_key(self) -> str:
+        keys = [(n, self._input_of[n], one.finish_key()) for n, one in self.pipelines.items()]
+        return fingerprint(keys, self.derived)
+
+    def code_files(self) -> dict[str, str]:
+        return {k: v for one in self.pipelines.values() for k, v in one.code_files().items()}
+
+    def dtype_of(self, name: str) -> str | None:
+        return self.derived[name].type if name in self.derived else self.pipelines[name].dtype
+
+    def estimate_bytes(self, size: Size | None = None) -> tuple[int, int]:
+        """As `Pipeline.estimate_bytes`, for all tensors."""
+        cached = sum(one.pipeline.estimate_bytes(size)[0] for one in self.inputs)
+        written = sum(one.estimate_bytes(size)[1] for one in self.pipelines.values())
+        side = math.isqrt(
+            self.main.estimate_bytes(size)[1] // 3 // item_bytes(self.main.dtype or "")
+        )
+        for derived in self.derived.values():
+            written += math.prod(derived.shape((side, side))) * item_bytes(derived.type)
+        return cached, written
+
+    def outputs(self, prepared: Sequence[Sequence[Description]], limits: Limits) -> list[Outputs]:
+        """The samples that one source gives, from what was prepared of each input.
+
+        Raises BadSample for anything that would make finishing fail.
+        """
+        found: list[Outputs] = []
+        for name, pipeline in self.pipelines.items():
+            try:
+                own = pipeline.outputs(prepared[self._input_of[name]], limits)
+            except BadSample as cause:
+                raise BadSample(str(cause) if name == MAIN else f"`{name}`: {cause}") from None
+            found = found or [{} for _ in own]
+            if pipeline.makes_tiles and len(own) != len(found):
+                tiles = counted(len(own), "tile")
+                raise BadSample(f"`{name}` has {tiles}, and the image has {len(found):,}")
+            for tile, outputs in enumerate(found):
+                outputs[name] = own[tile if pipeline.makes_tiles else 0]
+        for outputs in found:
+            for name, derived in self.derived.items():
+                size = size_of(outputs[MAIN].shape, self.main.layout)
+                outputs[name] = Description(derived.shape(size), derived.type)
+        return found
+
+    def finisher(
+        self, prepared: Sequence[Sequence[Picture]]
+    ) -> Callable[[int], tuple[dict[str, NDArray[Any]], dict[str, Any]]]:
+        """A function from a tile's number to its arrays, and to the main one's facts."""
+        finishers = [
+            (name, pipeline.finisher(prepared[self._input_of[name]]), pipeline.makes_tiles)
+            for name, pipeline in self.pipelines.items()
+        ]
+
+        def finish(tile: int) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+            pictures = {name: own(tile if tiled else 0) for name, own, tiled in finishers}
+            arrays = {name: picture.array for name, picture in pictures.items()}
+            facts = pictures[MAIN].facts
+            for name, derived in self.derived.items():
+                arrays[name] = derived.compute(facts)
+            return arrays, facts
+
+        return finish
+
+    def _one_environment(self) -> str:
+        others = sorted({one.environment for one in self.pipelines.values()} - {CORE})
+        if len(others) > 1:
+            raise ValueError(f"a target runs in one environment, and has {' and '.join(others)}")
+        return others[0] if others else CORE
+
+
+def size_of(shape: Sequence[int], layout: str | None) -> Size:
+    """A tensor's height and width. Where the layout is not known, a short last axis is colour."""
+    is_last = layout == "hwc" or (layout is None and len(shape) > 2 and shape[-1] <= 4)
+    height, width = (1, 1, *(shape[:-1] if is_last else shape))[-2:]
+    return height, width

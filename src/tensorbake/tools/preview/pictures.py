@@ -1,0 +1,64 @@
+"""Turn a tensor back into a picture."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from tensorbake.recipes.pipeline import ENCODINGS
+from tensorbake.recipes.recipe import compile_recipe
+
+# Three large odd numbers scatter neighbouring class indices over distinct colours.
+COLOR_STEPS = np.array([97, 57, 151])
+
+
+def tensor_picture(array: NDArray[Any], described: dict[str, Any]) -> Image.Image | None:
+    """`described` is the tensor's part of the provenance. A vector gives no picture."""
+    if array.ndim < 2:
+        return None
+    steps = described.get("recipe")
+    recipe = compile_recipe(steps) if steps else None
+    values = _channels_last(array, recipe.layout if recipe else described.get("layout"))
+    color = steps[0].get("decode", {}).get("color") if steps else None
+    if color == "index":
+        return picture(values[..., :1].astype(np.int64) * COLOR_STEPS % 256)
+    if not recipe or recipe.dtype is None or (recipe.runs_user_code and not recipe.normalization):
+        return picture(values if array.dtype == np.uint8 else stretched(values))
+    if recipe.dtype in ENCODINGS:
+        return picture(values)
+    tensor = recipe.steps[-1]["tensor"]
+    if "scale" in tensor:
+        values = (values - tensor["zero_point"]) * tensor["scale"]
+    elif tensor["dtype"] == "int8":
+        values = values % 256
+    if recipe.normalization:
+        mean, std = (np.array(own[: values.shape[2]]) for own in recipe.normalization)
+        values = values * std + mean
+    return picture(values[..., ::-1] if color == "bgr" else values)
+
+
+def stretched(values: NDArray[Any]) -> NDArray[Any]:
+    """For values on a scale that is not known."""
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    low, high = float(values.min()), float(values.max())
+    if low == high:
+        return np.full(values.shape, 255 if high else 0)
+    return np.asarray((values - low) * (255 / (high - low)))
+
+
+def picture(values: NDArray[Any]) -> Image.Image:
+    pixels = np.rint(np.nan_to_num(values)).clip(0, 255).astype(np.uint8)
+    return Image.fromarray(pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]).convert(
+        "RGB"
+    )
+
+
+def _channels_last(array: NDArray[Any], layout: str | None) -> NDArray[Any]:
+    values = array.astype(np.float64)
+    while values.ndim > 3:
+        values = values[0]
+    if values.ndim == 2:
+        return values[..., None]
+    is_first = layout == "chw" if layout else values.shape[0] < values.shape[2]
+    return values.transpose(1, 2, 0) if is_first else values
