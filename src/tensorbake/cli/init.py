@@ -104,11 +104,14 @@ def _target(
     recipe = WHOLE_IMAGE if kind in SEGMENTATION else model.recipe
     keys: dict[str, Any] = {"dataset": dataset, "recipe": recipe, "format": model.format}
     if model.format == "bin":
-        keys |= {"split": split, "naming": "stem" if kind in SEGMENTATION else model.naming}
+        keys |= {
+            "split": split,
+            "naming": "stem" if kind in SEGMENTATION else model.format_keys.get("naming", "batch"),
+        }
         names = map(file_name, listing.samples)
         stems = {(name.rpartition(".")[0] or name).casefold() for name in names}
         if len(stems) < len(listing.samples):  # Files that are named after them would collide.
-            keys |= {"naming": "batch", "meta": False if model.meta else None}
+            keys |= {"naming": "batch", "meta": False if model.format_keys.get("meta") else None}
     return {key: value for key, value in keys.items() if value is not None}
 
 

@@ -81,14 +81,6 @@ class Target(Section, frozen=True):
     # How `tensorbake compat` sends outputs elsewhere; see `builder.outputs.folder`. Not public.
     routes: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def meta(self) -> bool:
-        return bool(self.format_keys.get("meta"))
-
-    @property
-    def naming(self) -> str:
-        return str(self.format_keys.get("naming", "batch"))
-
     def __post_init__(self) -> None:
         if self.dataset is None and self.mmocr_config is None:
             raise ValueError("give `dataset`, or `mmocr_config`")

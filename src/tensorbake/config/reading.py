@@ -15,7 +15,7 @@ PROJECT_CONFIG = Path("tensorbake.yaml")
 TEXT_KEYS = {
     *("output_dir", "cache_dir", "path", "root", "labels", "annotations", "include", "classes"),
     *("dataset", "split", "recipe", "source", "list", "exclude", "mmocr_config", "model"),
-    *("function", "depends", "env", "naming", "suffix", "folder"),
+    *("masks", "detections", "function", "depends", "env", "naming", "suffix", "folder"),
     *("file", "line", "header", "footer", "separator"),
 }
 ALL_TEXT = "replace"  # Everything below this key is text.
