@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tensorbake.builder.outputs.folder import MANIFEST, is_plain_name
-from tensorbake.builder.outputs.provenance import read_provenance
+from tensorbake.builder.provenance import read_provenance
 from tensorbake.errors import UserError
 from tensorbake.formats import BaseFormat, find_format, format_class
 from tensorbake.imaging.placement import Placement

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from tensorbake.builder.outputs.folder import Folder
 from tensorbake.builder.outputs.ownership import all_files
-from tensorbake.builder.outputs.provenance import read_provenance
+from tensorbake.builder.provenance import read_provenance
 from tensorbake.builder.records import Build
 from tensorbake.builder.state import State
 from tensorbake.errors import UserError

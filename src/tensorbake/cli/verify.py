@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tensorbake.builder.outputs.checksums import faults, read_checksums
 from tensorbake.builder.outputs.folder import CHECKSUMS, Folder
-from tensorbake.builder.outputs.provenance import read_provenance
+from tensorbake.builder.provenance import read_provenance
 from tensorbake.cli._settings import add_config_options, built_folder, is_target, read_config
 from tensorbake.config.model import Config
 from tensorbake.errors import UserError, describe_os_error

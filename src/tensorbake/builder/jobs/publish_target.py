@@ -13,8 +13,8 @@ from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.origin import record_origin
 from tensorbake.builder.outputs.checksums import checksum_lines
 from tensorbake.builder.outputs.folder import CHECKSUMS, MANIFEST, PROVENANCE, SKIPPED
-from tensorbake.builder.outputs.provenance import provenance
 from tensorbake.builder.outputs.publication import Publication
+from tensorbake.builder.provenance import provenance
 from tensorbake.builder.records import Completion, Receipt, Row, Screening, Totals
 from tensorbake.builder.state import STAGES
 from tensorbake.errors import UserError

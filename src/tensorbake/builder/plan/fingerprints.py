@@ -7,8 +7,8 @@ import msgspec
 
 from tensorbake.builder.environments import environment_text
 from tensorbake.builder.outputs.folder import FORMAT_VERSION, Folder
-from tensorbake.builder.outputs.provenance import library_versions
 from tensorbake.builder.plan.resolve import Resolved
+from tensorbake.builder.provenance import library_versions
 from tensorbake.builder.records import Fingerprints
 from tensorbake.config.model import Config
 from tensorbake.sources.sample import Sample
