@@ -16,6 +16,8 @@ LARGE_BYTES = 1 << 27
 LONGEST_SIDE = (1 << 31) - 1
 OPENCV_VECTOR = 64
 OPENCV_FILTERS = {"nearest": 0, "linear": 1, "cubic": 2, "area": 3, "lanczos": 4}
+# How far a filter reaches, in pixels of the source or of the result, whichever are larger.
+REACH = {"nearest": 0.5, "box": 0.5, "area": 0.5, "bicubic": 2, "cubic": 2, "lanczos": 4}
 
 
 class Resampling(NamedTuple):
@@ -56,6 +58,22 @@ def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = Non
     # Both passes have the same arithmetic, so the height's is the width's of the transposed image.
     turned = Resampling(name, job.size[::-1], job.left, job.top, job.window[::-1])
     return _with_pillow(pixels.transpose(1, 0, 2), kernel, turned).transpose(1, 0, 2)
+
+
+def source_region(source: Size, job: Resampling) -> tuple[int, int, int, int]:
+    """The (top, left, height, width) of the source outside which no pixel affects the window."""
+    reach = REACH.get(job.filter.partition("@")[0].partition("-")[2], 1)
+    top, height = _span(source[0], job.size[0], job.top, job.window[0], reach)
+    left, width = _span(source[1], job.size[1], job.left, job.window[1], reach)
+    return top, left, height, width
+
+
+def _span(old: int, new: int, start: int, count: int, reach: float) -> tuple[int, int]:
+    scale = old / new
+    # One pixel more covers every way in which filters round their positions.
+    margin = reach * max(scale, 1) + 1
+    first = max(0, int((start + 0.5) * scale - margin))
+    return first, min(old, int((start + count - 0.5) * scale + margin) + 1) - first
 
 
 def pillow_13_takes_height_first(source: tuple[int, ...], size: Size) -> bool:

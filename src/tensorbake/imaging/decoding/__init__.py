@@ -15,7 +15,9 @@ from tensorbake.imaging.decoding.salt import cache_salt
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-__all__ = ["Request", "cache_salt", "decode", "orientation"]
+    from tensorbake.imaging.decoding.lazy_jpeg import LazyJpeg
+
+__all__ = ["Request", "cache_salt", "decode", "open_lazily", "orientation"]
 
 
 def decode(data: bytes, request: Request) -> NDArray[Any]:
@@ -35,3 +37,16 @@ def decode(data: bytes, request: Request) -> NDArray[Any]:
     if kind == "PNG":
         return png.decode(data, request)
     return libraries.decode(data, kind, request)
+
+
+def open_lazily(data: bytes, request: Request) -> LazyJpeg | None:
+    """An image of which a part can be decoded for less than the whole, or None: then use `decode`.
+
+    Only its header has been checked. Its `read` gives the verdict, and must be called.
+    """
+    data = bytes(data)
+    if not data.startswith(markers.SIGNATURE):
+        return None
+    from tensorbake.imaging.decoding import lazy_jpeg
+
+    return lazy_jpeg.open_jpeg(data, request)

@@ -14,17 +14,25 @@ FILTERS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")  # As 
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
-    library = native.library()
-    assert library is not None
+def library() -> ctypes.CDLL:
+    loaded = native.library()
+    assert loaded is not None
     pointer, number = ctypes.c_void_p, ctypes.c_ssize_t
-    library.tb_resample.argtypes = [pointer, pointer, *[number] * 12]
-    library.tb_shrink_area.argtypes = [pointer, pointer, *[number] * 10]
-    library.tb_add_colors.argtypes = [pointer, pointer, pointer, *[number] * 3]
-    library.tb_add_colors.restype = None
-    library.tb_look_up.argtypes = [pointer, pointer, pointer, *[number] * 8]
-    library.tb_look_up.restype = None
-    return library
+    loaded.tb_resample.argtypes = [pointer, pointer, *[number] * 12]
+    loaded.tb_shrink_area.argtypes = [pointer, pointer, *[number] * 10]
+    loaded.tb_add_colors.argtypes = [pointer, pointer, pointer, *[number] * 3]
+    loaded.tb_add_colors.restype = None
+    loaded.tb_look_up.argtypes = [pointer, pointer, pointer, *[number] * 8]
+    loaded.tb_look_up.restype = None
+    loaded.tb_jpeg_region.argtypes = [pointer, pointer, pointer, *[number] * 8]
+    return loaded
+
+
+def address(array: Any) -> int:
+    """For a packed, writable array, this takes half the time of `array.ctypes.data`."""
+    if array.flags.carray:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return int(array.ctypes.data)
 
 
 def resample(
@@ -38,7 +46,7 @@ def resample(
 ) -> NDArray[np.uint8]:
     """A window of the image, resized with one of Pillow's filters."""
     options = FILTERS.index(kernel), height_first
-    return _resize(_library().tb_resample, pixels, size, top, left, window, *options)
+    return _resize(library().tb_resample, pixels, size, top, left, window, *options)
 
 
 def shrink_area(
@@ -47,7 +55,7 @@ def shrink_area(
     """A window of the image, shrunk as OpenCV's INTER_AREA does unless both ratios are whole."""
     if size[0] > pixels.shape[0] or size[1] > pixels.shape[1] or pixels.shape[2] > 4:
         raise ValueError("expected at most 4 channels, and no side that grows")
-    return _resize(_library().tb_shrink_area, pixels, size, top, left, window)
+    return _resize(library().tb_shrink_area, pixels, size, top, left, window)
 
 
 def _resize(
@@ -67,7 +75,7 @@ def _resize(
     result = np.empty((*window, pixels.shape[2]), np.uint8)
     source = (pixels.strides[0], *pixels.shape)
     target = (*size, top, left, *window, *options)
-    if function(result.ctypes.data, pixels.ctypes.data, *source, *target):
+    if function(address(result), address(pixels), *source, *target):
         raise MemoryError
     return result
 
@@ -82,8 +90,8 @@ def look_up(pixels: NDArray[np.uint8], table: NDArray[Any], result: NDArray[Any]
     ):
         raise ValueError("the pixels, the table and the result do not agree")
     by_channel = np.ascontiguousarray(table.T)
-    addresses = result.ctypes.data, pixels.ctypes.data, by_channel.ctypes.data
-    _library().tb_look_up(
+    addresses = address(result), address(pixels), address(by_channel)
+    library().tb_look_up(
         *addresses, pixels.strides[0], *pixels.shape, *result.strides, table.itemsize
     )
 
@@ -95,8 +103,8 @@ def add_colors(pixels: NDArray[np.uint8], totals: NDArray[np.uint32]) -> NDArray
     if not (agree and totals.dtype == np.uint32 and totals.flags.carray):
         raise ValueError("expected 3 channels, and packed 32-bit totals of the same shape")
     products = np.zeros((3, 3), np.uint64)
-    addresses = totals.ctypes.data, products.ctypes.data, pixels.ctypes.data
-    _library().tb_add_colors(*addresses, pixels.strides[0], *pixels.shape[:2])
+    addresses = address(totals), address(products), address(pixels)
+    library().tb_add_colors(*addresses, pixels.strides[0], *pixels.shape[:2])
     return products
 
 

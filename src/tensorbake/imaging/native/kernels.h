@@ -1,4 +1,4 @@
-/* Resampling, table lookup and colour sums for 8-bit images whose channels are interleaved. */
+/* Resampling, table lookup, colour sums and partial decoding, for interleaved 8-bit images. */
 #ifndef TENSORBAKE_KERNELS_H
 #define TENSORBAKE_KERNELS_H
 
@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* Raise it, and INTERFACE in __init__.py, when a signature or a result changes. */
-#define TB_INTERFACE 3
+#define TB_INTERFACE 4
 #define TB_PRIVATE __attribute__((visibility("hidden")))
 
 enum { TB_NEAREST, TB_BOX, TB_BILINEAR, TB_HAMMING, TB_BICUBIC, TB_LANCZOS };
@@ -37,6 +37,19 @@ void tb_add_colors(uint32_t *totals, uint64_t *products, const uint8_t *source,
 void tb_look_up(void *result, const uint8_t *source, const void *tables, ptrdiff_t source_stride,
                 ptrdiff_t height, ptrdiff_t width, ptrdiff_t channels, ptrdiff_t row_stride,
                 ptrdiff_t column_stride, ptrdiff_t channel_stride, ptrdiff_t item_size);
+
+/* libjpeg-turbo's functions, which the caller has looked up. */
+typedef struct Libjpeg Libjpeg;
+enum { TB_GRAY, TB_RGB, TB_BGR };
+
+/* Call it once for each Libjpeg. Nonzero: that library cannot be used. */
+int tb_jpeg_prepare(Libjpeg *jpeg);
+
+/* Fill in at least the rows and columns from (top, left) up to (bottom, right) of a packed image.
+ * Nonzero: the file is not a plain one of that size, or libjpeg had a complaint. */
+int tb_jpeg_region(const Libjpeg *jpeg, uint8_t *result, const uint8_t *data, ptrdiff_t size,
+                   ptrdiff_t height, ptrdiff_t width, ptrdiff_t colors, ptrdiff_t top,
+                   ptrdiff_t left, ptrdiff_t bottom, ptrdiff_t right);
 
 /* The rest is shared between the library's files. */
 

@@ -1,0 +1,62 @@
+"""A JPEG whose pixels are decoded once it is known which of them are needed.
+
+All of its data is still read. On any complaint the whole file goes to the usual decoder, so that
+one decides every verdict and warning.
+"""
+
+from typing import Any
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from tensorbake.imaging import Size
+from tensorbake.imaging.decoding import exif, jpeg
+from tensorbake.imaging.decoding.request import Request
+from tensorbake.imaging.native import libjpeg
+
+# For a larger share of the image, the usual decoder is as fast.
+MOST_SHARE = 0.9
+
+# Whether the two copies of libjpeg agreed on the first image that this process gave to both.
+_do_agree: bool | None = None
+
+
+class LazyJpeg:
+    __slots__ = ("_data", "_request", "channels", "size")
+
+    def __init__(self, data: bytes, request: Request, size: Size) -> None:
+        self._data, self._request = data, request
+        self.size = size
+        self.channels = 1 if request.color == "gray" else 3
+
+    def read(self, top: int, left: int, height: int, width: int) -> NDArray[Any]:
+        """The image, in which at least that region is filled in. Raises BadSample."""
+        global _do_agree
+        data, request, size = self._data, self._request, self.size
+        part = None
+        if height * width <= MOST_SHARE * size[0] * size[1] and _do_agree is not False:
+            part = libjpeg.decode_region(data, size, request.color, top, left, height, width)
+        if part is not None and _do_agree:
+            return part
+        whole = jpeg.decode(data, request)
+        if part is not None:
+            region = slice(top, top + height), slice(left, left + width)
+            _do_agree = np.array_equal(part[region], whole[region])
+        return whole
+
+
+def open_jpeg(data: bytes, request: Request) -> LazyJpeg | None:
+    if request.color == "index" or not libjpeg.available():
+        return None
+    try:
+        height, width, space, _ = simplejpeg.decode_jpeg_header(data)
+    except (ValueError, KeyError, RuntimeError):
+        return None
+    if not jpeg.gives_the_librarys_pixels(space, request):
+        return None
+    if height * width > request.limits.max_pixels:
+        return None
+    if request.apply_exif and exif.jpeg_orientation(data) != 1:
+        return None
+    return LazyJpeg(data, request, (height, width))

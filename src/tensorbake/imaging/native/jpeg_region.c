@@ -1,0 +1,166 @@
+/* Decode part of a JPEG with a libjpeg-turbo that the caller has loaded.
+ *
+ * Its headers may not be installed, so the few parts of its interface that are needed are declared
+ * here. They are laid out alike in the ABI versions 6b, 7 and 8. The library itself tells its
+ * version, and the size of its state.
+ */
+#include <setjmp.h>
+
+#include "kernels.h"
+
+enum { MOST_STATE_BYTES = 4096, ROWS_AT_ONCE = 16, NARROWEST = 32 };
+/* Chroma is interpolated from its neighbours, which libjpeg lacks at the edges of a crop. */
+enum { MARGIN = 2 };
+enum { HEADER_OK = 1, JCS_GRAYSCALE = 1, JCS_RGB = 2, JCS_EXT_BGR = 8 };
+
+typedef struct State State;
+
+/* The start of `jpeg_error_mgr`, room for the rest of it, and the way back to the caller. */
+typedef struct {
+    void (*error_exit)(State *);
+    void (*emit_message)(State *, int level);
+    void (*other_handlers[3])(void);
+    int code;
+    int parameters[20];
+    void *rest[32];
+    jmp_buf escape;
+} Errors;
+
+/* The start of `jpeg_decompress_struct`, and room for the rest of it. */
+struct State {
+    Errors *errors;
+    void *memory, *progress, *client_data;
+    int is_decompressor, global_state;
+    void *source;
+    unsigned width, height;
+    int components, stored_colors, output_colors;
+    double rest[MOST_STATE_BYTES / sizeof(double)];
+};
+
+/* The first members are in the order of FUNCTIONS in libjpeg.py. */
+struct Libjpeg {
+    Errors *(*std_error)(Errors *);
+    void (*create)(State *, int version, size_t size);
+    void (*destroy)(State *);
+    void (*mem_src)(State *, const uint8_t *, unsigned long size);
+    int (*read_header)(State *, int require_image);
+    int (*has_multiple_scans)(State *);
+    int (*start)(State *);
+    void (*crop_scanline)(State *, unsigned *left, unsigned *width);
+    unsigned (*skip_scanlines)(State *, unsigned count);
+    unsigned (*read_scanlines)(State *, uint8_t **rows, unsigned count);
+    int (*finish)(State *);
+    ptrdiff_t version, state_bytes;
+};
+
+static void give_up(State *state) { longjmp(state->errors->escape, 1); }
+
+static void give_up_on_warning(State *state, int level) {
+    if (level < 0)
+        give_up(state);
+}
+
+static void catch_errors(const Libjpeg *jpeg, State *state, Errors *errors) {
+    state->errors = jpeg->std_error(errors);
+    state->memory = NULL;
+    errors->error_exit = give_up;
+    errors->emit_message = give_up_on_warning;
+}
+
+/* libjpeg refuses a wrong version, then a wrong size, and each time names the right one. */
+static int try_to_create(const Libjpeg *jpeg, State *state, int version) {
+    if (setjmp(state->errors->escape))
+        return state->errors->parameters[0];
+    jpeg->create(state, version, 0);
+    return 0;
+}
+
+int tb_jpeg_prepare(Libjpeg *jpeg) {
+    State state;
+    Errors errors;
+    catch_errors(jpeg, &state, &errors);
+    jpeg->version = try_to_create(jpeg, &state, 0);
+    if (jpeg->version != 62 && jpeg->version != 70 && jpeg->version != 80)
+        return 1;
+    jpeg->state_bytes = try_to_create(jpeg, &state, (int)jpeg->version);
+    return jpeg->state_bytes < (ptrdiff_t)offsetof(State, rest) || jpeg->state_bytes > MOST_STATE_BYTES;
+}
+
+static int read_rows(const Libjpeg *jpeg, State *state, uint8_t *first, ptrdiff_t stride,
+                     ptrdiff_t count) {
+    while (count > 0) {
+        uint8_t *rows[ROWS_AT_ONCE];
+        unsigned wanted = count < ROWS_AT_ONCE ? (unsigned)count : ROWS_AT_ONCE;
+        for (unsigned i = 0; i < wanted; i++)
+            rows[i] = first + i * stride;
+        unsigned given = jpeg->read_scanlines(state, rows, wanted);
+        if (!given)
+            return 1;
+        first += given * stride, count -= given;
+    }
+    return 0;
+}
+
+static int skip_rows(const Libjpeg *jpeg, State *state, ptrdiff_t count) {
+    return count > 0 && jpeg->skip_scanlines(state, (unsigned)count) != count;
+}
+
+typedef struct {
+    uint8_t *result;
+    const uint8_t *data;
+    ptrdiff_t size, height, width, colors, top, left, bottom, right;
+} Job;
+
+static int decode(const Libjpeg *jpeg, State *state, const Job *job) {
+    jpeg->create(state, (int)jpeg->version, (size_t)jpeg->state_bytes);
+    jpeg->mem_src(state, job->data, (unsigned long)job->size);
+    if (jpeg->read_header(state, 1) != HEADER_OK || state->height != job->height ||
+        state->width != job->width)
+        return 1;
+    /* Little of a progressive file's work could be saved, and its smoothing reaches further. */
+    if (jpeg->has_multiple_scans(state))
+        return 1;
+    static const int spaces[] = {[TB_GRAY] = JCS_GRAYSCALE, [TB_RGB] = JCS_RGB, [TB_BGR] = JCS_EXT_BGR};
+    state->output_colors = spaces[job->colors];
+    if (!jpeg->start(state))
+        return 1;
+
+    ptrdiff_t from = job->left > MARGIN ? job->left - MARGIN : 0;
+    ptrdiff_t to = job->right + MARGIN < job->width ? job->right + MARGIN : job->width;
+    unsigned left = 0, width = (unsigned)job->width;
+    if (to - from >= NARROWEST) { /* libjpeg does not interpolate the chroma of a narrow strip. */
+        left = (unsigned)from, width = (unsigned)(to - from);
+        jpeg->crop_scanline(state, &left, &width);
+        if (left > from || left + width != to)
+            return 1;
+    }
+    ptrdiff_t channels = job->colors == TB_GRAY ? 1 : 3, stride = job->width * channels;
+    uint8_t *column = job->result + left * channels;
+    if (skip_rows(jpeg, state, job->top) ||
+        read_rows(jpeg, state, column + job->top * stride, stride, job->bottom - job->top))
+        return 1;
+    /* A skip to the very end would not read the data, and so would not notice a cut. */
+    if (job->bottom < job->height &&
+        (skip_rows(jpeg, state, job->height - 1 - job->bottom) ||
+         read_rows(jpeg, state, column + (job->height - 1) * stride, stride, 1)))
+        return 1;
+    return !jpeg->finish(state);
+}
+
+static int try_to_decode(const Libjpeg *jpeg, State *state, const Job *job) {
+    if (setjmp(state->errors->escape))
+        return 1;
+    return decode(jpeg, state, job);
+}
+
+int tb_jpeg_region(const Libjpeg *jpeg, uint8_t *result, const uint8_t *data, ptrdiff_t size,
+                   ptrdiff_t height, ptrdiff_t width, ptrdiff_t colors, ptrdiff_t top,
+                   ptrdiff_t left, ptrdiff_t bottom, ptrdiff_t right) {
+    State state;
+    Errors errors;
+    catch_errors(jpeg, &state, &errors);
+    Job job = {result, data, size, height, width, colors, top, left, bottom, right};
+    int failed = try_to_decode(jpeg, &state, &job);
+    jpeg->destroy(&state);
+    return failed;
+}

@@ -1,0 +1,63 @@
+"""Decode part of a JPEG with the libjpeg-turbo that Pillow uses. simplejpeg's hides that call."""
+
+import ctypes
+import functools
+import importlib.util
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorbake.imaging import Size, native
+from tensorbake.imaging.native import calls
+
+# In the order of `struct Libjpeg` in jpeg_region.c, which has two numbers after them.
+FUNCTIONS = (
+    *("std_error", "CreateDecompress", "destroy_decompress", "mem_src", "read_header"),
+    *("has_multiple_scans", "start_decompress", "crop_scanline", "skip_scanlines"),
+    *("read_scanlines", "finish_decompress"),
+)
+# Earlier releases than 3.0, which brought this function, had faults in skipping rows.
+SIGN_OF_RELEASE_3 = "jpeg12_skip_scanlines"
+COLORS = {"gray": 0, "rgb": 1, "bgr": 2}  # As in kernels.h.
+
+
+def available() -> bool:
+    return native.available() and _functions() is not None
+
+
+def decode_region(
+    data: bytes, size: Size, color: str, top: int, left: int, height: int, width: int
+) -> NDArray[np.uint8] | None:
+    """The image with only that region filled in, or None if libjpeg had any complaint."""
+    bottom, right = top + height, left + width
+    if not (0 <= top < bottom <= size[0] and 0 <= left < right <= size[1]):
+        raise ValueError("the region is empty, or lies outside the image")
+    result = np.empty((size[0], size[1], 1 if color == "gray" else 3), np.uint8)
+    image = calls.address(result), data, len(data), size[0], size[1], COLORS[color]
+    failed = calls.library().tb_jpeg_region(_functions(), *image, top, left, bottom, right)
+    return None if failed else result
+
+
+@functools.cache
+def _functions() -> "ctypes.Array[ctypes.c_void_p] | None":
+    try:
+        libjpeg = ctypes.CDLL(_path())
+        getattr(libjpeg, SIGN_OF_RELEASE_3)
+        found = [ctypes.cast(libjpeg[f"jpeg_{name}"], ctypes.c_void_p) for name in FUNCTIONS]
+    except (OSError, AttributeError, LookupError):
+        return None
+    functions = (ctypes.c_void_p * (len(found) + 2))(*found)
+    return None if calls.library().tb_jpeg_prepare(functions) else functions
+
+
+def _path() -> str:
+    """The copy in Pillow's wheel, or else Pillow's extension, which links the one that it uses."""
+    spec = importlib.util.find_spec("PIL")
+    package = os.path.dirname((spec and spec.origin) or "")
+    wheel = os.path.join(os.path.dirname(package), "pillow.libs")
+    folder, start = (wheel, "libjpeg") if os.path.isdir(wheel) else (package, "_imaging.")
+    names = [name for name in os.listdir(folder) if name.startswith(start) and ".so" in name]
+    if len(names) != 1:
+        raise LookupError(f"not one {start} in {folder}")
+    return os.path.join(folder, names[0])
