@@ -71,6 +71,7 @@ def test_the_backend_is_named_and_can_be_chosen(imported):
         ({"size": 224}, "does not name its processor"),
         ({"architectures": ["ViTModel"]}, "preprocessor_config.json"),
         ("<html>", "not JSON"),
+        (VIT | {"size": "\ud83d"}, "not JSON"),
         ("[]", "a JSON object"),
     ],
 )

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec.structs import force_setattr
 
-from tensorbake.steps import Outline
+from tensorbake.steps import Outline, Step
 from tensorbake.support import versions
 
 Filter = Literal[
@@ -56,3 +56,16 @@ def require_bytes(outline: Outline) -> None:
             "this resize works on 8-bit pixels, and an earlier step has made them floats. "
             "Move it before `normalize`."
         )
+
+
+class SizeRule(Step, frozen=True):
+    """A resize of 8-bit pixels by some library's rule. It declares `filter` and `passes`."""
+
+    def __post_init__(self: Any) -> None:
+        settle_passes(self, self.filter)
+
+    def libraries(self: Any) -> dict[str, str]:
+        return filter_libraries(self.filter)
+
+    def plan(self, outline: Outline) -> None:
+        require_bytes(outline)

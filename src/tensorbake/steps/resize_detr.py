@@ -5,22 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 from tensorbake.errors import BadSample
-from tensorbake.steps import Outline, Size, Step
-from tensorbake.steps._filters import (
-    Filter,
-    Passes,
-    filter_libraries,
-    in_passes,
-    require_bytes,
-    settle_passes,
-)
+from tensorbake.steps import Size
+from tensorbake.steps._filters import Filter, Passes, SizeRule, in_passes
 from tensorbake.steps._sizes import Side, describe
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
 
-class ResizeDetr(Step, frozen=True):
+class ResizeDetr(SizeRule, frozen=True):
     """With the roundings of Hugging Face's DETR processors, which no `resize` has.
 
     The sides are then stretched up to a `multiple`, or for YOLOS and ViLT shrunk to one.
@@ -32,15 +25,6 @@ class ResizeDetr(Step, frozen=True):
     passes: Passes | None = None
     multiple: Side | None = None
     like: Literal["yolos", "vilt"] | None = None
-
-    def __post_init__(self) -> None:
-        settle_passes(self, self.filter)
-
-    def libraries(self) -> dict[str, str]:
-        return filter_libraries(self.filter)
-
-    def plan(self, outline: Outline) -> None:
-        require_bytes(outline)
 
     def size_after(self, size: Size) -> Size:
         height, width = self._as_vilt(size) if self.like == "vilt" else self._as_detr(size)

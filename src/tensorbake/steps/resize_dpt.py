@@ -5,22 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tensorbake.errors import BadSample
-from tensorbake.steps import Outline, Size, Step
-from tensorbake.steps._filters import (
-    Filter,
-    Passes,
-    filter_libraries,
-    in_passes,
-    require_bytes,
-    settle_passes,
-)
+from tensorbake.steps import Size
+from tensorbake.steps._filters import Filter, Passes, SizeRule, in_passes
 from tensorbake.steps._sizes import Side, describe
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
 
-class ResizeDpt(Step, frozen=True, kw_only=True):
+class ResizeDpt(SizeRule, frozen=True, kw_only=True):
     """Of the ratios that give `height` or `width`, the one nearer to 1. Sides go to a multiple."""
 
     height: Side
@@ -28,15 +21,6 @@ class ResizeDpt(Step, frozen=True, kw_only=True):
     multiple: Side = 1
     filter: Filter
     passes: Passes | None = None
-
-    def __post_init__(self) -> None:
-        settle_passes(self, self.filter)
-
-    def libraries(self) -> dict[str, str]:
-        return filter_libraries(self.filter)
-
-    def plan(self, outline: Outline) -> None:
-        require_bytes(outline)
 
     def size_after(self, size: Size) -> Size:
         ratio = min(self.height / size[0], self.width / size[1], key=lambda one: abs(1 - one))

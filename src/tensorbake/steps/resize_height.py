@@ -6,22 +6,15 @@ import math
 from typing import TYPE_CHECKING, Literal
 
 from tensorbake.errors import BadSample
-from tensorbake.steps import Outline, Size, Step
-from tensorbake.steps._filters import (
-    Filter,
-    Passes,
-    filter_libraries,
-    in_passes,
-    require_bytes,
-    settle_passes,
-)
+from tensorbake.steps import Size
+from tensorbake.steps._filters import Filter, Passes, SizeRule, in_passes
 from tensorbake.steps._sizes import Side, describe
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
 
-class ResizeHeight(Step, frozen=True, kw_only=True):
+class ResizeHeight(SizeRule, frozen=True, kw_only=True):
     """The width keeps the aspect, rounded up, then goes to the nearest multiple of the divisor.
 
     MMOCR 0.x's ResizeOCR bounds the width after that; 1.x's RescaleToHeight bounds it before.
@@ -36,15 +29,9 @@ class ResizeHeight(Step, frozen=True, kw_only=True):
     passes: Passes | None = None
 
     def __post_init__(self) -> None:
-        settle_passes(self, self.filter)
+        super().__post_init__()
         if self.min_width and self.max_width and self.min_width > self.max_width:
             raise ValueError("`min_width` is more than `max_width`")
-
-    def libraries(self) -> dict[str, str]:
-        return filter_libraries(self.filter)
-
-    def plan(self, outline: Outline) -> None:
-        require_bytes(outline)
 
     def size_after(self, size: Size) -> Size:
         width = math.ceil(self.height / size[0] * size[1])

@@ -21,6 +21,7 @@ class NotFetched(UserError):
 def read_config(path: Path) -> dict[str, Any]:
     try:
         config = json.loads(path.read_bytes())  # From bytes, it detects UTF-16 and order marks.
+        json.dumps(config, ensure_ascii=False).encode()  # Half of a surrogate pair is no text.
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path}: not JSON: {error}") from None
     if not isinstance(config, dict):
