@@ -130,7 +130,8 @@ def test_printed_steps_read_back_the_same():
 
 def test_the_command_lists_prints_and_suggests(capsys):
     assert main(["recipes"]) == 0
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == preset_names()
+    listed = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
+    assert listed == ["smlp", "solov2", "satrn", "convnet", *preset_names()]
     assert main(["recipes", "clip"]) == 0
     assert yaml.safe_load(capsys.readouterr().out) == preset_steps("clip")
     assert main(["recipes", "diet"]) == 1
