@@ -2,6 +2,7 @@
 
 import argparse
 import filecmp
+import json
 import os
 import shutil
 import sys
@@ -9,13 +10,22 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks import inputs
 from benchmarks.timing import ROOT, Command, Timing, bake, machine, median, timed, touch_memory
 from tensorbake.config.loading import load_config
 
 OURS = "tensorbake"
+UNCACHED = "tensorbake, with `cache: false`"
+PYTHON_STEP = {
+    "dataset": "imagenet",
+    "split": "val",
+    "format": "bin",
+    "recipe": [
+        {"python": {"function": f"{ROOT}/benchmarks/methods/function_pool.py:f", "takes": "path"}}
+    ],
+}
 RESCALED = "tensorbake, after a change of mean and std"
 
 
@@ -26,6 +36,7 @@ class Contest(NamedTuple):
     prepare: Callable[[Path, int], None]
     # By name: the Python to use, then the script in `methods/` and its arguments.
     rivals: dict[str, tuple[str, ...]]
+    config: dict[str, Any] | None = None  # for a target that is not a default one
 
 
 CONTESTS = {
@@ -43,6 +54,14 @@ CONTESTS = {
             "OpenCV pool": ("reference", "pools.py", "opencv"),
             "DALI on the CPU": ("reference", "dali.py"),
         },
+    ),
+    "python_step": Contest(
+        "imagenet",
+        20_000,
+        1300,
+        lambda data, n: inputs.class_folders(data, inputs.photographs("imagenet/*/*"), n),
+        {"original: the function in a process pool": ("ours", "function_pool.py")},
+        {"targets": {"python_step": PYTHON_STEP}},
     ),
     "coco_val_bin": Contest(
         "coco",
@@ -104,7 +123,7 @@ def main() -> None:
 def rivals_of(target: str, arguments: argparse.Namespace) -> dict[str, Command]:
     commands: dict[str, Command] = {}
     for name, (option, script, *words) in CONTESTS[target].rivals.items():
-        python = getattr(arguments, option)
+        python = sys.executable if option == "ours" else getattr(arguments, option)
         if python is None:
             print(f"\nLeaving out `{name}`, which needs --{option}.")
         elif any(part in name for part in arguments.only.split(",")):
@@ -117,7 +136,9 @@ def rivals_of(target: str, arguments: argparse.Namespace) -> dict[str, Command]:
 def compete(
     target: str, samples: int, rivals: dict[str, Command], folder: Path, rounds: int
 ) -> dict[str, list[Timing]]:
-    ours = bake(target, "--config", f"{CONTESTS[target].dataset}=data")
+    (folder / "config.json").write_text(json.dumps(CONTESTS[target].config or {}))
+    dataset = f"{CONTESTS[target].dataset}=data"
+    ours = bake(target, "--configfile", "config.json", "--config", dataset)
     timings = defaultdict(list)
 
     def run(name: str, command: Command) -> None:
@@ -135,11 +156,13 @@ def compete(
             recipe = load_config({}).recipes["smlp"]
             recipe[3]["normalize"] |= {"mean": [0.5] * 3, "std": [0.5] * 3}
             run(RESCALED, [*ours, f"recipes={{smlp: {recipe}}}"])
-        for name in ("results", ".cache", ".snakemake"):
-            shutil.rmtree(folder / name)
+        clear(folder)
+        if target in ("imagenet_val_bin", "coco_val_bin"):
+            run(UNCACHED, [*ours, f"targets={{{target}: {{cache: false}}}}"])
+            clear(folder)
         for name, command in rivals.items():
             run(name, command)
-            if name.startswith("original"):
+            if name.startswith("original") and any((folder / "kept").iterdir()):
                 names = os.listdir(folder / "kept")
                 same = filecmp.cmpfiles(folder / "kept", folder / "out", names, shallow=False)[0]
                 if len(same) < len(names):
@@ -149,6 +172,11 @@ def compete(
                     )
             shutil.rmtree(folder / "out")
     return timings
+
+
+def clear(folder: Path) -> None:
+    for name in ("results", ".cache", ".snakemake"):
+        shutil.rmtree(folder / name, ignore_errors=True)
 
 
 def report(timings: dict[str, list[Timing]]) -> str:

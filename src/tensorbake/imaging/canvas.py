@@ -147,6 +147,11 @@ class Canvas:
             array = render(self._resampled(), self._table, self._border, self.layout)
         return Picture(array, facts, tuple(self.warnings))
 
+    def renderer(self) -> Callable[[NDArray[np.uint8]], NDArray[Any]]:
+        """The pending table and layout, for other 8-bit pixels with as many channels."""
+        table, layout = self._table, self.layout
+        return lambda pixels: render(pixels, table, None, layout)
+
     def _resampled(self) -> NDArray[Any]:
         if self._resampling:
             self._pixels = resample(self._pixels, self._resampling, self._max_pixels)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -107,12 +108,18 @@ class Pipeline:
 
     def describe(self, picture: Picture) -> Description:
         shape = picture.facts.get("shape", picture.array.shape)
-        return Description(tuple(shape), picture.array.dtype.name, Tile.of(picture.facts))
+        return Description(tuple(shape), _name_of(picture.array.dtype), Tile.of(picture.facts))
 
 
 def load_pipeline(spec: Mapping[str, Any]) -> Pipeline:
     pipeline: Pipeline = importlib.import_module(ENGINES[spec["engine"]]).from_spec(spec)
     return pipeline
+
+
+@functools.cache
+def _name_of(dtype: Any) -> str:
+    """numpy takes longer to spell a type's name than we take to look a picture up."""
+    return str(dtype.name)
 
 
 def item_bytes(dtype: str) -> int:

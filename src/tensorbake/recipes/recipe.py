@@ -41,6 +41,8 @@ class Recipe(Pipeline):
     def __init__(self, steps: Sequence[Step], outline: Outline) -> None:
         split = _start_of_finishing(steps)
         self._steps, self._preparing, self._finishing = steps, steps[:split], steps[split:]
+        self._is_pointwise = all(step.is_pointwise for step in self._finishing)
+        self._renderers: dict[int, Callable[[Any], Any]] = {}
         self._channels = outline.channels
         self._decode = steps[0] if isinstance(steps[0], Decode) else None
         self._calls = [step for step in steps if isinstance(step, Python)]
@@ -134,11 +136,15 @@ class Recipe(Pipeline):
         return self.finisher([picture])(0)
 
     def finisher(self, prepared: Sequence[Picture]) -> Callable[[int], Picture]:
-        from tensorbake.imaging.canvas import Canvas
-
-        steps = self._finishing
+        steps, pixels = self._finishing, prepared[0].array
         if not steps:
             return prepared.__getitem__
+        if self._is_pointwise and pixels.dtype == "uint8":
+            render = self._renderers.get(pixels.shape[2]) or self._compile(prepared[0])
+            return lambda tile: Picture(render(prepared[tile].array), *prepared[tile][1:])
+
+        from tensorbake.imaging.canvas import Canvas
+
         for place, step in enumerate(steps):
             if isinstance(step, Tiles):
                 whole = _apply(steps[:place], Canvas.resume(prepared[0]))
@@ -151,6 +157,13 @@ class Recipe(Pipeline):
         from tensorbake.recipes.user_code.calls import UserSteps
 
         return UserSteps(self._steps)
+
+    def _compile(self, picture: Picture) -> Callable[[Any], Any]:
+        """Steps that leave the geometry alone do the same to every image, so they run only once."""
+        from tensorbake.imaging.canvas import Canvas
+
+        canvas = _apply(self._finishing, Canvas.resume(picture))
+        return self._renderers.setdefault(canvas.channels, canvas.renderer())
 
     def _prepare(self, start: int, canvas: Canvas) -> list[Picture]:
         for place in range(start, len(self._preparing)):

@@ -61,7 +61,8 @@ class RowPipeline(Pipeline):
             values = np.frombuffer(data[end + 1 :], data[:end].decode())
         if problem := shape_mismatch(values.shape, self._shape):
             raise BadSample(problem)
-        if values.dtype != np.uint8:
+        # A JSON row that was packed as float32 is finite, or packing would have failed.
+        if values.dtype != np.uint8 and not (data[:1] == b"[" and values.dtype == np.float32):
             # As protobuf stores a Python number in a float field: by way of a double.
             with np.errstate(over="ignore"):
                 values = values.astype(np.float64, copy=False).astype(np.float32)
@@ -87,8 +88,8 @@ def _parse_json_row(data: bytes) -> NDArray[Any]:
         pass
     try:
         numbers = _decode_floats(data)
-        return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers), np.float64)
-    except msgspec.DecodeError:
+        return np.frombuffer(struct.pack(f"<{len(numbers)}f", *numbers), np.float32)
+    except (msgspec.DecodeError, OverflowError):
         return _parse_nested_row(data)
 
 

@@ -55,6 +55,8 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
 
     # Raise it whenever the same keys come to give other bytes or facts: it is in the cache key.
     version: ClassVar[int] = 1
+    # Whether it only maps each value by itself, or sets the layout, whatever the image's size.
+    is_pointwise: ClassVar[bool] = False
     needs_box: ClassVar[bool] = False  # whether it reads `canvas.source.box`
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from tensorbake.steps import Half, Outline, PerChannel, Step
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 class Normalize(Step, frozen=True, kw_only=True):
     """`mean` and `std` are in the image's channel order: 0-1 for torchvision, else 0-255."""
+
+    is_pointwise: ClassVar[bool] = True
 
     like: Literal["torchvision", "mmcv", "numpy", "caffe"]
     precision: Literal["float32", "float64"] | None = None

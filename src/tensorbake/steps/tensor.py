@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -18,6 +18,8 @@ INTEGER_RANGES = {"uint8": (0, 255), "int8": (-128, 127)}
 
 class Tensor(Step, frozen=True):
     """`scale` and `zero_point` quantise as ONNX does: round half to even, add, saturate."""
+
+    is_pointwise: ClassVar[bool] = True
 
     layout: Literal["chw", "hwc"]
     dtype: Literal["float32", "float16", "uint8", "int8"]

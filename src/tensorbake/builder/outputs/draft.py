@@ -82,7 +82,6 @@ class Draft:
         if self._new is None:
             self._temporary = temporary_name(self._scratch)
             self._new = os.open(self._temporary, NEW_FILE, MODE)
-            os.fchmod(self._new, MODE)
             if self._old is not None:
                 for done in range(0, self._matched, COPY_CHUNK):
                     size = min(COPY_CHUNK, self._matched - done)
@@ -96,7 +95,7 @@ class Draft:
         descriptor = self._old if self._new is None else self._new
         assert descriptor is not None
         status = os.fstat(descriptor)
-        if stat.S_IMODE(status.st_mode) != MODE and not self.changed:
+        if stat.S_IMODE(status.st_mode) != MODE:
             os.fchmod(descriptor, MODE)
         self._old = self._new = None
         os.close(descriptor)

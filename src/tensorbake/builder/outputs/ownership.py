@@ -178,7 +178,7 @@ def all_files(state: State, folder: Folder) -> set[str]:
 
 def remove_leftovers(folder: Folder, names: Iterable[str]) -> None:
     """A kill during a copy from another file system leaves a temporary file beside `names`."""
-    for parent in {os.path.dirname(folder.path(name)) for name in names}:
+    for parent in {os.path.dirname(folder.path(name)) for name in names if is_plain_name(name)}:
         for leftover in Path(parent).glob(f".*{TEMPORARY_SUFFIX}"):
             leftover.unlink(missing_ok=True)
 
@@ -191,7 +191,7 @@ def record_finished(state: State, data: list[str], published: list[str], marks: 
 
 
 def journalled_names(state: State) -> set[str]:
-    return set(filter(is_plain_name, itertools.chain(*_journals(state))))
+    return {entry for entries in _journals(state) for entry in entries if entry[:1] != "/"}
 
 
 def _journals(state: State) -> list[list[str]]:

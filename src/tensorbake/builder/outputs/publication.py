@@ -47,7 +47,7 @@ class Publication:
         """
         state, folder = self._state, self._folder
         finished, journalled = finished_files(state, folder), journalled_names(state)
-        remove_leftovers(folder, journalled)
+        remove_leftovers(folder, {name.rpartition("/")[0]: name for name in journalled}.values())
         orphans = journalled.union(finished.data, finished.published)
         orphans = set(filter(is_plain_name, orphans.difference(data_files, self.drafts)))
         changed = [name for name, draft in self.drafts.items() if draft.changed]

@@ -43,7 +43,10 @@ def job_specs(
     def fair_share(stage: list[str]) -> int:
         """Few jobs share the cores among their workers; many keep them busy by themselves."""
         running = max(1, len(jobs.stale.intersection(stage)))
-        return min(math.ceil(2 * cores / running), cores) if cores else CLUSTER_CORES
+        if cores is None:
+            return CLUSTER_CORES
+        # Between the two, pairs of cores keep the last jobs from running alone for long.
+        return 1 if running >= 2 * cores else min(max(cores // running, 2), cores)
 
     def spec(inputs: list[str], count: int, cost: Cost, most: int, group: str | None) -> JobSpec:
         enough = most if output.pipeline.makes_tiles else count // cost.fewest_for_a_core
