@@ -5,7 +5,7 @@ dependencies:
   - python=3.12
   - msgspec>=0.19
   - numpy
-  # Pillow 13 resizes tall images in another order than every release before it, and than we do.
+  # Pillow 13 often resizes the height first, which a recipe does only with `passes: pillow-13`.
   - pillow>=12,<13
   - python-lmdb
   - python-xxhash

@@ -36,7 +36,9 @@ class Source(Struct):
     name: str = "image"  # its path within the dataset
     path: str | None = None  # where it lies, unless it is inside an archive
     box: Box | None = None  # the part of it that the sample is about
-    # Recipes with the same `decode` step, and the boxes of one image, share its pixels.
+    # Recipes with the same `decode` step, and the boxes of one image, share its pixels. If there
+    # are none, only the part that is needed is decoded.
+    is_shared: bool = False
     decoded: dict[object, Any] = field(default_factory=dict)
     decodes: int = 0
 

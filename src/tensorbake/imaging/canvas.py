@@ -1,7 +1,7 @@
 """The image that steps work on. It puts work off, so that neighbouring steps fuse.
 
-A resize waits for the crop, and computes only what that keeps. Steps that change values change a
-table of 256 entries, which is applied in one pass together with the padding and the layout.
+Decoding and a resize wait for the crop, and compute only what that keeps. Steps that change values
+change a table of 256 entries, which is applied in one pass with the padding and the layout.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,8 +18,12 @@ from numpy.typing import NDArray
 from tensorbake.imaging import PerChannel, Picture, Size, Source, Tile, check_pixels
 from tensorbake.imaging.placement import Placement
 from tensorbake.imaging.render import Border, render
-from tensorbake.imaging.resample import Resampling, resample
+from tensorbake.imaging.resample import Resampling, resample, source_region
 
+if TYPE_CHECKING:
+    from tensorbake.imaging.decoding.lazy_jpeg import LazyJpeg
+
+NO_PIXELS = np.empty((0, 0, 0), np.uint8)
 Compute = Callable[[NDArray[Any]], NDArray[Any]]
 
 
@@ -34,24 +38,29 @@ def _table_of(computations: tuple[Compute, ...], channels: int) -> NDArray[Any]:
 
 
 class Canvas:
-    """Pending work runs in a fixed order: resampling, then the table, then the border."""
+    """Pending work runs in a fixed order: decoding, resampling, then the table, then the border."""
 
     def __init__(
         self,
-        pixels: NDArray[Any],
+        pixels: NDArray[Any] | LazyJpeg,
         color: str = "",
         max_pixels: int | None = None,
         warnings: Sequence[str] = (),
     ) -> None:
-        self.size: Size = pixels.shape[0], pixels.shape[1]
-        self.channels: int = pixels.shape[2]
+        self._unread: LazyJpeg | None = None
+        if isinstance(pixels, np.ndarray):
+            self.size: Size = pixels.shape[0], pixels.shape[1]
+            self.channels: int = pixels.shape[2]
+        else:
+            self.size, self.channels = pixels.size, pixels.channels
+            self._unread, pixels = pixels, NO_PIXELS
         self.color = color  # Known only in the costly half.
         self.source: Source | None = None  # Likewise.
         self.layout = "hwc"
         self.encoded: NDArray[np.uint8] | None = None
         self.placement = Placement(self.size)
         self.warnings = list(warnings)
-        self._pixels = pixels
+        self._pixels: NDArray[Any] = pixels
         self._max_pixels = max_pixels
         self._resampling: Resampling | None = None
         self._computations: tuple[Compute, ...] = ()
@@ -67,7 +76,8 @@ class Canvas:
     def resize(self, size: Size, filter: str, ratio: float | None = None) -> None:
         self.placement.resize(self.size, size, ratio)
         if size != self.size:
-            self.flatten()
+            if self._resampling or self._border or self._table is not None:
+                self.flatten()
             self._resampling = Resampling(filter, size, 0, 0, size)
             self.size = size
 
@@ -79,6 +89,7 @@ class Canvas:
                 pending.filter, pending.size, pending.top + top, pending.left + left, size
             )
         else:
+            self._read((top, left, *size))
             self._pixels = self._pixels[top : top + size[0], left : left + size[1]]
         self.placement.reframe(self.size, size, -top, -left)
         self.size = size
@@ -152,7 +163,14 @@ class Canvas:
         table, layout = self._table, self.layout
         return lambda pixels: render(pixels, table, None, layout)
 
+    def _read(self, region: tuple[int, int, int, int]) -> None:
+        if self._unread:
+            self._pixels, self._unread = self._unread.read(*region), None
+
     def _resampled(self) -> NDArray[Any]:
+        if image := self._unread:
+            pending = self._resampling
+            self._read(source_region(image.size, pending) if pending else (0, 0, *image.size))
         if self._resampling:
             self._pixels = resample(self._pixels, self._resampling, self._max_pixels)
             self._resampling = None

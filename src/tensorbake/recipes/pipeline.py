@@ -98,8 +98,8 @@ class Pipeline:
         source.decodes += 1
         return [self.prepare(source.data, limits)]
 
-    def upgrade(self, picture: Picture, source: Source) -> Picture:
-        """Add the facts that version 1 of the cache did not store."""
+    def upgrade(self, picture: Picture, source: Source) -> Picture | None:
+        """Add the facts that version 1 of the cache did not store, or refuse to use its entry."""
         return picture
 
     def finisher(self, prepared: Sequence[Picture]) -> Callable[[int], Picture]:

@@ -127,7 +127,9 @@ class Recipe(Pipeline):
         opened = self._user_steps.open(source, limits)
         return [opened] if isinstance(opened, Picture) else self._prepare(1, opened)
 
-    def upgrade(self, picture: Picture, source: Source) -> Picture:
+    def upgrade(self, picture: Picture, source: Source) -> Picture | None:
+        if any("stray bytes" in warning for warning in picture.warnings):
+            return None  # Version 1 let these hide damage further on.
         if self._decode and (orientation := self._decode.orientation(source)) != 1:
             return picture._replace(facts=picture.facts | {"orientation": orientation})
         return picture

@@ -1,4 +1,4 @@
-"""`decode`: a file's bytes to 8-bit pixels."""
+"""`decode`: a file's bytes to 8-bit pixels, or to a mask's indices."""
 
 from __future__ import annotations
 
@@ -18,19 +18,20 @@ class Decode(Step, frozen=True):
 
     library: Literal["pillow", "opencv"]
     exif: Literal["ignore", "apply"]
-    color: Literal["rgb", "bgr", "gray"] = "rgb"
+    color: Literal["rgb", "bgr", "gray", "index"] = "rgb"
 
     def libraries(self) -> dict[str, str]:
-        return versions.if_untested(self.library) | versions.if_untested("simplejpeg")
+        library = "pillow" if self.color == "index" else self.library
+        return versions.if_untested(library) | versions.if_untested("simplejpeg")
 
     def plan(self, outline: Outline) -> None:
-        outline.channels = 1 if self.color == "gray" else 3
+        outline.channels = 1 if self.color in ("gray", "index") else 3
 
     def cache_salt(self, source: Source) -> str:
         """What else decides the pixels of this one file. Nothing does for most."""
         from tensorbake.imaging.decoding import cache_salt
 
-        return cache_salt(source.data, self.library)
+        return cache_salt(source.data, self.library, self.color)
 
     def orientation(self, source: Source) -> int:
         """The EXIF turn that `open` applies."""
@@ -39,19 +40,21 @@ class Decode(Step, frozen=True):
         return orientation(source.data, self.library) if self.exif == "apply" else 1
 
     def open(self, data: bytes, limits: Limits) -> Canvas:
-        return self.open_source(Source(data), limits)
+        return self.open_source(Source(data, is_shared=True), limits)
 
     def open_source(self, source: Source, limits: Limits) -> Canvas:
         from tensorbake.imaging.canvas import Canvas
-        from tensorbake.imaging.decoding import Request, decode
+        from tensorbake.imaging.decoding import Request, decode, open_lazily
 
         if self not in source.decoded:
             request = Request(self.library, self.color, self.exif == "apply", limits, [])
-            source.decoded[self] = decode(source.data, request), request.warnings
+            lazy = None if source.is_shared else open_lazily(source.data, request)
+            source.decoded[self] = lazy or decode(source.data, request), request.warnings
             source.decodes += 1
         pixels, warnings = source.decoded[self]
-        canvas = Canvas(pixels, self.color, limits.max_pixels, warnings)
-        canvas.source, canvas.placement.orientation = source, self.orientation(source)
+        canvas = Canvas(pixels, self.color, limits.max_pixels)
+        canvas.source, canvas.warnings = source, warnings  # Decoding may yet add to them.
+        canvas.placement.orientation = self.orientation(source)
         return canvas
 
 

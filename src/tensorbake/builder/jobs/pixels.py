@@ -1,6 +1,7 @@
 """Get a sample's prepared pictures: from the cache, or else from its files."""
 
 import os
+from collections import Counter
 from typing import NamedTuple
 
 from tensorbake.builder.jobs.harness import Job
@@ -27,6 +28,8 @@ class PixelSupply:
     def __init__(self, job: Job, tensors: TensorSet, expected: int) -> None:
         self._job, self._tensors, self._inputs = job, tensors, tensors.inputs
         self._expected = expected
+        uses = Counter(one.source for one in self._inputs)
+        self._shared = {source for source, count in uses.items() if count > 1}
         self._stores: dict[str, PixelStore] = {}
         self._last: dict[str | None, tuple[tuple[object, ...], Source]] = {}
         self._is_started = False
@@ -69,11 +72,12 @@ class PixelSupply:
         try:
             source = self._read(own, partner)
             source.box = sample.box
+            source.is_shared = sample.box is not None or partner in self._shared
             store, name = self.store(one.key), pipeline.cache_name(source)
             if found := store.find(name):
                 return Found(found[0], CacheEntry(source.digest, name, found[1]))
-            if old := store.find_in_version_1(name):
-                pictures = [pipeline.upgrade(old, source)]
+            if (old := store.find_in_version_1(name)) and (old := pipeline.upgrade(old, source)):
+                pictures = [old]
             else:
                 working_on(own.source)
                 pictures = pipeline.prepare_source(source, self._job.build.limits)
