@@ -44,6 +44,9 @@ def provenance(
         "dtype": dtypes.pop() if len(dtypes) == 1 else None,
         **({"tensors": further} if further else {}),
         **({"code": _code(build)} if build.code_files else {}),
+        "classes": len(build.class_names) + build.target.label_offset
+        if build.class_names
+        else None,
         "samples": screening.counts,
         "skipped": len(screening.skipped),
         "dropped": dropped,

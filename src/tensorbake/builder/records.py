@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from tensorbake.builder.model import ModelInput
 from tensorbake.builder.outputs.folder import Folder
 from tensorbake.cache.packs import Location
 from tensorbake.config.model import Target
@@ -67,6 +68,7 @@ class Build(Struct, frozen=True, kw_only=True):
     tensors: dict[str, TensorSpec]
     code_files: dict[str, str]  # the digests of the user's code when the run was planned
     format: Plugin
+    model_inputs: dict[str, ModelInput]  # by the tensors that feed them
     folder: Folder
     cache_dir: str
     limits: Limits

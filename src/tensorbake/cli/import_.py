@@ -4,9 +4,12 @@
   tensorbake import hf:google/vit-base-patch16-224
   tensorbake import path/to/preprocessor_config.json
   tensorbake import mmocr:configs/textrecog/satrn/satrn_small.py
+  tensorbake import timm:resnet50.a1_in1k quantised.onnx
 
 The steps go to standard output as YAML, and what they stand for goes to standard error. Nothing
 is approximated: a transformers processor that no steps equal is called in a `python` step.
+
+An ONNX file gives the layout and type, and the scale and zero point of a quantised input.
 """
 
 import argparse
@@ -14,7 +17,12 @@ import sys
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", help="timm:NAME, hf:NAME, mmocr:CONFIG, or a file or folder")
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="timm:NAME, hf:NAME, mmocr:CONFIG, a preset, a file or a folder; and an ONNX file",
+    )
     parser.add_argument(
         "--backend",
         choices=["pil", "torchvision"],
@@ -32,11 +40,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from tensorbake.recipes.text import recipe_yaml
-    from tensorbake.tools.importers import import_recipe
+    from tensorbake.tools.importers.models import model_recipe
 
-    steps, notes = import_recipe(
-        arguments.source, arguments.backend, arguments.test_size, arguments.passes
-    )
+    options = {key: getattr(arguments, key) for key in ("backend", "test_size", "passes")}
+    steps, notes, _ = model_recipe(arguments.sources, **options)
     print(recipe_yaml(steps), end="")
     for note in notes:
         print(f"note: {note}", file=sys.stderr)

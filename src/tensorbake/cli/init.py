@@ -40,12 +40,18 @@ WHOLE_IMAGE = [
     },
     {"tensor": {"layout": "chw", "dtype": "float32"}},
 ]
+MODEL_RECIPE = "model"
 CLASSES_SHOWN = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", nargs="?", default=".", help="a dataset's folder or archive")
     parser.add_argument("--kind", choices=sorted(DETECTORS), help="the kind of dataset that it is")
+    parser.add_argument(
+        "--model",
+        action="append",
+        help="a preset, anything that `import` takes, or an ONNX file; give it twice for both",
+    )
     parser.add_argument("-o", "--output", type=Path, default=PROJECT_CONFIG, metavar="FILE")
 
 
@@ -53,6 +59,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output.exists():
         raise UserError(f"{arguments.output}: already exists. Remove it, or name another with -o.")
     defaults = load_config({})
+    model = None
+    if arguments.model:
+        from tensorbake.tools.importers.models import model_recipe
+
+        model = model_recipe(arguments.model)
     context = Context(index_folder(defaults.cache_dir))
     settings, reason = detect(arguments.path, context, arguments.kind)
     kind = settings["kind"]
@@ -73,11 +84,17 @@ def run(arguments: argparse.Namespace) -> int:
     if not listing.samples:
         raise UserError(f"{arguments.path}: holds no samples")
     unreadable = [sample.source for sample in listing.samples if sample.reader == "unreadable"]
+    target = _target(kind, dataset_name, split, listing, defaults)
+    if model and dataset.own_pipeline(context):
+        raise UserError(f"{arguments.path} holds no images, so it takes no recipe from --model")
+    if model:
+        target |= {"recipe": MODEL_RECIPE, **model.target_keys}
     config = {
         "output_dir": _output_dir(Path(settings["path"])),
         "on_error": "skip" if unreadable else "fail",
         "datasets": {dataset_name: settings},
-        "targets": {target_name: _target(kind, dataset_name, split, listing, defaults)},
+        **({"recipes": {MODEL_RECIPE: model.steps}} if model else {}),
+        "targets": {target_name: target},
     }
     unused = [name for name in defaults.targets if name != target_name]
     arguments.output.write_bytes(config_text(config, unused).encode())
@@ -88,7 +105,10 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"warning: `on_error: skip` leaves out what cannot be read: {some_of(unreadable)}")
     option = f" --configfile {shlex.quote(str(arguments.output))}"
     command = f"tensorbake run {target_name}{option * (arguments.output != PROJECT_CONFIG)}"
-    print(f"Wrote {arguments.output}. Check it, then: {command}")
+    for note in model.notes if model else ():
+        print(f"note: {note}")
+    advice = "Check it" if not model or model.is_complete else "Complete its recipe"
+    print(f"Wrote {arguments.output}. {advice}, then: {command}")
     return 0
 
 

@@ -23,6 +23,7 @@ RULE_NAMES = {
     *("all", "parity", "make_demo", "decode_shard", "screen_samples", "emit_shard"),
     *("publish_target", "compute_reference", "check_parity", "draw_preview"),
 }
+UNDECIDED = "CHOOSE"  # What `init` and `import` write for a value that they will not guess.
 COMMON_KEYS = set(Target.__struct_fields__) - {"format_keys"}
 
 
@@ -38,6 +39,8 @@ def load_config(overrides: Mapping[str, Any]) -> Config:
     except RecursionError:
         raise UserError("the config holds itself, by way of a YAML alias") from None
 
+    for section in ("recipes", "targets"):
+        _refuse_undecided(settings[section], section)
     for name, dataset in settings["datasets"].items():
         load_dataset(dataset, f"datasets.{name}")
     for name, steps in settings["recipes"].items():
@@ -87,6 +90,20 @@ def _move_dataset_paths(settings: dict[str, Any]) -> None:
         if path in (None, "") or isinstance(path, Mapping | list):
             raise UserError(f"{key}: expected the dataset's path, got `{path or ''}`")
         settings["datasets"] = datasets = merge(datasets, {key: {"path": path}})
+
+
+def _refuse_undecided(value: object, where: str) -> None:
+    if value == UNDECIDED:
+        raise UserError(
+            f"{where}: replace {UNDECIDED} with the model's own value, which its ONNX file does "
+            "not hold. `tensorbake recipes NAME` prints examples."
+        )
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            _refuse_undecided(item, f"{where}.{key}")
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            _refuse_undecided(item, f"{where}[{index}]")
 
 
 def _load_target(settings: object, where: str) -> Target:

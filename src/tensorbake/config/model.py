@@ -45,6 +45,7 @@ class Tensor(Section, frozen=True):
     stride: Positive | None = None
     folder: Annotated[str, Meta(pattern=PLAIN_NAME)] | None = None
     naming: Text | None = None
+    input: Text | None = None  # the input of the target's `model` that it feeds, if not its name
 
     def __post_init__(self) -> None:
         if (self.recipe is None) == (self.derive is None):

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.jobs.members import Outcomes, placed_members
+from tensorbake.builder.model.fitting import check_fit
 from tensorbake.builder.outputs.folder import SKIPPED
 from tensorbake.builder.records import Screening, Verdicts
 from tensorbake.errors import UserError
@@ -37,6 +38,8 @@ def screen_samples(job: Job) -> None:
         ending = "Without them a split is empty." if build.skip else advice
         raise UserError(f"{share} could not be read\n{_listing(job, screening)}\n{ending}")
     screening.variants = outcomes.variants()
+    count, where = sum(screening.counts.values()), f"targets.{build.name}"
+    check_fit(build.model_inputs, build.target, output.tensors, screening.variants, count, where)
     output.check(
         Layout(
             screening.counts,

@@ -10,6 +10,7 @@ from tensorbake.builder.origin import refuse_demo_over_real
 from tensorbake.builder.outputs.folder import CHECKSUMS
 from tensorbake.builder.outputs.ownership import finished_files
 from tensorbake.builder.plan.job_specs import job_specs
+from tensorbake.builder.plan.model_check import check_model
 from tensorbake.builder.plan.overlaps import refuse_shared_folder
 from tensorbake.builder.plan.resolve import Resolved, folder_of, resolve
 from tensorbake.builder.plan.staleness import Survey
@@ -79,7 +80,8 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
     if resolved.is_demo:
         refuse_demo_over_real(str(target.dataset), state, folder)
     cache_dir = config.cache_dir if target.cache else str(state.passing_pixels)
-    jobs = Survey(config, resolved, folder, cache_dir, execution.use_conda).jobs()
+    model_inputs = check_model(config, resolved)
+    jobs = Survey(config, resolved, folder, cache_dir, execution.use_conda, model_inputs).jobs()
 
     # Waiting for the screen keeps earlier outputs whole when an image is bad. A first build has
     # none to keep, so there a shard goes straight on, and its two stages are one cluster job.
@@ -97,6 +99,7 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
         tensors=resolved.tensors.specs,
         code_files=resolved.tensors.code_files(),
         format=find_format(target.format, name),
+        model_inputs=model_inputs,
         folder=folder,
         cache_dir=cache_dir,
         limits=config.limits,

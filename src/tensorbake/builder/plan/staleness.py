@@ -66,7 +66,13 @@ class Survey:
     """It only reads the disk."""
 
     def __init__(
-        self, config: Config, resolved: Resolved, folder: Folder, cache_dir: str, use_conda: bool
+        self,
+        config: Config,
+        resolved: Resolved,
+        folder: Folder,
+        cache_dir: str,
+        use_conda: bool,
+        model: object,
     ) -> None:
         self._resolved, self._folder, self._cache_dir = resolved, folder, cache_dir
         self._state = State.of_target(config.output_dir, resolved.name)
@@ -88,6 +94,9 @@ class Survey:
                 self._cuts.append((one, list(range(first, len(self._shards)))))
         sources, labels = [s.sources for s in self._shards], [s.labels for s in self._shards]
         self._prints = make_fingerprints(config, resolved, folder, use_conda, sources, labels)
+        if model:  # Other inputs need another screening, and so another run.
+            description = fingerprint(self._prints.description, model)
+            self._prints = msgspec.structs.replace(self._prints, description=description)
 
     def jobs(self) -> Jobs:
         name = self._generations.name
@@ -150,11 +159,11 @@ class Survey:
         """Labels count only where the screen reads them, as a new screen may restart later jobs."""
         output, prints = self._resolved.format, self._prints
         keys = msgspec.to_builtins(output.keys)
-        reads_labels = output.embeds_labels or keys.get("lists")
+        reads_more = output.embeds_labels or keys.get("lists") or self._resolved.target.model
         return fingerprint(
             [job.name for job in decodes],
             (self._skip, prints.values, prints.format, keys),
-            (prints.labels, prints.description) if reads_labels else None,
+            (prints.labels, prints.description) if reads_more else None,
         )
 
     def _decode_jobs(self, emits: list[NamedJob], publish: NamedJob) -> tuple[list[NamedJob], bool]:

@@ -1,0 +1,62 @@
+"""Hold a target against its `model` at planning, as far as the shapes can be foreseen.
+
+`screen_samples` does so again with those that the images really have.
+"""
+
+import contextlib
+from pathlib import Path
+
+from tensorbake.builder.model import ModelInput
+from tensorbake.builder.model.fitting import check_fit, pair_inputs
+from tensorbake.builder.model.onnx_file import read_inputs
+from tensorbake.builder.plan.probing import probed_sizes
+from tensorbake.builder.plan.resolve import Resolved
+from tensorbake.cache import index_folder
+from tensorbake.config.model import Config
+from tensorbake.errors import BadSample
+from tensorbake.imaging import Size
+from tensorbake.recipes.checking import PROBE_SIZES, check_steps
+from tensorbake.recipes.pipeline import Description, Pipeline
+from tensorbake.recipes.tensors import MAIN, Outputs, TensorSet, size_of
+
+
+def check_model(config: Config, resolved: Resolved) -> dict[str, ModelInput]:
+    """The model's inputs, by the tensors that feed them. Empty for a target without a model."""
+    target, tensors, where = resolved.target, resolved.tensors, f"targets.{resolved.name}"
+    if target.model is None:
+        return {}
+    inputs = read_inputs(Path(target.model).expanduser(), index_folder(config.cache_dir))
+    paired = pair_inputs(inputs, target, where)
+    variants = [_foreseen(tensors, size) for size in PROBE_SIZES[:2]]
+    if variants[0] != variants[1]:
+        sizes = probed_sizes(resolved, config.limits)
+        variants = [_foreseen(tensors, size) for size in sizes]
+    is_exact = config.on_error == "fail" and not tensors.main.makes_tiles
+    count = sum(map(len, resolved.splits.values())) if is_exact else None
+    check_fit(paired, target, tensors, variants, count, where)
+    return paired
+
+
+def _foreseen(tensors: TensorSet, size: Size) -> Outputs:
+    outputs = {}
+    for name, pipeline in tensors.pipelines.items():
+        with contextlib.suppress(BadSample):
+            if description := _result_of(pipeline, size):
+                outputs[name] = description
+    for name, derived in tensors.derived.items() if MAIN in outputs else ():
+        shape = derived.shape(size_of(outputs[MAIN].shape, tensors.main.layout))
+        outputs[name] = Description(shape, derived.type)
+    return outputs
+
+
+def _result_of(pipeline: Pipeline, size: Size) -> Description | None:
+    spec = pipeline.spec
+    if not pipeline.holds_images:
+        return Description(tuple(spec["shape"]), str(pipeline.dtype))
+    if "steps" not in spec or pipeline.runs_user_code:
+        return None
+    steps, outline = check_steps(spec["steps"], "recipe")
+    for step in steps:
+        size = step.size_after(size)
+    sides = {"h": size[0], "w": size[1], "c": outline.channels}
+    return Description(tuple(sides[axis] for axis in outline.layout), str(outline.dtype))

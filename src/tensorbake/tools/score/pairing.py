@@ -1,0 +1,101 @@
+"""Pair a runner's output files with a target's input files, by their names.
+
+| Runner | The output of `NAME.bin` |
+| --- | --- |
+| A plain dump | `NAME.bin`, `.npy`, `.raw` or `.txt` |
+| ais_bench, Ascend's benchmark | `NAME_0.bin`, with NAME cut at its first dot |
+| msame | `NAME_output_0.bin` |
+| QNN, SNPE | `Result_N/TENSOR.raw`, for line N of the input list |
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from tensorbake.errors import UserError
+from tensorbake.support.wording import counted, some_of
+
+SUFFIXES = (".bin", ".npy", ".raw", ".txt")
+# Each gives the input's name, and which of the model's outputs the file holds.
+PATTERNS = [
+    re.compile(text, re.DOTALL) for text in (r"(.*)()", r"(.*)_output_(\d+)", r"(.*)_(\d+)")
+]
+QNN = re.compile(r"(Result_\d+)/(.*)", re.DOTALL)
+NAMES: list[Callable[[str], str]] = [
+    lambda file: os.path.splitext(file)[0],
+    lambda file: file,
+    lambda file: os.path.splitext(os.path.basename(file))[0],
+    lambda file: os.path.basename(file).partition(".")[0],
+]
+
+
+def pair_outputs(inputs: list[str], folder: Path, output: str | None) -> list[Path]:
+    """One file for each of `inputs`, which are names within the tensors' folder."""
+    folder, files = _output_files(folder)
+    results = [f"Result_{number}" for number in range(len(inputs))]
+    readings = [(QNN, results)]
+    readings += [(pattern, list(map(name, inputs))) for pattern in PATTERNS for name in NAMES]
+    matches = {pattern: _matches(pattern, files) for pattern in (QNN, *PATTERNS)}
+    pattern, names = max(readings, key=lambda one: len(matches[one[0]].keys() & one[1]))
+    found = matches[pattern]
+    if not found.keys() & names:
+        raise UserError(
+            f"no file in {folder} is named after an input of the target, such as {inputs[0]}. "
+            f"It holds {some_of(files, 3)}."
+        )
+    if len(set(names)) < len(names):
+        raise UserError(
+            f"the names in {folder} do not tell all inputs apart, so the runner wrote some outputs "
+            "over others. Build the target with `naming: batch`."
+        )
+    output = _chosen_output(
+        {kind for name in names for kind in found.get(name, ())}, output, folder
+    )
+    problems = []
+    if missing := [i for i, n in zip(inputs, names, strict=True) if output not in found.get(n, ())]:
+        problems.append(f"{counted(len(missing), 'input')} with no output: {some_of(missing)}")
+    known = {file for name in names for own in found.get(name, {}).values() for file in own}
+    if extra := set(files) - known:
+        problems.append(f"{counted(len(extra), 'output')} of no input: {some_of(extra)}")
+    if twice := [f for n in names if len(own := found.get(n, {}).get(output, [])) > 1 for f in own]:
+        problems.append(f"several outputs of one input: {some_of(twice)}")
+    if problems:
+        raise UserError("\n  ".join([f"{folder} does not match the target", *problems]))
+    return [folder / found[name][output][0] for name in names]
+
+
+def _output_files(folder: Path) -> tuple[Path, list[str]]:
+    """ais_bench and msame write into a new folder for each run, which is named after the time."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "."]
+        start = "" if Path(parent) == folder else f"{Path(parent).relative_to(folder)}/"
+        files += [start + name for name in names if name[0] != "." and name.endswith(SUFFIXES)]
+    if not files:
+        raise UserError(f"{folder} holds no outputs ({' '.join(SUFFIXES)})")
+    tops = {file.partition("/")[0] if "/" in file else "" for file in files}
+    if all(re.fullmatch(r"\d{4}[\d_-]{6,}|dumpOutput\w*", top) for top in tops):
+        if len(tops) > 1:
+            raise UserError(f"{folder} holds several runs: {some_of(tops)}. Name one of them.")
+        return _output_files(folder / tops.pop())
+    return folder, files
+
+
+def _matches(pattern: re.Pattern[str], files: list[str]) -> dict[str, dict[str, list[str]]]:
+    found: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for file in files:
+        if match := pattern.fullmatch(os.path.splitext(file)[0]):
+            found[match[1]].setdefault(match[2], []).append(file)
+    return dict(found)
+
+
+def _chosen_output(present: set[str], wanted: str | None, folder: Path) -> str:
+    if wanted in present or (wanted is None and len(present) == 1):
+        return present.pop() if wanted is None else wanted
+    if present == {""}:  # A plain dump has only one.
+        return ""
+    raise UserError(
+        f"{folder} holds the model's outputs {some_of(present)}. Name one of them with --output."
+    )

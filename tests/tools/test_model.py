@@ -1,0 +1,142 @@
+"""A target's `model`, and `init` and `import` with an ONNX file."""
+
+import numpy as np
+import onnx
+import pytest
+import yaml
+from onnx import helper, numpy_helper
+from project import draw, identities, small_recipe
+
+import tensorbake
+from tensorbake.cli import main
+from tensorbake.errors import UserError
+
+DECODE, RESIZE, CROP, NORMALIZE, TENSOR = small_recipe()
+MASK = ("pixel_mask", "int64", ["n", 12, 12])
+
+
+def save_model(path, *inputs, scale=None):
+    """Each input is a name, a type and a shape. The first is quantised if there is a `scale`."""
+    values = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+        for name, dtype, shape in (*inputs, ("weights", "float32", [1]))
+    ]
+    constants = {"weights": np.ones(1, "f4")}
+    nodes = [helper.make_node("Identity", [inputs[0][0]], ["moved"])]
+    if scale:
+        constants |= {"s": np.float32(scale), "z": np.array(-14, inputs[0][1])}
+        nodes.append(helper.make_node("DequantizeLinear", ["moved", "s", "z"], ["real"]))
+    weights = [
+        numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()
+    ]
+    onnx.save(helper.make_model(helper.make_graph(nodes, "g", values, [], weights)), path)
+    return str(path)
+
+
+def image(dtype="float32", shape=(1, 3, 12, 12)):
+    return ("x", dtype, list(shape))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "keys", "sides", "advice"),
+    [
+        ([image(shape=(1, 3, 24, 12))], {}, "1 x 3 x 24 x 12.*1 x 3 x 12 x 12", "`crop`"),
+        ([image(shape=(1, 12, 12, 3))], {}, "12 x 12 x 3.*3 x 12 x 12", "layout: hwc"),
+        ([image(shape=(1, 1, 12, 12))], {}, "1 x 1 x 12.*1 x 3 x 12", "decode.color"),
+        ([image("float16")], {}, "float16.*float32", "dtype: float16"),
+        ([image(shape=(8, 3, 12, 12))], {}, "8 x 3.*1 x 3", "batch_size: 8"),
+        ([image(shape=(3, 12, 12))], {"batch_size": 2}, "of 3 x 12.*2 x 3", "batch_size: 1"),
+        ([image(shape=(4, 3, 12, 12))], {"batch_size": 4, "tail": "short"}, "4 x 3", "tail: pad"),
+        ([image()], {"recipe": [DECODE, RESIZE, TENSOR]}, "12 x 12.*x 16", "`crop`"),
+        ([image(), MASK], {}, "pixel_mask.*image", "pixel_mask: {derive: valid_mask}"),
+        (
+            [image(), MASK],
+            {"tensors": {"m": {"derive": "valid_mask", "dtype": "bool", "input": "pixel_mask"}}},
+            "int64.*bool",
+            "tensors.m.dtype: int64",
+        ),
+    ],
+)
+def test_a_misfit_shows_both_sides_and_the_key(project, inputs, keys, sides, advice):
+    project.target(model=save_model(project.folder / "m.onnx", *inputs), **keys)
+    with pytest.raises(UserError, match=f"(?s){sides}.*{advice}"):
+        project.plan()
+
+
+def test_tensors_that_fit_are_built_and_a_new_model_is_checked_again(project):
+    model = save_model(project.folder / "m.onnx", image(shape=("n", 3, "h", 12)), MASK)
+    tensors = {"pixel_mask": {"derive": "valid_mask"}, "spare": {"derive": "image_size"}}
+    before = identities(project.target(batch_size=3, tensors=tensors).bake())
+    assert identities(project.target(model=model).bake()) == before
+    save_model(model, image("float16"), MASK)
+    with pytest.raises(UserError, match="do not fit"):
+        project.plan()
+
+
+def test_shapes_that_planning_cannot_foresee_are_checked_before_any_output_changes(project):
+    (code := project.folder / "mine.py").write_text("def f(image):\n    return image[:5, :5, 0]")
+    before = identities(project.bake())
+    model = save_model(project.folder / "m.onnx", image("uint8", (1, 5, 6)))
+    project.target(model=model, recipe=[DECODE, {"python": {"function": f"{code}:f"}}])
+    with pytest.raises(UserError, match=r"(?s)1 x 5 x 6.*1 x 5 x 5.*function"):
+        project.bake()
+    assert identities(project.out) == before
+
+
+def test_a_quantised_input_needs_its_own_scale(project):
+    model = save_model(project.folder / "m.onnx", image("int8"), scale=0.0187)
+    for keys in ({"dtype": "float32"}, {"dtype": "int8", "scale": 0.02, "zero_point": -14}):
+        project.target(
+            model=model, recipe=[*small_recipe()[:-1], {"tensor": {"layout": "chw", **keys}}]
+        )
+        with pytest.raises(UserError, match=r"dtype: int8, scale: 0\.0187, zero_point: -14"):
+            project.plan()
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>not found</html>", None])
+def test_a_file_that_is_no_model(project, content):
+    if content is not None:
+        (project.folder / "m.onnx").write_bytes(content)
+    with pytest.raises(UserError, match=r"m\.onnx.*ONNX model"):
+        project.target(model=str(project.folder / "m.onnx")).plan()
+
+
+def test_init_with_a_preset_and_a_quantised_model(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    save_model("m.onnx", image("int8", (4, 224, 224, 3)), scale=0.0187)
+    assert main(["init", "data", "--model", "deit", "--model", "m.onnx"]) == 0
+    project.config = yaml.safe_load((project.folder / "tensorbake.yaml").read_text())
+    built = tensorbake.open_target(project.bake("images_bin"))
+    floats = tensorbake.apply_recipe("deit", project.pictures[0]).transpose(1, 2, 0)
+    wanted = (np.rint(floats / np.float32(0.0187)) - 14).clip(-128, 127).astype("i1")
+    np.testing.assert_array_equal(built[0][0], wanted, strict=True)
+    assert built.provenance["target"]["batch_size"] == 4
+
+
+def test_an_onnx_file_alone_guesses_nothing(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.folder)
+    save_model("m.onnx", image("int8"), scale=0.5)
+    assert main(["import", "m.onnx"]) == main(["init", "data", "--model", "m.onnx"]) == 0
+    shown = capsys.readouterr()
+    assert "holds no mean" in shown.out and "holds no mean" in shown.err
+    for text in (shown.out, (project.folder / "tensorbake.yaml").read_text()):
+        assert "mean: CHOOSE" in text and "filter: CHOOSE" in text
+        assert "dtype: int8, scale: 0.5, zero_point: -14" in text
+    assert main(["plan"]) == 1
+    assert "recipes.model[0].decode.library: replace CHOOSE" in capsys.readouterr().err
+
+
+def test_exclude_keeps_calibration_images_out(project):
+    draw(project.data / "bee/000.png", 50)  # It shares its name with another.
+    (project.folder / "link").symlink_to(project.data)
+    calibration = {"dataset": "linked", "recipe": "small", "format": "npy", "subset": {"count": 4}}
+    linked = {"kind": "folder", "path": str(project.folder / "link")}
+    project.set(datasets={"linked": linked}, targets={"calibration": calibration})
+
+    def sources(name):
+        return {sample.source for sample in project.plan(name).resolved.splits["train"]}
+
+    project.target(subset={"exclude": "calibration"})
+    assert len(sources("t")) == 7 and not sources("t") & sources("calibration")
+    project.target(subset={"count": 3})
+    assert len(sources("t")) == 3 and not sources("t") & sources("calibration")
