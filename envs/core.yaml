@@ -14,3 +14,5 @@ dependencies:
       # The wheels, as without conda: conda-forge's OpenCV brings Qt, and rounds cubic differently.
       - opencv-python-headless>=4.10.0.84
       - simplejpeg>=1.9.0
+      - pyarrow>=17
+      - google-crc32c>=1.6

@@ -21,5 +21,6 @@ dependencies:
       - mmdet==2.28.2
       - yapf==0.40.1
       - simplejpeg>=1.9.0
+      - google-crc32c>=1.6
       # Without this pin, pip upgrades numpy past what torch and mmcv were built for.
       - numpy<2

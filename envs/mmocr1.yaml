@@ -23,5 +23,6 @@ dependencies:
       - mmdet==3.1.0
       - opencv-python==4.11.0.86
       - simplejpeg>=1.9.0
+      - google-crc32c>=1.6
       # Without this pin, pip upgrades numpy past what torch and mmcv were built for.
       - numpy<2

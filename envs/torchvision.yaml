@@ -7,6 +7,7 @@ dependencies:
   - numpy
   # Pillow 13 often resizes the height first, which a recipe does only with `passes: pillow-13`.
   - pillow>=12,<13
+  - pyarrow
   - python-lmdb
   - python-xxhash
   - pytorch=*=cpu*

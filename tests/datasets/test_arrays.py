@@ -124,11 +124,16 @@ def test_the_splits_and_num_classes_must_agree(tmp_path):
 
 
 @pytest.mark.parametrize("spelling", ["val", "valid", "validation"])
-def test_a_validation_file(spelling, tmp_path):
+def test_a_validation_file_is_read_only_when_asked_for(spelling, tmp_path):
     root = write(tmp_path, dict.fromkeys(["train.json", f"{spelling}.json"], json.dumps(GOOD)))
     dataset = dataset_of("arrays", root)
-    assert dataset.splits(Context(None)) == ["train", "val"]
+    assert dataset.splits(Context(None)) == ["train"]
     assert dataset.list_samples("valid", Context(None)).samples[0].source == f"{spelling}/00000000"
+    write(root / f"{spelling}.json", json.dumps(GOOD | {"shape": GOOD["shape"][::-1]}))
+    with pytest.raises(UserError, match="`shape` is"):
+        dataset.list_samples("val", Context(None))
+    write(root / f"{spelling}.json", "notes of some other program")
+    assert dataset.own_pipeline(Context(None)) and dataset.list_samples(None, Context(None)).samples
 
 
 @pytest.mark.parametrize(

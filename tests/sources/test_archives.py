@@ -65,7 +65,7 @@ def test_a_tar_cut_anywhere_is_refused(tmp_path):
         (lambda tar: tar[:1024] + bytes(512) + tar[1536:], "more data after"),
         (lambda tar: tar + tar, "several archives joined"),
         (lambda tar: tar[:1024] + bytes(5 << 20), "unfinished download"),
-        (lambda tar: tar_bytes(FILES, mode="w:gz"), "gzip -dk"),
+        (lambda tar: b"(\xb5/\xfd" + tar, "zstd -dk"),
         (lambda tar: b"<!DOCTYPE html>", "HTML page"),
         (lambda tar: b"", "is empty"),
         (lambda tar: zip_bytes(FILES)[:300], "no central directory"),
@@ -152,8 +152,8 @@ def test_a_zip_member_is_checked_against_its_checksum(tmp_path):
 
 def test_a_listing_is_kept_until_the_archive_changes(tmp_path, monkeypatch):
     scans = []
-    scan = tree.scan_tar
-    monkeypatch.setattr(tree, "scan_tar", lambda *a: scans.append(a) or scan(*a))
+    scan = tree.scan_plain_tar
+    monkeypatch.setattr(tree, "scan_plain_tar", lambda *a: scans.append(a) or scan(*a))
     path, index = write(tmp_path / "x.tar", FILES), tmp_path / "index"
     assert listed(path, index) == listed(path, index)
     assert len(scans) == 1

@@ -1,10 +1,12 @@
 import json
 import os
+import pickle
 
 import pytest
 import yaml
 from input_files import named, under, write, write_lmdb
 from project import Project, draw
+from published import FORMS, GREY_FORMS, pictures, publish
 
 from tensorbake.cli import main
 from tensorbake.datasets import load_dataset
@@ -13,6 +15,7 @@ from tensorbake.datasets.demo import generate
 COCO = json.dumps({"images": [{"id": 1, "file_name": "a.jpg"}]})
 PETS = named("cat/1.jpg", "dog/1.jpg")
 WORDS = named("a.jpg", "b.jpg")
+THREE = named("a.jpg", "b.jpg", "c.jpg")
 VOC = named("JPEGImages/a.jpg", "SegmentationClass/a.png") | {"ImageSets/Main/val.txt": "a"}
 TINY = named("train/n01440764/images/a.JPEG", "train/n01443537/images/b.JPEG", "val/images/v.JPEG")
 
@@ -28,6 +31,9 @@ def user(tmp_path, monkeypatch):
 def with_pixels(files, folder):
     draw(folder / "picture.png", 0)
     pixels = (folder / "picture.png").read_bytes()
+    files = {
+        n: with_pixels(one, folder) if isinstance(one, dict) else one for n, one in files.items()
+    }
     return {name: pixels if data == name.encode() else data for name, data in files.items()}
 
 
@@ -104,6 +110,41 @@ def test_the_published_layouts(kind, user):
             ["Exit", "Stop"],
         ),
         ("x", WORDS | {"x.csv": "file,text\na.jpg,1\nb.jpg,1"}, "ocr", "text", ["1", "1"]),
+        (
+            "x",
+            THREE | {"x.csv": "path,label\na.jpg,dog\nb.jpg,cat\nc.jpg,dog"},
+            "table",
+            "label",
+            [0, 1, 1],
+        ),
+        ("x", WORDS | {"x.csv": "path,class\na.jpg,cat\nb.jpg,dog"}, "table", "label", [0, 1]),
+        (
+            "x",
+            under("train", dict.fromkeys(WORDS)) | {"train.csv": "id,label\na,1\nb,0"},
+            "table",
+            "label",
+            [0, 1],
+        ),
+        (
+            "x",
+            WORDS | {"metadata.csv": "file_name,text\na.jpg,A\nb.jpg,B"},
+            "table",
+            "text",
+            ["A", "B"],
+        ),
+        (
+            "x",
+            {
+                "00000.tar": WORDS | {"a.txt": "A", "b.txt": "B"},
+                "00000.parquet": b"",
+                "00000_stats.json": "{}",
+            },
+            "webdataset",
+            "text",
+            ["A", "B"],
+        ),
+        ("x.tar", WORDS | {"a.txt": "A", "b.txt": "B"}, "webdataset", "text", ["A", "B"]),
+        ("x.tar", PETS | {"cat/1.txt": "0 .5 .5 1 1", "dog/1.txt": ""}, "folder", "label", [0, 1]),
         ("x", VOC, "voc", "source", ["JPEGImages/a.jpg"]),
         ("x", named("leftImg8bit/val/c/a_leftImg8bit.png"), "cityscapes", "label", [None]),
     ],
@@ -114,6 +155,37 @@ def test_what_init_writes_runs(name, files, kind, field, values, user, tmp_path,
     assert f"kind `{kind}`, because" in capsys.readouterr().out
     dataset, manifest = build_what_was_written(user)
     assert (dataset["kind"], [line[field] for line in manifest]) == (kind, values)
+
+
+@pytest.mark.parametrize("form", FORMS | GREY_FORMS)
+def test_init_knows_each_published_form(form, user, tmp_path):
+    rows = pictures(shape=(28, 28) if form in GREY_FORMS else (32, 32, 3))
+    keys = publish(form, tmp_path / "data", rows)
+    assert main(["init", keys["path"]]) == 0
+    dataset, manifest = build_what_was_written(user)
+    assert (dataset, sorted(line["label"] for line in manifest)) == (keys, [0, 0, 0, 1, 1, 2, 2])
+
+
+@pytest.mark.parametrize(
+    ("form", "pattern"), [("parquet", "*/*.parquet"), ("shards", "{00000..00001}.tar*")]
+)
+def test_init_takes_a_pattern(form, pattern, user, tmp_path):
+    keys = publish(form, tmp_path / "data", pictures())
+    assert main(["init", f"{keys['path']}/{pattern}"]) == 0
+    dataset, manifest = build_what_was_written(user)
+    assert (dataset["kind"], len(manifest)) == (keys["kind"], 7)
+
+
+def test_init_knows_pairs_of_faces(user, tmp_path):
+    pairs = pickle.dumps(([row.png for row in pictures(4)], [True, False]))
+    assert main(["init", str(write(tmp_path / "lfw.bin", pairs))]) == 0
+    assert [line["label"] for line in build_what_was_written(user)[1]] == [1, 1, 0, 0]
+
+
+def test_init_on_the_reported_shards(shared, user):
+    assert main(["init", str(shared / "data/reported/webdataset_shards")]) == 0
+    texts = [line["text"] for line in build_what_was_written(user)[1]]
+    assert texts == ["a caption"] * 4
 
 
 def test_init_reads_every_database_of_a_tree(user, tmp_path):

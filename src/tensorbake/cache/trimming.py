@@ -5,9 +5,11 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.cache import index_folder, packs, pixels_folder
+from tensorbake.sources import copies
 from tensorbake.support.files import RECORD_MAGIC, TEMPORARY_SUFFIX
 
 VERSION_1_ENTRY = re.compile(r"[0-9a-f]{30}")
@@ -50,6 +52,8 @@ def surplus(
 
 def _our_files(cache_dir: str) -> Iterator[str]:
     yield from map(str, pixels_folder(cache_dir).glob(f"*/*{packs.SUFFIX}"))
+    for suffix in (copies.SUFFIX, TEMPORARY_SUFFIX):
+        yield from map(str, Path(cache_dir, copies.FOLDER).glob(f"*/*{suffix}"))
     for folder, _, names in os.walk(pixels_folder(cache_dir, 1)):
         for name in names:
             if VERSION_1_ENTRY.fullmatch(name) or name.endswith(TEMPORARY_SUFFIX):

@@ -16,7 +16,7 @@ from tensorbake.cli._settings import PROJECT_CONFIG
 from tensorbake.config.loading import load_config
 from tensorbake.config.model import Config
 from tensorbake.datasets import Context, load_dataset
-from tensorbake.datasets._detect import DETECTORS, detect
+from tensorbake.datasets._detect import KINDS, detect
 from tensorbake.errors import UserError
 from tensorbake.sources.sample import Listing, file_name
 from tensorbake.support.wording import counted, printable, some_of, table
@@ -29,24 +29,16 @@ DEFAULT_TARGETS = {
     "arrays": "arrays_ofrecord",
 }
 SEGMENTATION = ("voc", "cityscapes")
-WHOLE_IMAGE = [
-    {"decode": {"library": "pillow", "exif": "ignore", "color": "rgb"}},
-    {
-        "normalize": {
-            "like": "torchvision",
-            "mean": [0.485, 0.456, 0.406],
-            "std": [0.229, 0.224, 0.225],
-        }
-    },
-    {"tensor": {"layout": "chw", "dtype": "float32"}},
-]
 MODEL_RECIPE = "model"
+IMAGENET_MEAN_AND_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+# These kinds hold small images of one size, which models take whole: their colour, mean and std.
+SMALL_IMAGES = {"cifar": ("rgb", 0, 1), "mnist": ("gray", 0, 1), "insightface": ("rgb", 0.5, 0.5)}
 CLASSES_SHOWN = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", nargs="?", default=".", help="a dataset's folder or archive")
-    parser.add_argument("--kind", choices=sorted(DETECTORS), help="the kind of dataset that it is")
+    parser.add_argument("path", nargs="?", default=".", help="a dataset's folder, archive or table")
+    parser.add_argument("--kind", choices=KINDS, help="the kind of dataset that it is")
     parser.add_argument(
         "--model",
         action="append",
@@ -120,9 +112,13 @@ def _split_to_build(kind: str, splits: list[str]) -> str | None:
 def _target(
     kind: str, dataset: str, split: str | None, listing: Listing, defaults: Config
 ) -> dict[str, Any]:
+    keys: dict[str, Any]
+    if kind in SMALL_IMAGES:
+        keys = {"dataset": dataset, "recipe": _whole_image(*SMALL_IMAGES[kind]), "format": "npy"}
+        return keys | ({"split": split} if split else {}) | {"order": "list", "batch_size": "all"}
     model = defaults.targets[DEFAULT_TARGETS.get(kind, "imagenet_val_bin")]
-    recipe = WHOLE_IMAGE if kind in SEGMENTATION else model.recipe
-    keys: dict[str, Any] = {"dataset": dataset, "recipe": recipe, "format": model.format}
+    recipe = _whole_image("rgb", *IMAGENET_MEAN_AND_STD) if kind in SEGMENTATION else model.recipe
+    keys = {"dataset": dataset, "recipe": recipe, "format": model.format}
     if model.format == "bin":
         keys |= {
             "split": split,
@@ -133,6 +129,14 @@ def _target(
         if len(stems) < len(listing.samples):  # Files that are named after them would collide.
             keys |= {"naming": "batch", "meta": False if model.format_keys.get("meta") else None}
     return {key: value for key, value in keys.items() if value is not None}
+
+
+def _whole_image(color: str, mean: object, std: object) -> list[dict[str, Any]]:
+    return [
+        {"decode": {"library": "pillow", "exif": "ignore", "color": color}},
+        {"normalize": {"like": "torchvision", "mean": mean, "std": std}},
+        {"tensor": {"layout": "chw", "dtype": "float32"}},
+    ]
 
 
 def _output_dir(dataset: Path) -> str:

@@ -1,12 +1,13 @@
 """The dataset key `classes`: how the names of classes become labels."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.datasets._common import declared_file
 from tensorbake.errors import UserError
+from tensorbake.sources.sample import Sample
 from tensorbake.sources.tables import bare
 from tensorbake.sources.text import read_lines
 from tensorbake.support.wording import some_of
@@ -28,6 +29,33 @@ def number_classes(classes: str, names: Collection[str], root: Path) -> Numberin
     return _by_file(declared_file(root, classes, "classes"), names)
 
 
+def number_names(labels: Iterable[int | None]) -> list[str]:
+    """The names of classes that have none but their numbers."""
+    count = max((label for label in labels if label is not None), default=-1) + 1
+    return list(map(str, range(count))) if count <= _MOST_NAMED_NUMBERS else []
+
+
+def name_groups(samples: list[Sample], class_names: list[str]) -> None:
+    """Put each labelled sample in its class, where there is no class folder to tell.
+
+    Numbers get leading zeros, so that they sort as numbers do. Namesakes get their labels.
+    """
+    labels = {sample.label for sample in samples if sample.label is not None}
+    width, counts = len(str(max([len(class_names) - 1, *labels]))), Counter(class_names)
+    groups: dict[int | None, str] = {None: ""}
+    for label in labels:
+        name = class_names[label] if 0 <= label < len(class_names) else ""
+        if name in ("", str(label)):
+            name = f"{label:0{width}d}"
+        groups[label] = f"{name} {label}" if counts[name] > 1 else name
+    for sample in samples:
+        sample.group = groups[sample.label]
+
+
+def class_file_lines(file: Path) -> list[str]:
+    return list(map(bare, read_lines(file)))
+
+
 def is_number(name: str) -> bool:
     return name.isascii() and name.isdecimal() and len(name) < 10
 
@@ -38,12 +66,11 @@ def _by_number(names: Collection[str], root: Path) -> Numbering:
             f"{root}: `classes: numbers` needs whole numbers as names, not {some_of(words)}"
         )
     labels = {name: int(name) for name in names}
-    count = max(labels.values()) + 1
-    return Numbering(labels, list(map(str, range(count))) if count <= _MOST_NAMED_NUMBERS else [])
+    return Numbering(labels, number_names(labels.values()))
 
 
 def _by_file(file: Path, names: Collection[str]) -> Numbering:
-    lines = list(map(bare, read_lines(file)))
+    lines = class_file_lines(file)
     # ImageNet's lists follow each wnid with words.
     first_words = [line.replace(",", " ").split()[0] if line.strip(", ") else "" for line in lines]
     keys = max(lines, first_words, key=lambda keys: len(set(keys).intersection(names)))

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from tensorbake.datasets import Context
 from tensorbake.errors import UserError, describe_os_error
-from tensorbake.sources.names import existing_path, is_image, spell
+from tensorbake.sources.names import existing_path, is_image, one_form_of_each, spell
+from tensorbake.sources.sample import Sample
 from tensorbake.support.wording import some_of
 
 
@@ -30,6 +31,11 @@ def refuse_devkit_order(kind: str, context: Context) -> None:
         )
 
 
+def reject(sample: Sample, cause: str) -> None:
+    """Make it a bad sample, which is reported or skipped like one that cannot be decoded."""
+    sample.reader, sample.member, sample.unpacking = "unreadable", cause, None
+
+
 def declared_file(root: Path, name: str, key: str) -> Path:
     """A file that the config names, as a name inside the dataset or as a path."""
     inside = root / name
@@ -41,7 +47,7 @@ def archives_in(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
     if not folder.is_dir():
         return []
     names = sorted(filter(pattern.fullmatch, os.listdir(folder)))
-    return [folder / name for name in names if (folder / name).is_file()]
+    return one_form_of_each(folder / name for name in names if (folder / name).is_file())
 
 
 def loose_images(folder: Path) -> list[str]:

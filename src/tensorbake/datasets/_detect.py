@@ -6,12 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from tensorbake.datasets import Context, cityscapes, ocr, voc
+from tensorbake.datasets import Context, _detect_packs, cityscapes, ocr, voc
 from tensorbake.datasets._classes import is_number
 from tensorbake.datasets._coco_layout import Place, find_annotations, find_splits
 from tensorbake.datasets._common import reporting_os_errors
+from tensorbake.datasets._detect_probe import Finding, Probe
 from tensorbake.datasets._detect_tables import follows_folders, refuse_other_labels
 from tensorbake.datasets._devkit import find_devkit, packaged_classes
 from tensorbake.datasets._imagenet_classes import TINY_LABELS
@@ -19,11 +20,18 @@ from tensorbake.datasets._imagenet_layout import VALIDATION_PREFIX, places_in_fo
 from tensorbake.datasets._label_table import WNID, closing_wnid
 from tensorbake.datasets._ocr_annotations import read_annotations
 from tensorbake.datasets._ocr_text import PLAIN_TEXTS, TextKeys
+from tensorbake.datasets._parts import is_pattern
 from tensorbake.datasets._split_folders import find_split_folders
 from tensorbake.errors import UserError
 from tensorbake.sources.files import Files
 from tensorbake.sources.lmdbs import data_file
-from tensorbake.sources.names import existing_path, is_image, unspell
+from tensorbake.sources.names import (
+    TAR_SUFFIX,
+    existing_path,
+    is_image,
+    unspell,
+    without_tar_suffix,
+)
 from tensorbake.sources.sample import Sample
 from tensorbake.sources.tree import Tree
 from tensorbake.support.wording import some_of
@@ -32,11 +40,6 @@ _IMAGE_FOLDERS = {"image", "images", "img", "imgs", "jpegimages", "photos", "pic
 _MASK_FOLDER = re.compile(
     r"(masks?|labels?|ann(otation)?s?|gt|seg|trimaps?)([_-].*)?|segmentation.*"
 )
-
-
-class Finding(NamedTuple):
-    settings: dict[str, Any]  # the dataset's config keys
-    reason: str  # completes "because"
 
 
 class _WalkedOnce(Files):
@@ -50,22 +53,15 @@ class _WalkedOnce(Files):
         return functools.cache(super().tree)
 
 
-class Probe(NamedTuple):
-    """What each kind's detector looks at."""
-
-    files: Files
-    context: Context
-    is_declared: bool  # whether the user has named the kind, so that doubt is no reason to stop
-
-    @property
-    def root(self) -> Path:
-        return self.files.root
-
-
 @reporting_os_errors()
 def detect(path: str | os.PathLike[str], context: Context, kind: str | None = None) -> Finding:
     """With `kind`, only the other keys are left to find."""
+    if is_pattern(pattern := os.path.abspath(os.path.expanduser(path))):
+        kind = kind or ("webdataset" if re.search(TAR_SUFFIX, pattern) else "table")
+        return Finding({"kind": kind, "path": pattern}, "it is a pattern of such files")
     root = Path(os.path.abspath(existing_path(path)))
+    if not kind and root.is_file() and (named := _detect_packs.kind_of_file(root)):
+        return Finding({"kind": named, "path": str(root)}, f"it is called {root.name}")
     probe = Probe(_WalkedOnce(root, context.index_dir, context.limits), context, kind is not None)
     kind = kind or ("ocr" if data_file(root) else None)
     for name, detector in DETECTORS.items():
@@ -159,7 +155,7 @@ def _why_imagenet(probe: Probe) -> str:
         if place.name.startswith("ILSVRC2012_img_"):
             return f"it has {place.name}"
         if place.is_dir():
-            names = [name.removesuffix(".tar") for name in os.listdir(place)]
+            names = list(map(without_tar_suffix, os.listdir(place)))
             if reason := _imagenet_names(names):
                 return reason
     packed = [place for place in places if place.is_file()]
@@ -247,10 +243,15 @@ def _folder_keys(counts: Counter[str], loose: int) -> tuple[dict[str, Any], str]
 # The first that recognises a path is taken.
 DETECTORS: dict[str, Callable[[Probe], Finding | None]] = {
     "arrays": _arrays,
+    "mnist": _detect_packs.find_mnist,
+    "cifar": _detect_packs.find_cifar,
     "voc": _voc,
     "cityscapes": _cityscapes,
+    "webdataset": _detect_packs.find_webdataset,
     "imagenet": _imagenet,
+    "table": _detect_packs.find_table,
     "ocr": _ocr,
     "coco": _coco,
     "folder": _folder,
 }
+KINDS = sorted([*DETECTORS, "insightface"])  # That one is known by its suffix alone.

@@ -56,7 +56,8 @@ def refuse_other_labels(files: Files, context: Context) -> None:
         raise UserError(
             f"{file} gives the images values that could be texts or classes, and that no class "
             "folders bear out. Say which kind of dataset this is: `--kind ocr` reads them as "
-            "texts, and `--kind folder` ignores the file and takes labels from the folders."
+            "texts, `--kind table` as labels, and `--kind folder` ignores the file and takes "
+            "labels from the folders."
         )
 
 

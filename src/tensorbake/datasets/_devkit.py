@@ -14,7 +14,7 @@ from tensorbake.sources.text import decode_text, numbered_lines, read_text
 NAME = "ILSVRC2012_devkit_t12"
 META = "meta.mat"
 GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
-_ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip", ".gz")
+_ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip", ".gz", ".tar.bz2", ".tar.xz")
 
 
 class Classes(Struct):
@@ -93,7 +93,7 @@ def _read_archive(path: Path, context: Context) -> Devkit:
 
 
 def _extract(path: Path, max_mb: int) -> dict[str, bytes]:
-    import gzip
+    import lzma
     import tarfile
     import zipfile
     import zlib
@@ -121,7 +121,16 @@ def _extract(path: Path, max_mb: int) -> dict[str, bytes]:
             # gzip's checksum comes last, and nothing else protects the labels.
             while archive.fileobj and archive.fileobj.read(1 << 20):
                 pass
-    except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        OSError,
+        zlib.error,
+        lzma.LZMAError,
+        EOFError,
+    ) as error:
+        if getattr(error, "errno", None):  # Those of gzip and bz2 have none.
+            raise
         cause = str(error).splitlines()[0].rstrip(":")
         raise UserError(f"{path} is truncated, damaged or not an archive: {cause}") from None
     return files

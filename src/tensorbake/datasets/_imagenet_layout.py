@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.datasets import Context
+from tensorbake.datasets._common import archives_in
 from tensorbake.datasets._splits import SPELLINGS
 from tensorbake.errors import UserError
+from tensorbake.sources.names import TAR_SUFFIX, TAR_SUFFIXES, without_tar_suffix
 from tensorbake.sources.tree import Tree, list_tree
 
 SPLITS = ("train", "val")
 VALIDATION_PREFIX = "ILSVRC2012_val_"
 _KAGGLE = "ILSVRC/Data/CLS-LOC"
-_CLASS_TAR = re.compile(r"n\d{8}\.tar")
+_CLASS_TAR = re.compile(rf"n\d{{8}}{TAR_SUFFIX}")
 
 
 class Place(NamedTuple):
@@ -34,7 +36,7 @@ def find_splits(root: Path, context: Context) -> dict[str, Place]:
             f"{root} is the devkit. Set `path` to the images, or to the folder of both."
         )
     for split in SPLITS:
-        if root.name.removesuffix(".tar") in _names_of(split):
+        if without_tar_suffix(root.name) in _names_of(split):
             return {split: Place(root)}
     if not root.is_dir():
         return _places_in_archive(list_tree(root, context.index_dir, context.limits))
@@ -50,6 +52,8 @@ def places_in_folder(root: Path) -> dict[str, Place]:
         official = f"ILSVRC2012_img_{split}"
         names = [split, official, f"{_KAGGLE}/{split}", f"{official}.tar", f"{split}.tar"]
         names += [word + suffix for word in SPELLINGS[split][1:] for suffix in ("", ".tar")]
+        stems = (official, *SPELLINGS[split])
+        names += [stem + suffix for stem in stems for suffix in TAR_SUFFIXES[1:]]
         present = [name for name in names if os.path.lexists(root / name)]
         # A folder that was made for unpacking, and is still empty, does not hide the archive.
         present.sort(key=lambda name: (root / name).is_dir() and not _first_names(root / name, 1))
@@ -57,8 +61,8 @@ def places_in_folder(root: Path) -> dict[str, Place]:
             path = root / present[0]
             prefix = f"{present[0]}/" if path.is_dir() else ""
             places[split] = Place(path, prefix, unused=tuple(present[1:]))
-        elif parts := sorted(root.glob(f"{split}_images*.tar")):  # as on Hugging Face
-            places[split] = Place(parts[0], more=tuple(parts[1:]))
+        elif parts := archives_in(root, re.compile(rf"{split}_images.*{TAR_SUFFIX}")):
+            places[split] = Place(parts[0], more=tuple(parts[1:]))  # as on Hugging Face
     return places
 
 
@@ -91,12 +95,13 @@ def _open_class_tars(tree: Tree, context: Context) -> None:
     unpacked = {image.source.rpartition("/")[0] for image in tree.images}
     opened = set()
     for archive in archives:
-        folder = archive.source.removesuffix(".tar")
+        folder = without_tar_suffix(archive.source)
         if folder in unpacked or archive.source.rpartition("/")[0] in unpacked:
             continue
         path = Path(os.fsdecode(archive.path))
         tree.extend(list_tree(path, context.index_dir, context.limits, f"{folder}/"))
         opened.add(archive.source)
+        unpacked.add(folder)  # It may be there in a compressed form too.
     tree.others = [other for other in tree.others if other.source not in opened]
 
 

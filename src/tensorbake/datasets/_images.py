@@ -125,7 +125,7 @@ def _add_partners(
     present = {sample.source: sample for sample in (*tree.images, *tree.others)}
     taken = set()
     for sample in samples:
-        sample.partners = {}
+        sample.partners = dict(sample.partners or {})
         for name, rule in rules.items():
             if (source := rule(sample.source)) == sample.source:
                 partner = unreadable(source, sample.path, "`replace` leaves the path as it is")
@@ -135,6 +135,7 @@ def _add_partners(
                 partner = Sample(
                     *(found.source, found.reader, found.path, found.stamp),
                     *(found.offset, found.size, found.member),
+                    unpacking=found.unpacking,
                 )
                 taken.add(source)
             sample.partners[name] = partner

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tensorbake.datasets._splits import split_named, splits_among
 from tensorbake.sources.files import Files
 from tensorbake.sources.globs import Glob
-from tensorbake.sources.names import is_image
+from tensorbake.sources.names import is_image, without_tar_suffix
 from tensorbake.support.wording import some_of
 
 
@@ -51,7 +51,8 @@ def wrapper(files: Files) -> str:
     top = ""
     while not files.is_folder and len(folders := files.folders(top)) == 1:
         inner = f"{top}{folders[0]}/"
-        wraps = (not top and folders[0] == files.root.stem) or files.folders(inner)
+        own_names = files.root.stem, without_tar_suffix(files.root.name)
+        wraps = (not top and folders[0] in own_names) or files.folders(inner)
         if not wraps or any(map(is_image, files.names(top))):
             break
         top = inner

@@ -1,4 +1,4 @@
-"""Rows of numbers with labels, in `train`, `val` and `test` files of JSON or `.npz`."""
+"""Rows of numbers with labels, in `train` and `test` files of JSON or `.npz`, and perhaps `val`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from tensorbake.datasets import BaseDataset, Context
 from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
-from tensorbake.datasets._splits import SPELLINGS, choose_split
+from tensorbake.datasets._splits import SPELLINGS, choose_split, split_named
 from tensorbake.errors import UserError
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.rows import RowPipeline
@@ -29,22 +29,21 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
 
     @reporting_os_errors()
     def splits(self, context: Context) -> list[str]:
+        """`val` is served when it is asked for. The first release passed over such a file."""
         return list(self._files())
 
     @reporting_os_errors()
     def list_samples(self, split: str | None, context: Context) -> Listing:
         refuse_devkit_order(self.kind, context)
-        files = self._files()
+        files = self._files(with_val=split_named(split or "") == "val")
         file = files[choose_split(split, list(files), existing_path(self.path))]
+        if file not in self._files().values():
+            _shared_shape(files, context)
         return self._checked(Listing(_read(file, context).samples), file)
 
     @reporting_os_errors()
     def own_pipeline(self, context: Context) -> Pipeline:
-        shapes = {file: _read(file, context).shape for file in self._files().values()}
-        if len(set(shapes.values())) > 1:
-            told = ", but ".join(f"{list(shape)} in {file}" for file, shape in shapes.items())
-            raise UserError(f"`shape` is {told}")
-        return RowPipeline(next(iter(shapes.values())))
+        return RowPipeline(_shared_shape(self._files(), context))
 
     def _checked(self, listing: Listing, file: Path) -> Listing:
         labels = [sample.label or 0 for sample in listing.samples]
@@ -57,10 +56,12 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
             listing.notes.append(f"{file.name} has negative labels, which are kept as they are")
         return listing
 
-    def _files(self) -> dict[str, Path]:
+    def _files(self, with_val: bool = False) -> dict[str, Path]:
         root = existing_path(self.path)
-        files = {}
-        for split in SPELLINGS:
+        files: dict[str, Path] = {}
+        for split in ("train", "test", "val"):
+            if split == "val" and files and not with_val:
+                continue
             stems = SPELLINGS[split] if split == "val" else (split,)
             names = (stem + suffix for stem in stems for suffix in _LISTERS)
             found = [root / name for name in names if (root / name).exists()]
@@ -73,6 +74,14 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
                 f"{root} is not a folder with train.json and test.json, or train.npz and test.npz"
             )
         return files
+
+
+def _shared_shape(files: dict[str, Path], context: Context) -> tuple[int, int, int]:
+    shapes = {file: _read(file, context).shape for file in files.values()}
+    if len(set(shapes.values())) > 1:
+        told = ", but ".join(f"{list(shape)} in {file}" for file, shape in shapes.items())
+        raise UserError(f"`shape` is {told}")
+    return next(iter(shapes.values()))
 
 
 def _read(file: Path, context: Context) -> Table:

@@ -10,13 +10,13 @@ from tensorbake.datasets._images import ImageDataset, Text
 from tensorbake.datasets._splits import choose_split, split_named, splits_among
 from tensorbake.errors import UserError
 from tensorbake.sources.files import Files
-from tensorbake.sources.names import existing_path
+from tensorbake.sources.names import TAR_SUFFIX, existing_path
 from tensorbake.sources.sample import Listing
 from tensorbake.sources.tables import SPACES, Table
 from tensorbake.sources.tree import Tree
 from tensorbake.support.wording import some_of
 
-_ARCHIVE = re.compile(r"VOC(trainval|test|2012test).*\.tar")
+_ARCHIVE = re.compile(rf"VOC(trainval|test|2012test).*{TAR_SUFFIX}")
 _LISTS = {"segmentation": "ImageSets/Segmentation/", "main": "ImageSets/Main/"}
 _IMAGES = "JPEGImages"
 

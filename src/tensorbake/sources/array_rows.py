@@ -27,11 +27,15 @@ def require_keys(present: list[str], needed: tuple[str, ...], path: Path) -> Non
             raise UserError(f"{path} has no `{key}`. Its keys are: {', '.join(present) or 'none'}.")
 
 
-def check_size(rows: int, row_bytes: int, path: Path, limits: Limits) -> None:
+def check_row_count(rows: int, path: Path, limits: Limits) -> None:
     if rows > limits.max_rows:
         raise UserError(
             f"{path} has more than {limits.max_rows:,} rows. Raise `limits.max_rows` to read it."
         )
+
+
+def check_size(rows: int, row_bytes: int, path: Path, limits: Limits) -> None:
+    check_row_count(rows, path, limits)
     if row_bytes > limits.max_member_mb << 20:
         raise UserError(
             f"{path}: a row has {row_bytes:,} bytes, which is over the limit of "

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tensorbake.errors import BadSample, UserError
+from tensorbake.sources.index import indexed
 from tensorbake.sources.names import confine, is_hidden, is_image, spell, unspell
 from tensorbake.sources.reader import SampleReader
 from tensorbake.sources.sample import Sample
 from tensorbake.sources.text import decode_text, read_text
 from tensorbake.sources.tree import Tree, file_sample, is_folder, list_tree, scan_folder, unreadable
 from tensorbake.support.limits import Limits
+
+_MOST_KEPT_BYTES = 64 << 20
 
 
 class Files:
@@ -91,6 +94,14 @@ class Files:
         return decode_text(self.read(sample), self.describe(sample))
 
     def read(self, sample: Sample) -> bytes:
+        """A small member of a compressed archive is kept, so that planning needs no copy of it."""
+        if not sample.unpacking or sample.size > _MOST_KEPT_BYTES:
+            return self.read_once(sample)
+        archive, place = Path(os.fsdecode(sample.path)), (sample.offset, sample.size)
+        return indexed(archive, bytes, lambda: self.read_once(sample), self._index_dir, place)[0]
+
+    def read_once(self, sample: Sample) -> bytes:
+        """For a caller that keeps what it learns."""
         try:
             with SampleReader(self._limits) as reader:
                 return reader.read(sample)

@@ -26,6 +26,7 @@ class Members(Struct):
     inner_tars: int = 0
     hidden: int = 0
     notes: list[str] = field(default_factory=list)
+    decompressed_size: int | None = None  # of a compressed tar
 
 
 class MemberCollector:

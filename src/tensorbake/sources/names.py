@@ -2,17 +2,33 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from tensorbake.errors import UserError
 
 # The suffixes of torchvision's ImageFolder.
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
-ARCHIVE_SUFFIXES = (".tar", ".zip", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
+# The plain one comes first, as it is preferred where an archive is there in several forms.
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz")
+TAR_SUFFIX = f"(?:{'|'.join(map(re.escape, TAR_SUFFIXES))})"
+ARCHIVE_SUFFIXES = (*TAR_SUFFIXES, ".zip", ".7z", ".rar")
 
 
 def is_image(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def without_tar_suffix(name: str) -> str:
+    return next((name[: -len(s)] for s in TAR_SUFFIXES if name.endswith(s)), name)
+
+
+def one_form_of_each(tars: Iterable[Path]) -> list[Path]:
+    """Sorted by path. `gzip -dk` leaves `a.tar` beside `a.tar.gz`, and they are one archive."""
+    forms: dict[str, Path] = {}
+    for tar in sorted(tars):
+        forms.setdefault(without_tar_suffix(str(tar)), tar)
+    return list(forms.values())
 
 
 def is_hidden(path: str) -> bool:

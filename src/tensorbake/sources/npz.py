@@ -15,11 +15,10 @@ from tensorbake.sources.index import indexed
 from tensorbake.sources.sample import Sample
 from tensorbake.sources.spans import read_span
 from tensorbake.sources.zips import STORED, read_local_header
-from tensorbake.support.limits import Limits
+from tensorbake.support.limits import HARMLESS_INFLATED_BYTES, Limits
 
 _DATA = "data.npy"
 _CHUNK = 1 << 20
-_HARMLESS_SIZE = 256 << 20  # An array this small may be compressed to any degree.
 
 
 class NpzRows(Struct):
@@ -113,7 +112,7 @@ def _check_data(header: _Header, size: int, packed_size: int, path: Path, limits
     if size != header.shape[0] * header.row_bytes:
         raise UserError(f"{path} is damaged: `data` is not as long as its header says")
     array_rows.check_size(header.shape[0], header.row_bytes, path, limits)
-    if size > max(_HARMLESS_SIZE, packed_size * limits.max_inflation):
+    if size > max(HARMLESS_INFLATED_BYTES, packed_size * limits.max_inflation):
         raise UserError(
             f"{path}: `data` inflates from {packed_size:,} to {size:,} bytes, more than "
             f"{limits.max_inflation:,} times. Raise `limits.max_inflation` to read it."

@@ -3,13 +3,13 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tensorbake.errors import BadSample, UserError
 from tensorbake.sources.names import cannot_read
-from tensorbake.sources.sample import Sample
+from tensorbake.sources.sample import Sample, Unpacking
 from tensorbake.sources.spans import read_span
 from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Limits
@@ -24,6 +24,8 @@ class SampleReader:
 
     - `file`: the whole of the file;
     - `span`: `size` bytes at `offset`;
+    - `planes`: such a span of bare pixels, whose shape is `member`, as a PNG file;
+    - `parquet`: the value in the row `offset`;
     - `zip`: the member whose header is at `offset`;
     - `lmdb`: the value of the key `member`;
     - `npz`: one row of an array;
@@ -70,8 +72,16 @@ class SampleReader:
             raise cannot_read(sample.path, error) from None
 
     def _read(self, descriptor: int, sample: Sample) -> bytes:
-        if sample.reader in ("file", "span"):
-            return read_span(descriptor, sample.offset, sample.size)
+        if sample.reader in ("file", "span", "planes", "parquet"):
+            if sample.unpacking:
+                data = self._read_copy(descriptor, sample, sample.unpacking)
+            else:
+                data = read_span(descriptor, sample.offset, sample.size)
+            if sample.reader == "planes":
+                from tensorbake.sources.planes import png_of
+
+                return png_of(data, sample.member)
+            return data
         if sample.reader == "zip":
             from tensorbake.sources.zips import read_zip_member
 
@@ -85,14 +95,47 @@ class SampleReader:
         if sample.reader == "lmdb":
             from tensorbake.sources.lmdbs import open_lmdb
 
-            if stamp(os.fstat(descriptor)) != sample.stamp:  # a shortened map is fatal to touch
-                raise _changed(sample, "changed")
+            _refuse_changed(descriptor, sample)  # A shortened map is fatal to touch.
             lookup = self._keep(sample, lambda: self._cleanup.enter_context(open_lmdb(path)))
             if (value := lookup(sample.member)) is None:
                 raise BadSample(f"the database has no key {sample.member}")
             self._check_size(len(value))
             return value
         raise ValueError(f"unknown reader {sample.reader!r}")
+
+    def _read_copy(self, descriptor: int, sample: Sample, unpacking: Unpacking) -> bytes:
+        from tensorbake.sources.copies import Chunks, Copy, use_copy
+
+        def read(copy: Copy) -> bytes:
+            if sample.reader != "parquet":
+                return copy.read(sample.size, sample.offset)
+            from tensorbake.sources.parquet import find_row
+
+            size, offset = find_row(copy, sample)
+            self._check_size(size)
+            return copy.read(size, offset)
+
+        def unpack() -> Chunks:
+            _refuse_changed(descriptor, sample)
+            yield from self._unpack(sample, unpacking)
+            _refuse_changed(descriptor, sample)
+
+        return use_copy(unpacking, sample.path, unpack, read)
+
+    def _unpack(self, sample: Sample, unpacking: Unpacking) -> Iterable[bytes | memoryview]:
+        if unpacking.method == "decompress":
+            from tensorbake.sources.compressed import decompress
+
+            return decompress(sample.path, sample.stamp, self._limits)
+        if unpacking.method == "parquet":
+            from tensorbake.sources.parquet import unpack_group
+
+            return unpack_group(sample.path, unpacking, self._limits)
+        from tensorbake.sources.pickles import byte_strings, load_pickle
+
+        assert unpacking.within
+        value = load_pickle(self.read(unpacking.within), unpacking.within.source)
+        return byte_strings(value[unpacking.part[0]])
 
     def _find(self, sample: Sample) -> Sample:
         from tensorbake.sources.json_rows import list_json_rows
@@ -126,6 +169,11 @@ class SampleReader:
                 f"too large: {size:,} bytes is over the limit of {self._limits.max_member_mb} MB; "
                 "raise `limits.max_member_mb` to read it"
             )
+
+
+def _refuse_changed(descriptor: int, sample: Sample) -> None:
+    if stamp(os.fstat(descriptor)) != sample.stamp:
+        raise _changed(sample, "changed")
 
 
 def _changed(sample: Sample, how: str) -> UserError:

@@ -5,6 +5,16 @@ from typing import Any
 from msgspec import Struct, field
 
 
+class Unpacking(Struct, array_like=True, gc=False):
+    """How data that cannot be read in place becomes a copy in the cache. See `sources.copies`."""
+
+    method: str  # `decompress`, `parquet` or `unpickle`
+    copy: bytes  # its absolute path
+    size: int  # about how many bytes it takes
+    part: tuple[str | int, ...] = ()  # what the method takes from the file
+    within: "Sample | None" = None  # the pickle, which may be a member of an archive
+
+
 class Sample(Struct, array_like=True, gc=False):
     """One image or row. There can be millions, so it stays small and flat.
 
@@ -26,6 +36,7 @@ class Sample(Struct, array_like=True, gc=False):
     partners: "dict[str, Sample] | None" = None
     # The part of the image that this sample is about: x, y, width and height.
     box: tuple[float, float, float, float] | None = None
+    unpacking: Unpacking | None = None  # If there is one, `offset` and `size` are of its copy.
 
 
 class Listing(Struct):

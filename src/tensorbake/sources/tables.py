@@ -29,7 +29,7 @@ _ANY_SEPARATOR = (*DELIMITERS, WHOLE_LINE, _NUMBERS_FIRST, SPACES)
 IMAGE_SUFFIX = rf"(?:{'|'.join(re.escape(suffix) for suffix in IMAGE_SUFFIXES)}|\.gif)"
 
 # As `heading` spells them, the most telling first.
-_NAME_HEADINGS = (
+NAME_HEADINGS = (
     *("filename", "file", "imgpath", "imagepath", "filepath", "image", "img", "path", "fname"),
     *("imagename", "imgname", "imagefile", "name", "source", "stem", "imageid", "id"),
 )
@@ -77,7 +77,7 @@ class Table:
         self.name_column = 0
         self.lines_above = 0  # the number of lines before the rows; the header is the last
         self._is_name = is_name
-        self._headings = (heading(image),) if isinstance(image, str) else _NAME_HEADINGS
+        self._headings = (heading(image),) if isinstance(image, str) else NAME_HEADINGS
         self._padded = False
 
         filled = (
@@ -117,18 +117,7 @@ class Table:
         return (Row(number, list(map(bare, cells))) for number, cells in rows)
 
     def column(self, key: str, declared: Column) -> int:
-        """The index of the column that the config's `key` names."""
-        for spell in (str.strip, heading):
-            found = [i for i, h in enumerate(self.header or []) if spell(h) == spell(str(declared))]
-            if len(found) == 1:
-                return found[0]
-        if isinstance(declared, int) and declared:
-            return declared - 1
-        has = f"Its header has {self.describe(range(len(self.header)))}." if self.header else ""
-        raise UserError(
-            f"{self.where} has no single column `{declared}` (the dataset's `{key}`). "
-            f"{has or 'It has no header, so give the number of the column, from 1.'}"
-        )
+        return find_column(self.header, self.where, key, declared)
 
     def headed(self, pattern: re.Pattern[str]) -> list[int]:
         """The columns, other than that of the names, whose `heading` matches."""
@@ -153,10 +142,7 @@ class Table:
             raise UserError(f"{self.where}, line {row.line}: {cause}{advice}")
 
     def describe(self, columns: Sequence[int]) -> str:
-        header = self.header or []
-        names = (header[i].strip() if i < len(header) else "" for i in columns)
-        pairs = zip(names, columns, strict=True)
-        return ", ".join(f"`{printable(name)}`" if name else f"column {i + 1}" for name, i in pairs)
+        return _describe(self.header or [], columns)
 
     def expected(self, what: str, row: Row) -> UserError:
         line = printable(self.lines[row.line - 1].strip()[:80])
@@ -272,6 +258,27 @@ class Table:
     def _is_named(self, row: Row) -> bool:
         names = self._names(list(map(bare, row.cells)), self._layout)
         return any(column == self.name_column for column, _, _ in names)
+
+
+def find_column(header: list[str] | None, where: AnyPath, key: str, declared: Column) -> int:
+    """The index of the column that the config's `key` names."""
+    for spell in (str.strip, heading):
+        found = [i for i, cell in enumerate(header or []) if spell(cell) == spell(str(declared))]
+        if len(found) == 1:
+            return found[0]
+    if isinstance(declared, int) and declared:
+        return declared - 1
+    has = f"Its header has {_describe(header, range(len(header)))}." if header else ""
+    raise UserError(
+        f"{where} has no single column `{declared}` (the dataset's `{key}`). "
+        f"{has or 'It has no header, so give the number of the column, from 1.'}"
+    )
+
+
+def _describe(header: list[str], columns: Sequence[int]) -> str:
+    names = (header[i].strip() if i < len(header) else "" for i in columns)
+    pairs = zip(names, columns, strict=True)
+    return ", ".join(f"`{printable(name)}`" if name else f"column {i + 1}" for name, i in pairs)
 
 
 def heading(cell: str) -> str:

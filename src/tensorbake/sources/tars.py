@@ -4,16 +4,19 @@
 header, for the end, and it is several times slower.
 """
 
+import functools
 import os
 import posixpath
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tensorbake.errors import UserError
 from tensorbake.sources.members import MemberCollector, Members
 from tensorbake.sources.names import confine, is_hidden, spell
 from tensorbake.support.wording import some_of
+
+Read = Callable[[int, int], bytes]  # from a size and an offset, as `os.pread`
 
 BLOCK = 512
 _END = bytes(BLOCK)
@@ -37,13 +40,19 @@ def is_tar_header(block: bytes) -> bool:
     return (total - recorded) % 65521 == 0
 
 
-def scan_tar(path: Path, max_depth: int) -> Members:
+def scan_plain_tar(path: Path, max_depth: int) -> Members:
+    with open(path, "rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        return scan_tar(path, functools.partial(os.pread, file.fileno()), size, max_depth)
+
+
+def scan_tar(path: Path, read: Read, length: int, max_depth: int) -> Members:
     """The members of an inner `a.tar` are listed as those of a folder `a`."""
     collector = MemberCollector(path)
     symlinks: dict[bytes, bytes] = {}
 
     def scan(start: int, end: int, prefix: bytes, where: str, depth: int) -> None:
-        for kind, name, link, offset, size in _entries(file.fileno(), start, end, where):
+        for kind, name, link, offset, size in _entries(read, start, end, where):
             if kind == _FILE and name[-4:].lower() == b".tar" and _is_visible(name):
                 inner = f"{where}: {spell(name)}"
                 if depth >= max_depth:
@@ -70,8 +79,7 @@ def scan_tar(path: Path, max_depth: int) -> Members:
             elif kind != _VOLUME:
                 collector.add_file(name, "not a regular file")
 
-    with open(path, "rb", buffering=0) as file:
-        scan(0, os.fstat(file.fileno()).st_size, b"", str(path), 1)
+    scan(0, length, b"", str(path), 1)
     _add_symlinks(symlinks, collector)
     return collector.finish()
 
@@ -98,7 +106,7 @@ def _add_symlinks(symlinks: dict[bytes, bytes], collector: MemberCollector) -> N
 
 
 def _entries(
-    descriptor: int, position: int, end: int, where: str
+    read: Read, position: int, end: int, where: str
 ) -> Iterator[tuple[int, bytes, bytes, int, int]]:
     """Each entry's type, name, link target, data offset and size."""
     extended: dict[bytes, bytes] = {}
@@ -109,9 +117,9 @@ def _entries(
             raise UserError(
                 f"{where} is truncated: it ends {after}, without the end-of-archive blocks"
             )
-        header = os.pread(descriptor, BLOCK, position)
+        header = read(BLOCK, position)
         if header == _END:
-            _check_end(descriptor, position, end, where)
+            _check_end(read, position, end, where)
             return
         try:
             if not is_tar_header(header):
@@ -124,7 +132,7 @@ def _entries(
             # GNU's old sparse form goes on with its map of holes, in blocks before the data.
             has_more = kind == _SPARSE and header[482]
             while has_more and offset + BLOCK <= end:
-                has_more = os.pread(descriptor, BLOCK, offset)[504]
+                has_more = read(BLOCK, offset)[504]
                 offset += BLOCK
             is_extension = kind in (_LONG_NAME, _LONG_LINK, _PAX, _GLOBAL_PAX)
             if extended and not is_extension:
@@ -139,7 +147,7 @@ def _entries(
             if offset + size > end:
                 raise UserError(f"{where} is truncated: it ends inside {spell(name)}")
             if is_extension:
-                extended.update(_extension(kind, os.pread(descriptor, size, offset)))
+                extended.update(_extension(kind, read(size, offset)))
         except ValueError:
             raise UserError(f"{where} is damaged: no valid header at byte {position:,}") from None
         position = offset + (size + BLOCK - 1) // BLOCK * BLOCK
@@ -176,10 +184,10 @@ def _extension(kind: int, data: bytes) -> dict[bytes, bytes]:
     return values
 
 
-def _check_end(descriptor: int, position: int, end: int, where: str) -> None:
+def _check_end(read: Read, position: int, end: int, where: str) -> None:
     """Zeros also stand where a download is unfinished, and between archives that were joined."""
     padding = 4 << 20  # far more than any blocking factor in use adds
-    tail = os.pread(descriptor, min(end - position, padding), position)
+    tail = read(min(end - position, padding), position)
     if tail.count(0) != len(tail):
         raise UserError(
             f"{where} is damaged, or is several archives joined: "

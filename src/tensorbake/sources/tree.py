@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from functools import partial
 from itertools import repeat
 from operator import attrgetter
 from pathlib import Path
@@ -10,17 +11,24 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from tensorbake.errors import UserError
+from tensorbake.sources.compressed import (
+    decompress,
+    decompressed_start,
+    decompression,
+    is_compressed,
+)
+from tensorbake.sources.copies import Copy, use_copy
 from tensorbake.sources.index import indexed
 from tensorbake.sources.members import Members
 from tensorbake.sources.names import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES, cannot_read, is_image, spell
 from tensorbake.sources.sample import Listing, Sample
-from tensorbake.sources.tars import BLOCK, is_tar_header, scan_tar
+from tensorbake.sources.tars import BLOCK, is_tar_header, scan_plain_tar, scan_tar
 from tensorbake.sources.zips import scan_zip
 from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Limits
-from tensorbake.support.wording import some_of
+from tensorbake.support.wording import size_text, some_of
 
-_DECOMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "zstd"}
+_ZSTD = b"(\xb5/\xfd"
 _MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 _OTHER_IMAGE_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jfif", ".jpe", ".jp2", ".jxl")
 
@@ -172,24 +180,52 @@ def _add_files(
 def _list_archive(
     path: Path, prefix: str, index_dir: Path | None, limits: Limits, tree: Tree
 ) -> None:
-    if _archive_kind(path) == "zip":
-        reader = "zip"
+    kind, depth = _archive_kind(path), limits.max_archive_depth
+    if kind == "zip":
         members, file_stamp = indexed(path, Members, lambda: scan_zip(path), index_dir)
+    elif kind == "tar":
+        scan = partial(scan_plain_tar, path, depth)
+        members, file_stamp = indexed(path, Members, scan, index_dir, depth)
     else:
-        reader, depth = "span", limits.max_archive_depth
-        members, file_stamp = indexed(
-            path, Members, lambda: scan_tar(path, depth), index_dir, depth
-        )
+        scan = partial(_scan_compressed_tar, path, index_dir, limits)
+        members, file_stamp = indexed(path, Members, scan, index_dir, depth, limits.max_inflation)
+    reader = "zip" if kind == "zip" else "span"
     location = os.fsencode(path)
     names = [prefix + name for name in members.names] if prefix else members.names
     shared = repeat(reader), repeat(location), repeat(file_stamp)
     samples = list(map(Sample, names, *shared, members.offsets, members.sizes, members.details))
+    if (size := members.decompressed_size) is not None:
+        unpacking = decompression(path, file_stamp, size, index_dir)
+        for sample in samples:
+            sample.unpacking = unpacking
     for place in members.unreadable:
         samples[place].reader = "unreadable"
     for sample in samples:
         (tree.images if is_image(sample.source) else tree.others).append(sample)
     tree.folders = [prefix + folder for folder in members.folders]
     tree.inner_tars, tree.hidden, tree.notes = members.inner_tars, members.hidden, members.notes
+    if size is not None and not prefix:
+        name = spell(os.fsencode(path.name))
+        tree.notes.append(f"{name} is read from a copy in the cache, which takes {size_text(size)}")
+
+
+def _scan_compressed_tar(path: Path, index_dir: Path | None, limits: Limits) -> Members:
+    """Listing it takes a pass over all of it, so the same pass makes the copy that jobs read."""
+    location, status = os.fsencode(path), path.stat()
+    if not _starts_a_tar(decompressed_start(location, limits)[:BLOCK]):
+        raise UserError(f"{path} is damaged, or what it decompresses to is not a tar")
+
+    def scan(copy: Copy) -> Members:
+        members = scan_tar(path, copy.read, copy.size, limits.max_archive_depth)
+        members.decompressed_size = copy.size
+        return members
+
+    unpacking = decompression(path, stamp(status), status.st_size, index_dir)
+    return use_copy(unpacking, location, partial(decompress, location, stamp(status), limits), scan)
+
+
+def _starts_a_tar(block: bytes) -> bool:
+    return is_tar_header(block) or block == bytes(BLOCK)
 
 
 def _archive_kind(path: Path) -> str:
@@ -197,17 +233,15 @@ def _archive_kind(path: Path) -> str:
         raise UserError(f"{path} is neither a folder nor a regular file")
     with open(path, "rb") as file:
         start = file.read(BLOCK)
-    if is_tar_header(start) or start == bytes(BLOCK):
+    if _starts_a_tar(start):
         return "tar"
     if start.startswith(b"PK"):
         return "zip"
-    for magic, program in _DECOMPRESSORS.items():
-        if start.startswith(magic):
-            raise UserError(
-                f"{path} is compressed with {program}, so its images cannot be read in place. "
-                f"Decompress it to a plain tar (`{program} -dk`), or unpack it."
-            )
-    if not start:
+    if is_compressed(start):
+        return "compressed tar"
+    if start.startswith(_ZSTD):
+        cause = "is compressed with zstd. Decompress it to a plain tar (`zstd -dk`), or unpack it."
+    elif not start:
         cause = "is empty"
     elif start[257:262] == b"ustar":
         cause = "is a tar whose first header is truncated or damaged"

@@ -17,3 +17,7 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     max_annotation_mb: Positive = 8192
     max_rows: Positive = 10_000_000
     max_inflation: Positive = 500
+
+
+# Below this size, data may inflate by any factor.
+HARMLESS_INFLATED_BYTES = 256 << 20

@@ -1,6 +1,7 @@
 """How much disk a plan needs, and whether that is there."""
 
 import contextlib
+import math
 import os
 import statistics
 from collections import Counter
@@ -14,6 +15,8 @@ from tensorbake.cache.pixel_store import PixelStore
 from tensorbake.errors import UserError
 from tensorbake.imaging import Size
 from tensorbake.sources import SampleReader
+from tensorbake.sources.parquet import rows_of
+from tensorbake.sources.sample import Sample
 from tensorbake.support.wording import size_text
 
 DESCRIPTION_BYTES = 1000  # a sample's share of the manifest, the checksums and the bookkeeping
@@ -35,7 +38,8 @@ def most_needed(plan: Plan) -> Need:
     if not plan.build.target.cache and plan.streams:
         to_decode = min(to_decode, 4 * max(plan.to_decode.values(), default=0))
     outputs = output.estimate_bytes(to_emit, written) + to_emit * DESCRIPTION_BYTES
-    return Need(outputs, to_decode * cached, output.file_count(to_emit) + BOOKKEEPING_FILES)
+    cache = to_decode * cached + _unpacked_bytes(plan)
+    return Need(outputs, cache, output.file_count(to_emit) + BOOKKEEPING_FILES)
 
 
 def needed(plan: Plan) -> Need:
@@ -50,7 +54,7 @@ def needed(plan: Plan) -> Need:
     missing = total - min(store.count() for store in stores)
     return Need(
         min(most.outputs, max(0, outputs + total * DESCRIPTION_BYTES - sum(present))),
-        min(most.cache, max(0, missing) * cached),
+        min(most.cache, max(0, missing) * cached + _unpacked_bytes(plan)),
         max(0, most.files - len(present)),
     )
 
@@ -77,6 +81,18 @@ def full_disk(plan: Plan) -> str | None:
     return None
 
 
+def _unpacked_bytes(plan: Plan) -> int:
+    """The copies of compressed archives and row groups that the jobs will have to make."""
+    sources = {one.source for one in plan.resolved.tensors.inputs}
+    sizes: dict[bytes, int] = {}
+    for shard in (shard for shard in plan.build.decode_shards if shard.job in plan.stale):
+        samples = plan.samples_of(shard)
+        for name in sources:
+            own = [(sample.partners or {})[name] for sample in samples] if name else samples
+            sizes |= {one.unpacking.copy: one.unpacking.size for one in own if one.unpacking}
+    return sum(size for copy, size in sizes.items() if not os.path.exists(copy))
+
+
 def _sample_bytes(plan: Plan) -> tuple[int, int]:
     """A sample's bytes in the cache and in the outputs. If they vary, a few headers are read."""
     tensors = plan.resolved.tensors
@@ -95,8 +111,19 @@ def _probed_sizes(plan: Plan) -> list[Size]:
         for samples in () if plan.resolved.is_demo else plan.resolved.splits.values():
             for sample in samples[:: -(-len(samples) // PROBED_IMAGES)]:
                 with contextlib.suppress(UserError):  # The jobs will report it.
-                    sizes.append(stored_size(reader.read(sample)))
+                    sizes.append(_guessed_size(sample) or stored_size(reader.read(sample)))
     return [size for size in sizes if size and size[0] * size[1] <= plan.build.limits.max_pixels]
+
+
+def _guessed_size(sample: Sample) -> Size | None:
+    """For an image that would have to be unpacked first: as many pixels as it has bytes."""
+    if not sample.unpacking or os.path.exists(sample.unpacking.copy):
+        return None
+    size = sample.size
+    if sample.reader == "parquet":
+        size = sample.unpacking.size // len(rows_of(sample.unpacking))
+    side = math.isqrt(size) + 1
+    return side, side
 
 
 def _shortfall(plans: list[Plan], needs: Iterable[Need]) -> str | None:

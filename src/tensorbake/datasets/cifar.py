@@ -1,0 +1,170 @@
+"""CIFAR-10 and CIFAR-100 as published: the Python version's archive, or its folder."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tensorbake.datasets import Context
+from tensorbake.datasets._classes import name_groups, number_names
+from tensorbake.datasets._common import archives_in, reject, reporting_os_errors
+from tensorbake.datasets._images import ImageDataset
+from tensorbake.datasets._splits import choose_split
+from tensorbake.errors import UserError
+from tensorbake.sources.files import Files
+from tensorbake.sources.index import indexed
+from tensorbake.sources.names import TAR_SUFFIX, existing_path
+from tensorbake.sources.pickles import (
+    Array,
+    as_text,
+    find_strings,
+    load_pickle,
+    place_strings,
+    whole_numbers,
+)
+from tensorbake.sources.planes import plane_samples
+from tensorbake.sources.sample import Listing, Sample
+from tensorbake.sources.tree import Tree
+from tensorbake.support.wording import some_of
+
+SHAPE = (3, 32, 32)
+_ROW_BYTES = 3072
+_ARCHIVE = re.compile(rf"cifar-?100?-python{TAR_SUFFIX}", re.IGNORECASE)
+_BATCHES = {"train": re.compile(r"data_batch_\d+|train"), "test": re.compile(r"test_batch|test")}
+_METAS = ("batches.meta", "meta")
+_TRAINING_BATCHES = 5
+
+
+class _Batch(Struct):
+    labels: dict[str, list[int]]  # by their key in the pickle
+    offsets: list[int] | None  # of the pixels, if the pickle holds them as they are
+    rows: int
+
+
+class Dataset(ImageDataset, frozen=True, kw_only=True):
+    """`label` chooses between CIFAR-100's 100 `fine` classes and its 20 `coarse` ones."""
+
+    label: Literal["fine", "coarse"] = "fine"
+
+    @reporting_os_errors()
+    def splits(self, context: Context) -> list[str]:
+        files = self.files(context)
+        return list(_batch_names(files, _top(files)))
+
+    def files(self, context: Context) -> Files:
+        """torchvision leaves the archive beside its folder, which is then read."""
+        files = Files(root := existing_path(self.path), context.index_dir, context.limits)
+        if files.is_folder and not find_tops(files):
+            return Files(root, context.index_dir, context.limits, published_archives(root))
+        return files
+
+    def list_split(self, split: str | None, context: Context) -> Listing:
+        files = self.files(context)
+        batches = _batch_names(files, top := _top(files))
+        split = choose_split(split, list(batches), files.root)
+        tree, samples = Tree(files.root), list[Sample]()
+        names = self._class_names(files, top)
+        for name in batches[split]:
+            samples += self._samples(
+                files.file(top + name), split, len(samples), names, files, context
+            )
+        if batches[split][0].startswith("data_batch") and len(batches[split]) < _TRAINING_BATCHES:
+            tree.notes.append(
+                f"warning: of CIFAR-10's five training batches, only {some_of(batches[split])} "
+                "are here"
+            )
+        names = names or number_names(sample.label for sample in samples)
+        name_groups(samples, names)
+        return Listing(self.choose(samples, tree, files), names, notes=tree.notes)
+
+    def _samples(
+        self,
+        file: Sample,
+        split: str,
+        first: int,
+        classes: list[str],
+        files: Files,
+        context: Context,
+    ) -> list[Sample]:
+        where, path = files.describe(file), Path(os.fsdecode(file.path))
+        batch, _ = indexed(path, _Batch, lambda: _scan(file, files), context.index_dir, file.source)
+        keys = ("fine_labels", "labels") if self.label == "fine" else ("coarse_labels",)
+        if (key := next((key for key in keys if key in batch.labels), None)) is None:
+            raise UserError(f"{where} has no list of whole numbers under `{'` or `'.join(keys)}`")
+        if len(labels := batch.labels[key]) != batch.rows:
+            raise UserError(f"{where} has {batch.rows:,} images, but {len(labels):,} labels")
+        size = batch.rows * _ROW_BYTES
+        [start] = place_strings(file, "data", [size], batch.offsets, context.index_dir)
+        names = [f"{split}/{first + row:08d}.png" for row in range(batch.rows)]
+        samples = plane_samples(names, start, SHAPE, labels)
+        for row, label in enumerate(labels):
+            if label < 0 or 0 < len(classes) <= label:
+                reject(samples[row], f"{file.source}, row {row}: {label} is no class's label")
+        return samples
+
+    def _class_names(self, files: Files, top: str) -> list[str]:
+        for name in set(_METAS).intersection(files.names(top)):
+            meta = _load(file := files.file(top + name), files.read(file), files)
+            names = meta.get(f"{self.label}_label_names", meta.get("label_names"))
+            if isinstance(names, list):
+                return list(map(as_text, names))
+        return []
+
+
+def published_archives(folder: Path) -> list[Path]:
+    return archives_in(folder, _ARCHIVE)
+
+
+def find_tops(files: Files) -> list[str]:
+    """The prefixes of the folders that hold batches: the root, or those that are named `cifar`."""
+
+    def within(prefix: str, depth: int) -> list[str]:
+        if _batch_names(files, prefix):
+            return [prefix]
+        folders = files.folders(prefix) if depth else []
+        inner = [name for name in folders if "cifar" in name.lower() or len(folders) == 1]
+        return [top for name in inner for top in within(f"{prefix}{name}/", depth - 1)]
+
+    return within("", 2)
+
+
+def _top(files: Files) -> str:
+    tops = find_tops(files)
+    if not tops:
+        raise UserError(
+            f"{files.root} is not the Python version of CIFAR: it has no data_batch_1 and "
+            "test_batch, or train and test. Download cifar-10-python.tar.gz or "
+            "cifar-100-python.tar.gz."
+        )
+    if len(tops) > 1:
+        raise UserError(f"{files.root} holds {some_of(tops)}. Set `path` to one of them.")
+    return tops[0]
+
+
+def _batch_names(files: Files, top: str) -> dict[str, list[str]]:
+    names = sorted(files.names(top), key=len)
+    found = {split: list(filter(pattern.fullmatch, names)) for split, pattern in _BATCHES.items()}
+    return {split: own for split, own in found.items() if own}
+
+
+def _load(file: Sample, data: bytes, files: Files) -> dict[str, Any]:
+    if not isinstance(value := load_pickle(data, files.describe(file)), dict):
+        raise UserError(f"{files.describe(file)} is not one of CIFAR's files: it holds no dict")
+    return value
+
+
+def _scan(file: Sample, files: Files) -> _Batch:
+    batch = _load(file, data := files.read_once(file), files)
+    pixels = batch.get("data")
+    if not (
+        isinstance(pixels, Array) and pixels.format[1:] == "B" and pixels.shape[1:] == (_ROW_BYTES,)
+    ):
+        raise UserError(
+            f"{files.describe(file)} is not a batch of CIFAR: its `data` is not an array of uint8 "
+            f"with {_ROW_BYTES:,} values in each row"
+        )
+    labels = {key: whole_numbers(value) for key, value in batch.items() if key.endswith("labels")}
+    found = {key: numbers for key, numbers in labels.items() if numbers is not None}
+    return _Batch(found, find_strings(data, [pixels.data]), pixels.shape[0])
