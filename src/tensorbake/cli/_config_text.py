@@ -12,7 +12,7 @@ HINTS = {
     "on_error": "`skip` builds without unreadable images, and lists them",
     "classes": "sorted, numbers, none, or a file with one class on each line",
     "recipe": "`tensorbake recipes` lists others; or give a list of steps",
-    "format": "bin, npy, convnet or ofrecord",
+    "format": "bin, npy, webdataset, tfrecord, images, convnet or ofrecord",
     "naming": "batch, stem or name",
 }
 

@@ -11,7 +11,6 @@ from msgspec import Meta, field
 from tensorbake.errors import UserError
 from tensorbake.formats import (
     TRAINING,
-    BaseFormat,
     Contents,
     Counts,
     Create,
@@ -24,19 +23,19 @@ from tensorbake.formats import (
     add_statistics,
     decode_image,
 )
-from tensorbake.formats import _ofrecord_wire as wire
+from tensorbake.formats import _protobuf as wire
+from tensorbake.formats._packs import InParts
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.tensors import MAIN
-from tensorbake.sources.ordering import shuffled
 from tensorbake.sources.sample import Sample
 from tensorbake.support.limits import Positive
-from tensorbake.support.wording import counted
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # OneFlow's models read the main tensor as floats, which hold every value of these types.
 MAIN_AS_FLOATS = ("uint8", "int8")
+BYTES_LIST, FLOAT_LIST, DOUBLE_LIST, INT32_LIST, INT64_LIST = range(1, 6)  # fields of `Feature`
 OUR_FEATURES = ("images", "labels", "encoded")
 
 
@@ -48,11 +47,9 @@ class OfrecordKeys(FormatKeys, frozen=True):
     )
 
 
-class Format(BaseFormat):
+class Format(InParts):
     Keys = OfrecordKeys
     keys: OfrecordKeys
-    takes_all_splits = True
-    embeds_labels = True
 
     def __init__(self, keys: OfrecordKeys, contents: Contents) -> None:
         super().__init__(keys, contents)
@@ -66,17 +63,12 @@ class Format(BaseFormat):
         return folders
 
     def arrange(self, split: str, samples: list[Sample]) -> list[Sample]:
-        if not self.pipeline.makes_tiles:
-            self._check_parts(split, len(samples))
         if any(not -(2**31) <= (sample.label or 0) < 2**31 for sample in samples):
             raise ValueError(f"{split} has labels that don't fit OFRecord's int32")
-        seed = self.keys.seed
-        # Images come sorted by class, which no training wants; rows come as their owner chose.
-        if seed is None and split == TRAINING and self.pipeline.holds_images:
-            seed = 0
-        if seed is None or not (split == TRAINING or self.contents.split):
-            return samples
-        return shuffled(samples, seed)
+        return super().arrange(split, samples)
+
+    def shuffles_unasked(self) -> bool:
+        return self.pipeline.holds_images  # whatever the `order`, as in the first release
 
     def notes(self, split: str, samples: list[Sample]) -> list[str]:
         if any(sample.label is not None for sample in samples):
@@ -84,18 +76,11 @@ class Format(BaseFormat):
         return ["the dataset has no class labels, so the records hold images alone"]
 
     def check(self, layout: Layout) -> None:
-        for split, count in layout.counts.items():
-            self._check_parts(split, count)
+        super().check(layout)
         if layout.dataset.get("num_classes") is not None and self.contents.label_offset > 0:
             self._class_count(layout, [placed.member.sample.label for placed in layout.placed()])
         if len({self._channels(variant[MAIN].shape) for variant in layout.variants}) > 1:
             raise UserError("`ofrecord` needs the same number of channels in every sample")
-
-    def file_count(self, count: int) -> int:
-        return min(self.keys.parts, count)
-
-    def file_start(self, index: int, count: int) -> int:
-        return index * count // max(self.file_count(count), 1)
 
     def file_name(self, index: int, first: Member, counts: Counts) -> str:
         return f"{self.keys.split_folders.get(first.split, first.split)}/part-{index:05d}"
@@ -108,7 +93,9 @@ class Format(BaseFormat):
         sums = None
         with create(file.name) as sink:
             for item in items:
-                sink.write(wire.record(self._features(item)))
+                message = wire.feature_map(self._features(item))
+                sink.write(wire.LENGTH.pack(len(message)))
+                sink.write(message)
                 row = self._channel_sums(item.arrays[MAIN])
                 sums = add_statistics(sums, row, file.name)
         return sums
@@ -152,7 +139,7 @@ class Format(BaseFormat):
     ) -> NDArray[Any]:
         import numpy as np
 
-        packed = wire.read_record(path, row)[_feature_name(tensor, dtype)]
+        packed = wire.read_feature_map(wire.read_record(path, row))[_feature_name(tensor, dtype)]
         if dtype in ENCODINGS:
             return decode_image(packed)
         if _is_integers(tensor, dtype):
@@ -162,11 +149,6 @@ class Format(BaseFormat):
             .reshape(shape)
             .astype(dtype)
         )
-
-    def _check_parts(self, split: str, count: int) -> None:
-        if count < self.keys.parts:
-            samples = counted(count, "usable sample")
-            raise UserError(f"{split} has {samples}, too few for {self.keys.parts} parts")
 
     def _class_count(self, layout: Layout, labels: Sequence[int | None]) -> int:
         largest = max([-1, *(label for label in labels if label is not None)])
@@ -181,17 +163,21 @@ class Format(BaseFormat):
         for name, array in item.arrays.items():
             dtype = item.member.tensors[name].dtype
             if dtype in ENCODINGS:
-                feature = wire.bytes_feature(array.tobytes())
+                feature = wire.feature(BYTES_LIST, array.tobytes())
             elif _is_integers(name, dtype):
-                feature = wire.integers_feature(array)
+                fits_int32 = array.itemsize < 4 or array.dtype == "int32"
+                feature = wire.feature(
+                    INT32_LIST if fits_int32 else INT64_LIST, wire.varints(array)
+                )
             elif dtype == "float64":
-                feature = wire.double_feature(array.tobytes())
+                feature = wire.feature(DOUBLE_LIST, array.tobytes())
             else:
-                feature = wire.float_feature(array.astype("<f4", copy=False).tobytes())
+                feature = wire.feature(FLOAT_LIST, array.astype("<f4", copy=False).tobytes())
             features[_feature_name(name, dtype)] = feature
         if (label := item.member.sample.label) is not None:
             is_encoded = self.pipeline.dtype in ENCODINGS
-            features[b"class/label" if is_encoded else b"labels"] = wire.int32_feature(label)
+            name = "class/label" if is_encoded else "labels"
+            features[name.encode()] = wire.feature(INT32_LIST, wire.varint(label))
         return features
 
     def _channels(self, shape: Sequence[int]) -> int:

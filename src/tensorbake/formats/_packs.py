@@ -1,0 +1,80 @@
+"""What the formats for trainers share: a folder of files for each split, and a shuffle."""
+
+from __future__ import annotations
+
+import io
+from typing import TYPE_CHECKING, Any
+
+from tensorbake.errors import UserError
+from tensorbake.formats import TRAINING, BaseFormat, Layout, decode_image, raw_bytes
+from tensorbake.formats.npy import npy_header
+from tensorbake.recipes.pipeline import ENCODINGS
+from tensorbake.sources.ordering import shuffled
+from tensorbake.sources.sample import Sample
+from tensorbake.support.wording import counted
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Packs(BaseFormat):
+    """Its keys include `seed`."""
+
+    takes_all_splits = True
+    embeds_labels = True
+
+    def arrange(self, split: str, samples: list[Sample]) -> list[Sample]:
+        seed = self.keys.seed
+        if seed is None and split == TRAINING and self.shuffles_unasked():
+            seed = 0
+        if seed is None or not (split == TRAINING or self.contents.split):
+            return samples
+        return shuffled(samples, seed)
+
+    def shuffles_unasked(self) -> bool:
+        # Images come sorted by class, which no training wants; rows come as their owner chose.
+        return self.pipeline.holds_images and self.contents.order != "list"
+
+
+class InParts(Packs):
+    """Each split is cut into as many files as its key `parts` says, of nearly equal counts."""
+
+    def arrange(self, split: str, samples: list[Sample]) -> list[Sample]:
+        if not self.pipeline.makes_tiles:
+            self._check_parts(split, len(samples))
+        return super().arrange(split, samples)
+
+    def check(self, layout: Layout) -> None:
+        for split, count in layout.counts.items():
+            self._check_parts(split, count)
+
+    def file_count(self, count: int) -> int:
+        return int(min(self.keys.parts, count))
+
+    def file_start(self, index: int, count: int) -> int:
+        return index * count // max(self.file_count(count), 1)
+
+    def _check_parts(self, split: str, count: int) -> None:
+        if count < self.keys.parts:
+            samples = counted(count, "usable sample")
+            raise UserError(f"{split} has {samples}, too few for {self.keys.parts} parts")
+
+
+def file_suffix(dtype: str | None) -> str:
+    """That of a tensor as a file of its own."""
+    return {"jpeg": "jpg", "png": "png"}.get(dtype or "", "npy")
+
+
+def file_bytes(array: NDArray[Any], dtype: str) -> bytes:
+    header = b"" if dtype in ENCODINGS else npy_header(array.shape, array.dtype.str)
+    return header + raw_bytes(array)
+
+
+def read_file_bytes(data: bytes, dtype: str) -> NDArray[Any]:
+    """The reverse of `file_bytes`. Raises ValueError."""
+    if dtype in ENCODINGS:
+        return decode_image(data)
+    from numpy.lib.format import read_array
+
+    array: NDArray[Any] = read_array(io.BytesIO(data))
+    return array

@@ -1,0 +1,95 @@
+"""WebDataset shards: plain tars, in which the files of a sample are neighbours and share a key."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tensorbake.formats import Contents, Counts, Create, FormatKeys, Item, Member, OutputFile, Seed
+from tensorbake.formats._packs import Packs, file_bytes, file_suffix, read_file_bytes
+from tensorbake.recipes.tensors import MAIN
+from tensorbake.sources.tars import BLOCK, scan_plain_tar
+from tensorbake.support.digests import stamp
+from tensorbake.support.limits import Positive
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class WebdatasetKeys(FormatKeys, frozen=True):
+    samples_per_shard: Positive = 1000
+    seed: Seed | None = None
+
+
+class Format(Packs):
+    Keys = WebdatasetKeys
+    keys: WebdatasetKeys
+
+    def __init__(self, keys: WebdatasetKeys, contents: Contents) -> None:
+        super().__init__(keys, contents)
+        if len({name.lower() for name in self.tensors.specs}) < len(self.tensors.specs):
+            raise ValueError("WebDataset's reader ignores letter case, so rename one of `tensors`")
+
+    def file_count(self, count: int) -> int:
+        return math.ceil(count / self.keys.samples_per_shard)
+
+    def file_start(self, index: int, count: int) -> int:
+        return min(index * self.keys.samples_per_shard, count)
+
+    def file_name(self, index: int, first: Member, counts: Counts) -> str:
+        return f"{first.split}/shard-{index:06d}.tar"
+
+    def estimate_bytes(self, count: int, sample_bytes: int) -> int:
+        return count * (sample_bytes + 2 * BLOCK * (len(self.tensors.specs) + 1))
+
+    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
+        import tarfile
+
+        with create(file.name) as sink:
+            for item in items:
+                for suffix, data in _files_of(item):
+                    # A new entry has no time and no owner, so the bytes are the same on every run.
+                    entry = tarfile.TarInfo(f"{item.member.position:09d}.{suffix}")
+                    entry.size = len(data)
+                    sink.write(b"".join([entry.tobuf(), data, bytes(-len(data) % BLOCK)]))
+            sink.write(bytes(2 * BLOCK))
+        return None
+
+    @classmethod
+    def read(
+        cls, path: str, row: int, shape: Sequence[int], dtype: str, tensor: str = MAIN
+    ) -> NDArray[Any]:
+        offset, size = _samples_in(path, stamp(os.stat(path)))[row][_suffix(tensor, dtype)]
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return read_file_bytes(file.read(size), dtype)
+
+
+def _files_of(item: Item) -> Iterator[tuple[str, bytes]]:
+    sample = item.member.sample
+    for name in sorted(item.arrays, key=lambda name: (name != MAIN, name)):
+        dtype = item.member.tensors[name].dtype
+        yield _suffix(name, dtype), file_bytes(item.arrays[name], dtype)
+    if sample.label is not None:
+        yield "cls", b"%d" % sample.label
+    if (text := (sample.extra or {}).get("text")) is not None:
+        yield "txt", text.encode()
+
+
+def _suffix(tensor: str, dtype: str) -> str:
+    return file_suffix(dtype) if tensor == MAIN else f"{tensor}.{file_suffix(dtype)}"
+
+
+@functools.lru_cache(maxsize=1024)
+def _samples_in(path: str, file_stamp: int) -> list[dict[str, tuple[int, int]]]:
+    """For each sample, the offset and size of each of its files, by suffix."""
+    members = scan_plain_tar(Path(path), 1)
+    samples: dict[str, dict[str, tuple[int, int]]] = {}
+    for name, offset, size in zip(members.names, members.offsets, members.sizes, strict=True):
+        key, _, suffix = name.partition(".")
+        samples.setdefault(key, {})[suffix] = offset, size
+    return list(samples.values())

@@ -1,0 +1,53 @@
+"""`png`: encode the pixels without loss, for formats that hold encoded images."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tensorbake.errors import BadSample, UserError
+from tensorbake.steps import Outline, Size, Step
+from tensorbake.steps._sizes import describe
+from tensorbake.support import versions
+
+if TYPE_CHECKING:
+    from tensorbake.imaging.canvas import Canvas
+
+LARGEST_SIDE = 1_000_000  # libpng's limit
+NEEDS = "a PNG holds 1 or 3 channels of uint8 or uint16"
+
+
+class Png(Step, frozen=True):
+    """Any decoder shows true colours, whatever `decode`'s order."""
+
+    def libraries(self) -> dict[str, str]:
+        return {"opencv": versions.installed("opencv")}
+
+    def plan(self, outline: Outline) -> None:
+        # A user's function may have returned uint16, which only `apply` can tell from floats.
+        if outline.normalization:
+            raise ValueError(f"{NEEDS}, and `normalize` has made them floats")
+        outline.dtype = "png"
+
+    def size_after(self, size: Size) -> Size:
+        if max(size) > LARGEST_SIDE:
+            raise BadSample(f"too large for a PNG: it is {describe(size)}")
+        return size
+
+    def apply(self, canvas: Canvas) -> None:
+        import cv2
+        import numpy as np
+
+        self.size_after(canvas.size)
+        pixels = np.ascontiguousarray(canvas.flatten())
+        # OpenCV would convert any other type to uint8, without a word.
+        if pixels.dtype not in (np.uint8, np.uint16) or canvas.channels not in (1, 3):
+            raise UserError(f"`png`: {NEEDS}, not {canvas.channels} of {pixels.dtype}")
+        if canvas.channels == 3 and canvas.color != "bgr":
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+        done, data = cv2.imencode(".png", pixels)
+        if not done:
+            raise BadSample(f"OpenCV cannot encode it as a PNG: it is {describe(canvas.size)}")
+        canvas.encoded = data.ravel()
+
+
+STEP = Png
