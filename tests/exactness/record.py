@@ -7,16 +7,24 @@ needs, with the start of their versions, in `NEEDS`, and yields each `Claim` fro
 guard a new step, add a claim or a topic, and record it. No step of ours runs here.
 """
 
-import importlib
+import importlib.metadata
 import json
 import sys
 
 from exactness.support import digest_of, digests_file, load, topics
 
 
+def version_of(name):
+    """A package that was installed without what it depends on cannot be imported."""
+    try:
+        return importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return str(importlib.import_module(name).__version__)
+
+
 def record(topic):
     module = load(topic)
-    versions = {name: str(importlib.import_module(name).__version__) for name in module.NEEDS}
+    versions = {name: version_of(name) for name in module.NEEDS}
     for name, start in module.NEEDS.items():
         if not versions[name].startswith(start):
             sys.exit(f"{topic} needs {name} {start}, not {versions[name]}")

@@ -5,10 +5,11 @@ import json
 import platform
 
 import pytest
-from exactness.support import digest_of, digests_file, load, topics
+from exactness.support import digest_of, digests_file, load, places, topics
+from recipes.support import every_tile
 
+from tensorbake.presets import preset_names
 from tensorbake.recipes.recipe import compile_recipe
-from tensorbake.support.limits import Limits
 
 CLAIMS = {topic: list(load(topic).claims()) for topic in topics()}
 CASES = [
@@ -37,8 +38,18 @@ def test_claim(topic, claim, no_native, folder, monkeypatch):
     if "opencv-" in str(steps) and platform.machine() != "x86_64":
         pytest.skip("OpenCV's filters were recorded on x86-64")
     recipe = compile_recipe(steps)
-    ours = digest_of(claim, lambda data: recipe.finish(recipe.prepare(data, Limits())).array)
-    assert ours == recorded(topic)[claim.name]
+
+    def run(given, box=None):
+        if claim.sizes_only:
+            return places(recipe.geometry(given, None, None))
+        return every_tile(recipe, given, box)[0]
+
+    assert digest_of(claim, run) == recorded(topic)[claim.name]
+
+
+def test_every_preset_has_a_claim():
+    names = {claim.name for claims in CLAIMS.values() for claim in claims}
+    assert set(preset_names()) - names == load("presets").UNSTABLE
 
 
 @pytest.mark.parametrize("topic", CLAIMS)

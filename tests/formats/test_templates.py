@@ -151,3 +151,18 @@ def test_a_seed_shuffles_one_file_to_train_on(project):
     np.testing.assert_array_equal(np.load(out / "npy/batch-00000.npy", mmap_mode="r"), wanted)
     labels = [("ant", "bee", "cat").index(source[:3]) for source in sources]
     assert np.load(out / "labels.npy").tolist() == [labels]
+
+
+def test_a_list_says_where_the_picture_lies(project):
+    decode, *_, tensor = small_recipe()
+    fit = {"fit": {"height": 20, "width": 20}, "filter": "pillow-box", "rounding": "floor"}
+    steps = [decode, {"resize": fit}, {"pad": {"height": 20, "width": 24, "align": "center"}}]
+    line = "{pad_top} {pad_right} {picture_height} {scale_factor:.3f} {scale_y} {offset_x:g}"
+    out = project.target(recipe=[*steps, tensor], lists=[{"file": "pads", "line": line}]).bake()
+    lines = (out / "pads").read_text().splitlines()
+    assert lines[0] == "2 2 15 0.500 0.5 2"
+    assert [int(line.split()[1]) for line in lines] == [
+        line["padding"]["right"] for line in project.manifest()
+    ]
+    with pytest.raises(UserError, match="`pad_top` needs a recipe of built-in steps"):
+        project.target(recipe=[decode, {"python": {"function": "numpy:flip"}}, tensor]).plan()

@@ -15,6 +15,8 @@ RESIZE = {"resize": {"short_side": 256, "filter": "pillow-bicubic", "rounding": 
 CROP = {"crop": {"height": 224, "width": 224, "rounding": "half-even"}}
 PAD = {"pad": {"height": 256, "width": 256, "align": "center", "value": 0}}
 JPEG = {"jpeg": {"quality": 90}}
+RESCALE = {"rescale": {"divide": 255, "precision": "float32"}}
+LINE = {"like": "paddle", "height": 48, "filter": "opencv-linear"}
 USUAL = [DECODE, RESIZE, CROP, NORMALIZE, FLOATS]
 
 
@@ -59,6 +61,22 @@ def edit(step, **changes):
         ([DECODE, edit(NORMALIZE, mean=[123, 116, 103]), FLOATS], "0-1 scale"),
         ([edit(DECODE, color="gray"), NORMALIZE, FLOATS], "each channel: 1, not 3"),
         ([DECODE, edit(BYTES, scale=1, zero_point=-1)], "from 0 to 255"),
+        ([DECODE, edit(BYTES, layout="hw")], "needs one channel"),
+        ([DECODE, NORMALIZE, edit(BYTES, rounding="half-even")], "`rounding` and `overflow`"),
+        ([DECODE, edit(FLOATS, overflow="wrap")], "an integer type"),
+        ([DECODE, edit(CROP, rounding=None), BYTES], "`rounding` is required"),
+        ([DECODE, edit(CROP, top=3), BYTES], "go together"),
+        ([DECODE, {"crop": {"window": {"left": 1}, "rounding": "ceil"}}, BYTES], "less than"),
+        ([DECODE, edit(PAD, align=None), BYTES], "`align` is required"),
+        ([DECODE, edit(PAD, mode="edge", value=3), BYTES], "does not go with `mode: edge`"),
+        ([DECODE, edit(RESIZE, by_factor=True), BYTES], "OpenCV's filters"),
+        ([DECODE, RESCALE, NORMALIZE, FLOATS], "divides by 255 itself"),
+        ([DECODE, edit(RESCALE, divide=0), FLOATS], "must not be 0"),
+        ([DECODE, {"remap": {"values": {1: 2}}}, BYTES], "`color: index`"),
+        ([DECODE, {"channels": {"take": [3]}}, BYTES], "no channel 3"),
+        ([DECODE, NORMALIZE, {"gray": {"like": "opencv"}}, FLOATS], "before `normalize`"),
+        ([DECODE, RESIZE, {"warp_box": {"height": 9, "width": 9}}, BYTES], "before `resize`"),
+        ([DECODE, {"resize_height": LINE}, BYTES], "needs its canvas"),
     ],
 )
 def test_refusals(steps, reason):

@@ -11,6 +11,8 @@ from tensorbake.presets import preset_steps
 TIMM = {"input_size": [3, 224, 224], "interpolation": "bicubic", "mean": MEAN, "std": STD}
 VIT = {"image_processor_type": "ViTImageProcessor"}
 
+EFFICIENTNET = {"image_processor_type": "EfficientNetImageProcessor"}
+
 
 @pytest.fixture
 def imported(tmp_path, capsys):
@@ -58,8 +60,7 @@ def test_the_backend_is_named_and_can_be_chosen(imported):
 @pytest.mark.parametrize(
     ("config", "cause"),
     [
-        (TIMM | {"crop_mode": "border"}, "cannot be matched exactly: crop_mode `border`"),
-        (TIMM | {"input_size": [3, 384, 128]}, "not square"),
+        (TIMM | {"crop_mode": "edge"}, "cannot be matched exactly: its crop_mode is `edge`"),
         (TIMM | {"input_size": [12, 64, 64]}, "12 channels"),
         (TIMM | {"input_size": "big"}, "input_size"),
         ({"image_processor_type": "VitPoseImageProcessor"}, "boxes with each image"),
@@ -148,9 +149,8 @@ def test_the_order_of_passes_can_be_chosen(imported):
     [
         ({"image_processor_type": "Qwen2VLImageProcessor"}, "its processor, Qwen2VL,"),
         (VIT | {"do_sharpen": True}, "`do_sharpen`"),
-        (VIT | {"rescale_factor": 0.0078}, "no `normalize` rounds"),
-        (VIT | {"do_center_crop": True, "crop_size": 300}, "pads"),
-        ({"image_processor_type": "LlavaImageProcessor", "do_pad": True}, "`do_pad`"),
+        (EFFICIENTNET | {"rescale_offset": True, "image_mean": 0.3}, "no `normalize` rounds"),
+        ({"image_processor_type": "Sapiens2ImageProcessor", "do_pad": True}, "`do_pad`"),
     ],
 )
 def test_other_processors_are_called_in_a_python_step(imported, config, reason):

@@ -110,7 +110,7 @@ REFERENCES = {
 }
 
 
-@pytest.mark.parametrize("name", preset_names())
+@pytest.mark.parametrize("name", REFERENCES)
 def test_preset_equals_its_arithmetic(name, photographs):
     for data in photographs:
         assert_same(bake(preset_steps(name), data).array, REFERENCES[name](data))

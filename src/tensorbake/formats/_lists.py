@@ -10,6 +10,7 @@ from msgspec import Meta
 from tensorbake.errors import UserError
 from tensorbake.formats import Create, FormatKeys, Layout, Placed
 from tensorbake.formats._templates import Template, stem_of
+from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.support.wording import some_of
 
 Builtin = Literal["val_label", "info", "source_info", "paths"]
@@ -33,14 +34,14 @@ class OwnList(FormatKeys, frozen=True):
 
 
 class ListFile:
-    def __init__(self, entry: Builtin | OwnList, layout: str | None, is_batched: bool) -> None:
+    def __init__(self, entry: Builtin | OwnList, main: Pipeline, is_batched: bool) -> None:
         self._kind = entry if isinstance(entry, str) else None
         if isinstance(entry, str):
             entry = OwnList(file=BUILT_IN[entry][0], line=BUILT_IN[entry][1])
         self._keys = entry
         self._is_batched = is_batched
         self.name, self.line = entry.file, entry.line
-        self.template = Template(entry.line, f"lists: {self._kind or self.name}", layout, True)
+        self.template = Template(entry.line, f"lists: {self._kind or self.name}", main, True)
 
     def check(self, layout: Layout) -> None:
         for _ in self._lines(layout):

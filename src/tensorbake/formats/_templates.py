@@ -8,10 +8,13 @@ from typing import Any
 from tensorbake.errors import UserError, suggest
 from tensorbake.formats import Member
 from tensorbake.imaging import Tile
+from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.recipes.recipe import Recipe
 from tensorbake.recipes.tensors import MAIN, size_of
 from tensorbake.sources.sample import Sample
 
 WIDEST = 255
+BOX_FIELDS = ("x", "y", "width", "height")
 
 
 def stem_of(sample: Sample) -> str:
@@ -35,6 +38,10 @@ def _tile_field(name: str) -> Callable[[Member], object]:
     return lambda member: getattr(member.tensors[MAIN].tile, name, None)
 
 
+def _box_field(place: int) -> Callable[[Member], object]:
+    return lambda member: member.sample.box and member.sample.box[place]
+
+
 # Each gives None where a sample has no such value.
 OF_SOURCE: dict[str, Callable[[Member], object]] = {
     "source": lambda m: m.sample.source,
@@ -56,6 +63,9 @@ OF_LABELS: dict[str, Callable[[Member], object]] = {
     "text_lower": lambda m: _lower(_extra(m, "text")),
     "id": lambda m: _first_known(_extra(m, "annotation_id"), _extra(m, "image_id")),
     "image_id": lambda m: _extra(m, "image_id"),
+    "category_id": lambda m: _extra(m, "category_id"),
+    "score": lambda m: _extra(m, "score"),
+    **{f"box_{name}": _box_field(place) for place, name in enumerate(BOX_FIELDS)},
 }
 OF_PIXELS: dict[str, Callable[[Member], object]] = {
     "height": lambda m: m.source_size and m.source_size[0],
@@ -63,23 +73,33 @@ OF_PIXELS: dict[str, Callable[[Member], object]] = {
     **{name: _tile_field(name) for name in Tile._fields},
 }
 OF_TENSOR = ("tensor_height", "tensor_width")
+# Where the picture lies in the main tensor, as keys into the manifest's fields.
+OF_GEOMETRY: dict[str, tuple[str, str | int]] = {
+    "picture_height": ("img_shape", 0),
+    "picture_width": ("img_shape", 1),
+    **{f"pad_{edge}": ("padding", edge) for edge in ("top", "left", "bottom", "right")},
+    **{f"{name}_{axis}": (name, axis) for name in ("scale", "offset") for axis in "xy"},
+}
+OF_LAYOUT = (*OF_TENSOR, *OF_GEOMETRY, "scale_factor")
 OF_FILE = ("file", "path")  # only in a list's lines
 READERS = OF_SOURCE | OF_POSITION | OF_LABELS | OF_PIXELS
 PATHS = ("source", "folder")
-NUMBERS = {"label", *OF_POSITION, *OF_PIXELS, *OF_TENSOR}
+NUMBERS = {"label", *OF_POSITION, *OF_PIXELS, *OF_LAYOUT}
+FRACTIONS = ("scale_", "offset_", "box_", "score")  # how the names of such fields start
 
 
 class Template:
     """The constructor raises ValueError. `key` is the config key that holds the text."""
 
-    def __init__(self, text: str, key: str, layout: str | None, is_line: bool = False) -> None:
-        self._key, self._layout, self._is_line = key, layout, is_line
+    def __init__(self, text: str, key: str, main: Pipeline, is_line: bool = False) -> None:
+        self._key, self._main, self._is_line = key, main, is_line
+        self._geometry: tuple[object, dict[str, Any]] = (None, {})
         try:
             self._parts = list(string.Formatter().parse(text))
         except ValueError as error:
             raise ValueError(f"`{key}`: {error}. Write a brace as `{{{{` or `}}}}`.") from None
         self.fields = {name for _, name, _, _ in self._parts if name is not None}
-        known = [*READERS, *OF_TENSOR, *(OF_FILE if is_line else ())]
+        known = [*READERS, *OF_LAYOUT, *(OF_FILE if is_line else ())]
         for _, name, spec, conversion in self._parts:
             if name is None:
                 continue
@@ -87,9 +107,12 @@ class Template:
                 raise ValueError(f"`{key}`: unknown field `{{{name}}}`. {suggest(name, known)}")
             if conversion or not _is_format(name, spec or ""):
                 raise ValueError(f"`{key}`: `{name}` cannot be formatted as `{conversion or spec}`")
+            is_foreseen = isinstance(main, Recipe) and not main.runs_user_code
+            if name in OF_LAYOUT and name not in OF_TENSOR and not is_foreseen:
+                raise ValueError(f"`{key}`: `{name}` needs a recipe of built-in steps")
         self.uses_position = not self.fields.isdisjoint(OF_POSITION)
         self.uses_labels = not self.fields.isdisjoint(OF_LABELS)
-        self.uses_pixels = not self.fields.isdisjoint((*OF_PIXELS, *OF_TENSOR))
+        self.uses_pixels = not self.fields.isdisjoint((*OF_PIXELS, *OF_LAYOUT))
         self.uses_tiles = not self.fields.isdisjoint(Tile._fields)
 
     def fill(self, member: Member, given: Mapping[str, object] | None = None) -> str:
@@ -106,8 +129,17 @@ class Template:
 
     def _value(self, name: str, member: Member) -> object:
         if name in OF_TENSOR:
-            return size_of(member.tensors[MAIN].shape, self._layout)[OF_TENSOR.index(name)]
-        return READERS[name](member)
+            return size_of(member.tensors[MAIN].shape, self._main.layout)[OF_TENSOR.index(name)]
+        if name not in OF_LAYOUT:
+            return READERS[name](member)
+        assert isinstance(self._main, Recipe) and member.source_size
+        case = member.source_size, member.sample.box, member.tensors[MAIN].tile
+        if self._geometry[0] != case:
+            self._geometry = case, self._main.geometry(*case)
+        facts = self._geometry[1]
+        if name == "scale_factor":  # A resize that bends the aspect has none.
+            return facts[name] if isinstance(facts[name], float) else None
+        return facts[OF_GEOMETRY[name][0]][OF_GEOMETRY[name][1]]
 
     def _formatted(self, name: str, value: object, spec: str, member: Member) -> str:
         if value is None:
@@ -127,7 +159,7 @@ def _is_format(name: str, spec: str) -> bool:
     if "{" in spec or any(int(number) > WIDEST for number in re.findall(r"\d+", spec)):
         return False
     examples = [0] if name in NUMBERS else [0, ""] if name.endswith("id") else [""]
-    for example in examples:
+    for example in [0.0] if name.startswith(FRACTIONS) else examples:
         try:
             format(example, spec)
             return True

@@ -75,7 +75,7 @@ class TensorNames:
         check_names((name, "`lists`") for name in own)
 
     def _parse(self, naming: str, key: str, is_batched: bool) -> Template:
-        template = Template(NAMINGS.get(naming, naming), key, self._tensors.main.layout)
+        template = Template(NAMINGS.get(naming, naming), key, self._tensors.main)
         if not template.fields and not is_batched:
             hint = suggest(naming, NAMINGS)
             raise ValueError(

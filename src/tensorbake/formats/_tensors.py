@@ -88,7 +88,7 @@ class TensorFormat(BaseFormat):
         self.positional = self._is_batched or self._names.uses_position
         self.embeds_labels = self._names.uses_labels
         self.names_need_pixels = self._names.uses_pixels or pipeline.makes_tiles
-        self._lists = [ListFile(entry, pipeline.layout, self._is_batched) for entry in keys.lists]
+        self._lists = [ListFile(entry, pipeline, self._is_batched) for entry in keys.lists]
         self._lists = list({(one.name, one.line): one for one in self._lists}.values())
         self._names.check_side_files([one.name for one in self._lists], [LABELS, _aipp.FILE])
 
@@ -216,13 +216,15 @@ class TensorFormat(BaseFormat):
     ) -> NDArray[Any]:
         import numpy as np
 
-        array = np.empty(shape, dtype)
+        from tensorbake.imaging import bfloat16
+
+        array = np.empty(shape, "uint16" if dtype == "bfloat16" else dtype)
         with open(path, "rb") as file:
             cls.skip_header(file)
             file.seek(row * array.nbytes, os.SEEK_CUR)
             if file.readinto(raw_bytes(array)) != array.nbytes:
                 raise ValueError("cut short")
-        return array
+        return bfloat16.from_bits(array) if dtype == "bfloat16" else array
 
     def _batch_size(self, count: int) -> int:
         size = self.keys.batch_size

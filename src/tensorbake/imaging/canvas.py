@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,11 +19,14 @@ from tensorbake.imaging import PerChannel, Picture, Size, Source, Tile, check_pi
 from tensorbake.imaging.placement import Placement
 from tensorbake.imaging.render import Border, render
 from tensorbake.imaging.resample import Resampling, resample, source_region
+from tensorbake.imaging.warp import Matrix, warp
+from tensorbake.imaging.whole_numbers import type_for
 
 if TYPE_CHECKING:
     from tensorbake.imaging.decoding.lazy_jpeg import LazyJpeg
 
 NO_PIXELS = np.empty((0, 0, 0), np.uint8)
+PadMode = Literal["edge", "reflect", "symmetric"]
 Compute = Callable[[NDArray[Any]], NDArray[Any]]
 
 
@@ -35,6 +38,12 @@ def _table_of(computations: tuple[Compute, ...], channels: int) -> NDArray[Any]:
     table = np.asfortranarray(table)  # A channel's entries lie together, as the C library wants.
     table.flags.writeable = False
     return table
+
+
+@functools.cache
+def _conversion_to(dtype: np.dtype[Any]) -> Compute:
+    """Always the same function for a type, so that `_table_of` knows it again."""
+    return lambda values: values.astype(dtype)
 
 
 class Canvas:
@@ -73,12 +82,14 @@ class Canvas:
         canvas.placement = Placement.from_facts(picture.facts)
         return canvas
 
-    def resize(self, size: Size, filter: str, ratio: float | None = None) -> None:
-        self.placement.resize(self.size, size, ratio)
+    def resize(
+        self, size: Size, filter: str, ratio: float | None = None, by_factor: bool = False
+    ) -> None:
+        self.placement.resize(self.size, size, ratio, by_factor)
         if size != self.size:
             if self._resampling or self._border or self._table is not None:
                 self.flatten()
-            self._resampling = Resampling(filter, size, 0, 0, size)
+            self._resampling = Resampling(filter, size, 0, 0, size, ratio if by_factor else None)
             self.size = size
 
     def crop(self, top: int, left: int, size: Size) -> None:
@@ -86,7 +97,12 @@ class Canvas:
             self.flatten()
         if pending := self._resampling:
             self._resampling = Resampling(
-                pending.filter, pending.size, pending.top + top, pending.left + left, size
+                pending.filter,
+                pending.size,
+                pending.top + top,
+                pending.left + left,
+                size,
+                pending.factor,
             )
         else:
             self._read((top, left, *size))
@@ -94,15 +110,25 @@ class Canvas:
         self.placement.reframe(self.size, size, -top, -left)
         self.size = size
 
-    def pad(self, top: int, left: int, size: Size, value: PerChannel) -> None:
+    def pad(self, top: int, left: int, size: Size, value: PerChannel | PadMode) -> None:
         if size == self.size:
             return
         check_pixels(size, self._max_pixels, "padded")
         if self._border:
             self.flatten()
-        dtype = (self._pixels if self._table is None else self._table).dtype
-        self._border = Border(top, left, size, np.full(self.channels, value, dtype))
+        if isinstance(value, str):
+            rows, columns = size[0] - self.size[0], size[1] - self.size[1]
+            added = (top, rows - top), (left, columns - left), (0, 0)
+            self._pixels = np.pad(self._resampled(), added, value)
+        else:
+            self._border = Border(top, left, size, np.full(self.channels, value, self._fit(value)))
         self.placement.reframe(self.size, size, top, left)
+        self.size = size
+
+    def warp(self, matrix: Matrix, size: Size) -> None:
+        check_pixels(size, self._max_pixels, "warped")
+        self._pixels = warp(self.flatten(), matrix, size)
+        self.placement.warp(self.size, size, matrix)
         self.size = size
 
     def flip(self, axis: int) -> None:
@@ -162,6 +188,18 @@ class Canvas:
         """The pending table and layout, for other 8-bit pixels with as many channels."""
         table, layout = self._table, self.layout
         return lambda pixels: render(pixels, table, None, layout)
+
+    def _fit(self, value: PerChannel) -> np.dtype[Any]:
+        """The type of the values, widened first if they are whole and it cannot hold `value`."""
+        dtype: np.dtype[Any] = (self._pixels if self._table is None else self._table).dtype
+        if dtype.kind == "f" or value == 0:
+            return dtype
+        wider = type_for(
+            [int(one) for one in (value if isinstance(value, tuple) else [value])], dtype
+        )
+        if wider != dtype:
+            self.map_values(_conversion_to(wider))
+        return wider
 
     def _read(self, region: tuple[int, int, int, int]) -> None:
         if self._unread:

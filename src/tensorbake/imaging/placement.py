@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -32,8 +32,10 @@ class Placement(Struct):
     tile: Tile | None = None
     is_known: bool = True  # False once a user's function has moved the pixels
 
-    def resize(self, old: Size, new: Size, ratio: float | None) -> None:
+    def resize(self, old: Size, new: Size, ratio: float | None, by_factor: bool = False) -> None:
         y, x = new[0] / old[0], new[1] / old[1]
+        if by_factor and ratio and old != new:
+            y = x = ratio
         self.scale = self.scale[0] * y, self.scale[1] * x
         self.offset = self.offset[0] * y, self.offset[1] * x
         self.ratio = self.ratio * ratio if self.ratio and ratio else None
@@ -58,6 +60,18 @@ class Placement(Struct):
         padding[axis], padding[axis + 2] = padding[axis + 2], padding[axis]
         self.scale, self.offset = (scale[0], scale[1]), (offset[0], offset[1])
         self.padding = tuple(padding)
+
+    def warp(self, old: Size, new: Size, matrix: Sequence[float]) -> None:
+        """`matrix` does not rotate, and is OpenCV's: in it, a pixel's centre is a whole number."""
+        scale, offset, padding = list(self.scale), list(self.offset), list(self.padding)
+        for axis, (factor, shift) in enumerate([(matrix[4], matrix[5]), (matrix[0], matrix[2])]):
+            shift += (1 - factor) / 2
+            scale[axis], offset[axis] = scale[axis] * factor, offset[axis] * factor + shift
+            edges = padding[axis], old[axis] - padding[axis + 2]
+            start, end = (min(max(round(at * factor + shift), 0), new[axis]) for at in edges)
+            padding[axis], padding[axis + 2] = start, new[axis] - end
+        self.scale, self.offset = (scale[0], scale[1]), (offset[0], offset[1])
+        self.padding, self.ratio = tuple(padding), self.ratio and self.ratio * matrix[0]
 
     def forget(self, old: Size, new: Size) -> None:
         """The image has another size, and how it got there is not known."""

@@ -22,6 +22,8 @@ def render(
     pixels: NDArray[Any], table: NDArray[Any] | None, border: Border | None, layout: str
 ) -> NDArray[Any]:
     """A C-contiguous array. `pixels` is (height, width, channels), `table` (256, channels)."""
+    if layout == "hw":
+        return render(pixels, table, border, "hwc")[..., 0]
     if table is None and border is None and layout == "hwc":
         return np.ascontiguousarray(pixels)
     height, width, channels = pixels.shape

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging import Size, like_torch, memory, native
+from tensorbake.imaging import Size, like_torch, memory, native, whole_numbers
 from tensorbake.imaging.native import calls
 from tensorbake.support import versions
 
@@ -31,6 +31,7 @@ class Resampling(NamedTuple):
     top: int
     left: int
     window: Size
+    factor: float | None = None  # OpenCV samples at this ratio, and not at that of the sizes.
 
 
 def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = None) -> NDArray[Any]:
@@ -44,7 +45,9 @@ def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = Non
             f"too large once resized: {height:,} by {width:,} pixels is over {max_pixels:,}. "
             "Raise `limits.max_pixels` to allow it."
         )
-    if job.filter == "opencv-area" and _shrinks_natively(pixels, job.size):
+    if kernel == "nearest" and pixels.dtype != np.uint8 and pixels.dtype.kind != "f":
+        return _nearest(pixels, library, job)
+    if job.filter == "opencv-area" and not job.factor and _shrinks_natively(pixels, job.size):
         return calls.shrink_area(pixels, job.size, job.top, job.left, job.window)
     if library == "opencv":
         return _with_opencv(pixels, kernel, job)
@@ -62,6 +65,8 @@ def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = Non
 
 def source_region(source: Size, job: Resampling) -> tuple[int, int, int, int]:
     """The (top, left, height, width) of the source outside which no pixel affects the window."""
+    if job.factor:
+        return 0, 0, *source
     reach = REACH.get(job.filter.partition("@")[0].partition("-")[2], 1)
     top, height = _span(source[0], job.size[0], job.top, job.window[0], reach)
     left, width = _span(source[1], job.size[1], job.left, job.window[1], reach)
@@ -79,6 +84,14 @@ def _span(old: int, new: int, start: int, count: int, reach: float) -> tuple[int
 def pillow_13_takes_height_first(source: tuple[int, ...], size: Size) -> bool:
     """Each pass rounds to 8 bits, so their order decides bytes."""
     return source[0] - size[0] > max(0, 2 * (source[1] - size[1]))
+
+
+def _nearest(pixels: NDArray[Any], library: str, job: Resampling) -> NDArray[Any]:
+    for axis, start in enumerate((job.top, job.left)):
+        old, new = pixels.shape[axis], job.size[axis]
+        places = whole_numbers.nearest_places(library, pixels.dtype, old, new, job.factor)
+        pixels = pixels.take(places[start : start + job.window[axis]], axis)
+    return pixels
 
 
 def _shrinks_natively(pixels: NDArray[Any], size: Size) -> bool:
@@ -123,7 +136,11 @@ def _with_opencv(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[
     def resized(source: NDArray[Any]) -> NDArray[Any]:
         try:
             whole = cv2.resize(
-                np.ascontiguousarray(source), (width, height), interpolation=OPENCV_FILTERS[kernel]
+                np.ascontiguousarray(source),
+                None if job.factor else (width, height),
+                fx=job.factor or 0,
+                fy=job.factor or 0,
+                interpolation=OPENCV_FILTERS[kernel],
             )
         except cv2.error as error:
             memory.raise_if_exhausted(error)

@@ -8,7 +8,10 @@ import msgspec
 from tensorbake.errors import BadSample, UserError
 from tensorbake.steps import Outline, Size, Step
 from tensorbake.steps.decode import Decode
+from tensorbake.steps.normalize import Normalize
 from tensorbake.steps.python import Python
+from tensorbake.steps.remap import Remap
+from tensorbake.steps.rescale import Rescale
 from tensorbake.steps.tiles import Tiles
 from tensorbake.support.plugins import find_plugin
 from tensorbake.support.validation import validate
@@ -39,6 +42,37 @@ def check_steps(entries: Sequence[Mapping[str, Any]], where: str) -> tuple[list[
             "to say what to write"
         )
     return steps, outline
+
+
+def with_postponed(steps: Sequence[Step]) -> list[Step]:
+    """The steps as they run. What one postpones follows the last step that computes floats."""
+    found = list(steps)
+    for place, step in reversed(list(enumerate(steps))):
+        if postponed := step.postponed():
+            later = range(place, len(found))
+            ends = [at + 1 for at in later if isinstance(found[at], Normalize | Rescale)]
+            found.insert(max(ends, default=len(found) - 1), postponed)
+    return found
+
+
+def outline_of(channels: int, dtype: str, before: Sequence[Step]) -> Outline:
+    """What is known of an array that the steps `before` have made."""
+    floats = "float" in dtype
+    were_indices = any(
+        isinstance(step, Remap) or (isinstance(step, Decode) and step.color == "index")
+        for step in before
+    )
+    indices = were_indices and not floats and (channels == 1 or not _has(before, Python))
+    return Outline(channels, floats, indices, is_wide=not floats and dtype != "uint8")
+
+
+def plan_again(steps: Sequence[Step], outline: Outline) -> None:
+    """Now that an image's type and values are known. Raises ValueError, which names the step."""
+    for step in steps:
+        try:
+            step.plan(outline)
+        except ValueError as reason:
+            raise ValueError(f"`{step_name(step)}` refuses: {reason}") from None
 
 
 def parse_step(entry: object, where: str) -> Step:
@@ -78,10 +112,19 @@ def _check_place(step: Step, before: Sequence[Step], outline: Outline) -> None:
         raise ValueError("the image is already decoded")
     if outline.dtype is not None:
         raise ValueError(f"nothing can follow `{step_name(before[-1])}`, which makes the output")
-    if isinstance(step, Tiles) and any(isinstance(earlier, Tiles) for earlier in before):
+    if isinstance(step, Tiles) and _has(before, Tiles):
         raise ValueError("the image is already cut into tiles")
+    moves = [one for one in before if one.moves_pixels and not isinstance(one, Python)]
+    if step.needs_box and moves:
+        raise ValueError(
+            f"a box is in the source's pixels, so put it before `{step_name(moves[0])}`"
+        )
     if len({one.env for one in (*before, step) if isinstance(one, Python) and one.env}) > 1:
         raise ValueError("a recipe runs in one environment, and an earlier step has another `env`")
+
+
+def _has(steps: Sequence[Step], kind: type[Step]) -> bool:
+    return any(isinstance(step, kind) for step in steps)
 
 
 def _sizes_that_pass(step: Step, sizes: Sequence[Size]) -> list[Size]:

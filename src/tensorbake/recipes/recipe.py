@@ -11,13 +11,16 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import BadSample, UserError
-from tensorbake.imaging import Picture, Size, Source, Tile, check_pixels
+from tensorbake.imaging import Box, Picture, Size, Source, Tile, check_pixels
 from tensorbake.recipes.checking import (
     PROBE_SIZES,
     check_steps,
+    outline_of,
     parse_step,
+    plan_again,
     resolve_step,
     step_name,
+    with_postponed,
 )
 from tensorbake.recipes.pipeline import ENCODINGS, Description, Pipeline, item_bytes
 from tensorbake.steps import Half, Outline, Step
@@ -35,10 +38,13 @@ __all__ = ["Recipe", "compile_recipe", "parse_step", "resolve_step"]
 
 ITEM_BYTES = {name: item_bytes(name) for name in ("float32", "float16", "uint8", "int8")}
 TYPICAL_COMPRESSION = {"jpeg": 6, "png": 2}
+MOST_NUMBERS_NAMED = 16
 
 
 class Recipe(Pipeline):
     def __init__(self, steps: Sequence[Step], outline: Outline) -> None:
+        self.steps = [resolve_step(step) for step in steps]
+        steps = with_postponed(steps)
         split = _start_of_finishing(steps)
         self._steps, self._preparing, self._finishing = steps, steps[:split], steps[split:]
         self._is_pointwise = all(step.is_pointwise for step in self._finishing)
@@ -46,7 +52,7 @@ class Recipe(Pipeline):
         self._channels = outline.channels
         self._decode = steps[0] if isinstance(steps[0], Decode) else None
         self._calls = [step for step in steps if isinstance(step, Python)]
-        self.steps = [resolve_step(step) for step in steps]
+        self._has_indices = outline_of(1, "uint8", self._preparing).indices
         self.dtype = outline.dtype
         self.layout = outline.layout if outline.dtype else None
         self.normalization = outline.normalization
@@ -63,10 +69,13 @@ class Recipe(Pipeline):
 
     def prepare_key(self) -> str:
         key = _key(self._preparing)
-        return fingerprint(key, self._user_steps.identity()) if self._calls else key
+        if not self._calls:
+            return key
+        # A last step's result is kept as it is, and any other as an image.
+        return fingerprint(key, self._user_steps.identity(), self.dtype is None)
 
     def preparation(self) -> str:
-        return repr(self.steps[: len(self._preparing)])
+        return repr([*map(resolve_step, self._preparing), self.dtype is None])
 
     def finish_key(self) -> str:
         return fingerprint(self.prepare_key(), _key(self._finishing))
@@ -93,12 +102,47 @@ class Recipe(Pipeline):
             return [one._replace(dtype=self.dtype or one.dtype) for one in prepared]
         assert self.dtype and self.layout
         found = []
-        for (height, width, channels), _, earlier_tile in prepared:
+        for (height, width, channels), values, earlier_tile in prepared:
+            if self._calls or self._has_indices:
+                self._check_values(channels, values)
             for size, tile in _sizes(self._finishing, (height, width), limits.max_pixels):
                 sides = {"h": size[0], "w": size[1], "c": channels}
                 shape = tuple(sides[axis] for axis in self.layout)
                 found.append(Description(shape, self.dtype, tile or earlier_tile))
         return found
+
+    def geometry(self, size: Size, box: Box | None, tile: Tile | None) -> dict[str, Any]:
+        """The manifest's fields for a source of `size`, if no step is the user's own."""
+        from tensorbake.imaging.blank import Blank
+
+        canvas = Blank(size, Source(b"", box=box))
+        for step in self._steps[:-1]:
+            if isinstance(step, Tiles) and tile:
+                canvas.crop(tile.top, tile.left, step.size_after(canvas.size))
+            elif step.moves_pixels:
+                step.apply(canvas)
+        return canvas.placement.facts(canvas.size, self._channels)
+
+    def describe(self, picture: Picture) -> Description:
+        """Whole numbers that some type cannot hold follow the type's name, for `outputs` to check.
+
+        Few are listed, as in `uint16 255 300`. Many are given as a span: `uint16 128..4000`.
+        """
+        found, pixels = super().describe(picture), picture.array
+        if (
+            not (self._calls or self._has_indices)
+            or not self._finishing
+            or pixels.dtype.kind == "f"
+        ):
+            return found
+        if outline_of(pixels.shape[2], found.dtype, self._preparing).are_bytes:
+            return found
+        from tensorbake.imaging.whole_numbers import unusual
+
+        numbers = unusual(pixels)
+        many = len(numbers) > MOST_NUMBERS_NAMED
+        words = [f"{numbers[0]}..{numbers[-1]}"] if many else map(str, numbers)
+        return found._replace(dtype=" ".join([found.dtype, *words]))
 
     def start(self) -> None:
         importlib.import_module("tensorbake.imaging.canvas")
@@ -159,6 +203,20 @@ class Recipe(Pipeline):
         from tensorbake.recipes.user_code.calls import UserSteps
 
         return UserSteps(self._steps)
+
+    def _check_values(self, channels: int, values: str) -> None:
+        dtype, *words = values.split()
+        outline = outline_of(channels, dtype, self._preparing)
+        for word in words:
+            low, _, high = word.partition("..")
+            if high:
+                outline.span = range(int(low), int(high) + 1)
+            else:
+                outline.numbers.add(int(low))
+        try:
+            plan_again(self._finishing, outline)
+        except ValueError as reason:
+            raise BadSample(str(reason)) from None
 
     def _compile(self, picture: Picture) -> Callable[[Any], Any]:
         """Steps that leave the geometry alone do the same to every image, so they run only once."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 import enum
 from typing import TYPE_CHECKING, ClassVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tensorbake.imaging import PerChannel, Size
 
@@ -32,12 +32,34 @@ class Outline(Struct):
 
     channels: int = 3
     floats: bool = False
-    # After a user's function the two above are unknown. The steps that follow it are planned again
-    # once it has returned an array.
+    indices: bool = False  # Whether the values name classes, so that none lies between two others.
+    is_wide: bool = False  # Whether a user's function gave whole numbers that are not uint8.
+    # Whole numbers that may occur, and that the output's type must hold. The steps name some. The
+    # others are known once an image is decoded, when the remaining steps are planned again.
+    numbers: set[int] = field(default_factory=set)
+    span: range = range(0)
+    # After a user's function all of the above is unknown. The steps that follow it are planned
+    # again once it has returned an array.
     is_unknown: bool = False
+    is_normalized: bool = False
+    # The mean and std that lead back to pixels: pixel = value * std + mean.
     normalization: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     layout: str = "hwc"
     dtype: str | None = None  # Set by the step that makes the output.
+
+    @property
+    def are_bytes(self) -> bool:
+        """Whether the values are 8-bit pixels."""
+        return not (self.floats or self.indices or self.is_wide)
+
+    def standardise(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+        """Note that each value becomes `(value - mean) / std`."""
+        if self.normalization:
+            # The lengths differ only where the number of channels is unknown.
+            parts = list(zip(*self.normalization, mean, std, strict=False))
+            mean = tuple(old_mean + new * old_std for old_mean, old_std, new, _ in parts)
+            std = tuple(old_std * new for _, old_std, _, new in parts)
+        self.normalization, self.floats = (mean, std), True
 
     def per_channel(self, key: str, value: PerChannel) -> tuple[float, ...]:
         values = value if isinstance(value, tuple) else (value,) * self.channels
@@ -57,7 +79,16 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
     version: ClassVar[int] = 1
     # Whether it only maps each value by itself, or sets the layout, whatever the image's size.
     is_pointwise: ClassVar[bool] = False
-    needs_box: ClassVar[bool] = False  # whether it reads `canvas.source.box`
+
+    @property
+    def moves_pixels(self) -> bool:
+        """Whether it may put a part of the image in another place."""
+        return not self.is_pointwise
+
+    @property
+    def needs_box(self) -> bool:
+        """Whether it reads `canvas.source.box`."""
+        return False
 
     @property
     def half(self) -> Half:
@@ -69,6 +100,10 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
 
     def plan(self, outline: Outline) -> None:
         """Update `outline`, or raise ValueError with the reason why the step cannot come here."""
+
+    def postponed(self) -> Step | None:
+        """A part of this step that waits until the values have been normalised."""
+        return None
 
     def size_after(self, size: Size) -> Size:
         """The size that an image of `size` gets. Raises BadSample."""

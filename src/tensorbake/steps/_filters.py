@@ -50,12 +50,23 @@ def filter_libraries(*filters: object) -> dict[str, str]:
     return {}
 
 
-def require_bytes(outline: Outline) -> None:
+def refuse_indices(outline: Outline, work: str) -> None:
+    if outline.indices:
+        hint = " Use `pillow-nearest` or `opencv-nearest`." * (work == "resize")
+        raise ValueError(f"this {work} would blend a mask's indices into other classes.{hint}")
+
+
+def require_bytes(outline: Outline, work: str = "resize", *filters: object) -> None:
+    """Only the nearest filters also take other whole numbers."""
     if outline.floats:
         raise ValueError(
-            "this resize works on 8-bit pixels, and an earlier step has made them floats. "
+            f"this {work} works on 8-bit pixels, and an earlier step has made them floats. "
             "Move it before `normalize`."
         )
+    if not filters or not all(str(name).endswith("nearest") for name in filters):
+        refuse_indices(outline, work)
+        if outline.is_wide:
+            raise ValueError(f"this {work} works on 8-bit pixels, and these are of another type")
 
 
 class SizeRule(Step, frozen=True):
@@ -67,5 +78,5 @@ class SizeRule(Step, frozen=True):
     def libraries(self: Any) -> dict[str, str]:
         return filter_libraries(self.filter)
 
-    def plan(self, outline: Outline) -> None:
-        require_bytes(outline)
+    def plan(self: Any, outline: Outline) -> None:
+        require_bytes(outline, "resize", self.filter)

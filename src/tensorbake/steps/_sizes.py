@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from tensorbake.steps import Size
 
 Side = Annotated[int, Meta(ge=1, le=65_500)]  # The most that a JPEG can hold.
+Margin = Annotated[int, Meta(ge=0, le=65_500)]
 Rounding = Literal["floor", "half-up", "half-even", "ceil"]
+Align = Literal["center", "top-left", "top-right", "bottom-left", "bottom-right"]
 
 ROUND: dict[str, Callable[[float], int]] = {
     "floor": math.floor,
@@ -17,6 +19,20 @@ ROUND: dict[str, Callable[[float], int]] = {
     "half-even": round,
     "ceil": math.ceil,
 }
+
+
+class Exact(Struct, frozen=True, forbid_unknown_fields=True):
+    height: Side
+    width: Side
+
+
+def corner(inner: Size, outer: Size, align: Align | None, rounding: Rounding | None) -> Size:
+    """The top and left of one rectangle within another. By default it is centred, rounding down."""
+    rows, columns = outer[0] - inner[0], outer[1] - inner[1]
+    if align is None or align == "center":
+        rounded = ROUND[rounding or "floor"]
+        return rounded(rows / 2), rounded(columns / 2)
+    return rows * align.startswith("bottom"), columns * align.endswith("right")
 
 
 def describe(size: Size) -> str:

@@ -1,47 +1,108 @@
-"""`crop`: keep the centre."""
+"""`crop`: keep the centre, a corner, or a window."""
 
 from __future__ import annotations
 
 import math
 from typing import TYPE_CHECKING, Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
 from tensorbake.errors import BadSample
 from tensorbake.steps import Size, Step
-from tensorbake.steps._sizes import ROUND, Rounding, Side, describe
+from tensorbake.steps._sizes import ROUND, Align, Exact, Margin, Rounding, Side, corner, describe
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Window(Struct, frozen=True, forbid_unknown_fields=True):
+    """Each edge's place, as a share of the height or width."""
+
+    top: Share = 0.0
+    left: Share = 0.0
+    bottom: Share = 1.0
+    right: Share = 1.0
+
+    def __post_init__(self) -> None:
+        if self.top >= self.bottom or self.left >= self.right:
+            raise ValueError("`top` must be less than `bottom`, and `left` less than `right`")
+
 
 class Crop(Step, frozen=True, kw_only=True):
-    """To a size, or to a square of a `fraction` of the short side. `rounding` is the offset's."""
+    """`fraction` is of the short side, and gives a square. `rounding` is the offset's."""
 
     height: Side | None = None
     width: Side | None = None
     fraction: Annotated[float, Meta(gt=0, le=1)] | None = None
-    rounding: Rounding
+    multiple: Side | None = None
+    aspect: Exact | None = None
+    window: Window | None = None
+    align: Align | None = None
+    top: Margin | None = None
+    left: Margin | None = None
+    rounding: Rounding | None = None
 
     def __post_init__(self) -> None:
-        if [self.height, self.width].count(None) != (2 if self.fraction else 0):
-            raise ValueError("give `height` and `width`, or `fraction`")
+        rules = [self.height, self.fraction, self.multiple, self.aspect, self.window]
+        if rules.count(None) != 4 or (self.height is None) != (self.width is None):
+            raise ValueError(
+                "give `height` and `width`, or one of `fraction`, `multiple`, `aspect` and `window`"
+            )
+        is_placed = self.top is not None
+        if is_placed != (self.left is not None) or (is_placed and not self.height):
+            raise ValueError("`top` and `left` go together, and with `height` and `width`")
+        if self.align and (is_placed or self.window):
+            raise ValueError("`align` does not go with `top` and `left`, or with `window`")
+        # Keys that change nothing are dropped, so that equal recipes share their cached pixels.
+        if self.align == "center":
+            force_setattr(self, "align", None)
+        if self.align or is_placed:
+            force_setattr(self, "rounding", None)
+        elif self.rounding is None:
+            raise ValueError(f"the key `rounding` is required. Choose from: {', '.join(ROUND)}.")
 
     def size_after(self, size: Size) -> Size:
+        kept = self._kept(size)
+        if min(kept) < 1:
+            raise BadSample(f"too small to crop, as nothing would be left: it is {describe(size)}")
+        if kept[0] + (self.top or 0) > size[0] or kept[1] + (self.left or 0) > size[1]:
+            place = f" at row {self.top}, column {self.left}" if self.top or self.left else ""
+            raise BadSample(f"too small to crop to {describe(kept)}{place}: it is {describe(size)}")
+        return kept
+
+    def apply(self, canvas: Canvas) -> None:
+        size, kept = canvas.size, self.size_after(canvas.size)
+        if self.window:
+            top, left, _, _ = self._edges(self.window, size)
+        elif self.top is not None and self.left is not None:
+            top, left = self.top, self.left
+        else:
+            top, left = corner(kept, size, self.align, self.rounding)
+        canvas.crop(top, left, kept)
+
+    def _kept(self, size: Size) -> Size:
+        height, width = size
         if self.fraction:
             side = max(1, math.floor(self.fraction * min(size)))
             return side, side
+        if self.multiple:
+            return height - height % self.multiple, width - width % self.multiple
+        if aspect := self.aspect:
+            ratio = max(aspect.height / height, aspect.width / width)
+            return int(aspect.height / ratio), int(aspect.width / ratio)
+        if self.window:
+            top, left, bottom, right = self._edges(self.window, size)
+            return bottom - top, right - left
         assert self.height and self.width
-        if self.height > size[0] or self.width > size[1]:
-            wanted = describe((self.height, self.width))
-            raise BadSample(f"too small to crop to {wanted}: it is {describe(size)}")
         return self.height, self.width
 
-    def apply(self, canvas: Canvas) -> None:
-        height, width = self.size_after(canvas.size)
-        rounded = ROUND[self.rounding]
-        top, left = rounded((canvas.size[0] - height) / 2), rounded((canvas.size[1] - width) / 2)
-        canvas.crop(top, left, (height, width))
+    def _edges(self, window: Window, size: Size) -> list[int]:
+        shares = window.top, window.left, window.bottom, window.right
+        rounded = ROUND[str(self.rounding)]
+        return [rounded(share * side) for share, side in zip(shares, size * 2, strict=True)]
 
 
 STEP = Crop

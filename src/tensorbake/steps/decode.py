@@ -24,8 +24,13 @@ class Decode(Step, frozen=True):
         library = "pillow" if self.color == "index" else self.library
         return versions.if_untested(library) | versions.if_untested("simplejpeg")
 
+    @property
+    def moves_pixels(self) -> bool:
+        return False
+
     def plan(self, outline: Outline) -> None:
         outline.channels = 1 if self.color in ("gray", "index") else 3
+        outline.indices = self.color == "index"
 
     def cache_salt(self, source: Source) -> str:
         """What else decides the pixels of this one file. Nothing does for most."""

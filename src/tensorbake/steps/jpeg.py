@@ -30,6 +30,10 @@ class Jpeg(Step, frozen=True):
     def plan(self, outline: Outline) -> None:
         if outline.floats:
             raise ValueError("a JPEG holds 8-bit pixels, and an earlier step has made them floats")
+        if outline.indices:
+            raise ValueError("a JPEG would blend a mask's indices into other classes. Use `png`.")
+        if not outline.is_unknown and (outline.is_wide or outline.channels not in (1, 3)):
+            raise ValueError("a JPEG holds 1 or 3 channels of 8-bit pixels")
         outline.dtype = "jpeg"
 
     def size_after(self, size: Size) -> Size:
@@ -44,7 +48,7 @@ class Jpeg(Step, frozen=True):
 
         self.size_after(canvas.size)
         pixels = np.ascontiguousarray(canvas.flatten())
-        if canvas.color == "rgb":
+        if canvas.color == "rgb" and canvas.channels == 3:
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
         done, data = cv2.imencode(".jpg", pixels, (cv2.IMWRITE_JPEG_QUALITY, self.quality))
         if not done:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from msgspec.structs import force_setattr
+
 from tensorbake.steps import Half, Outline, PerChannel, Step
 
 if TYPE_CHECKING:
@@ -12,12 +14,15 @@ if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
 
+ON_UNIT_SCALE = ("torchvision", "paddle")  # These first bring pixels to 0-1.
+
+
 class Normalize(Step, frozen=True, kw_only=True):
-    """`mean` and `std` are in the image's channel order: 0-1 for torchvision, else 0-255."""
+    """`mean` and `std` are in the image's channel order."""
 
     is_pointwise: ClassVar[bool] = True
 
-    like: Literal["torchvision", "mmcv", "numpy", "caffe"]
+    like: Literal["torchvision", "mmcv", "numpy", "caffe", "paddle"]
     precision: Literal["float32", "float64"] | None = None
     mean: PerChannel
     std: PerChannel
@@ -25,27 +30,38 @@ class Normalize(Step, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.like == "numpy" and self.precision is None:
             raise ValueError("`like: numpy` needs `precision`. Choose from: float32, float64.")
-        if self.like in ("mmcv", "caffe") and self.precision is not None:
+        if self.like in ("caffe", "paddle") and self.precision is not None:
             raise ValueError(f"`precision` does not go with `like: {self.like}`, which has its own")
+        if self.like == "mmcv" and self.precision == "float32":
+            force_setattr(self, "precision", None)
 
     @property
     def half(self) -> Half:
         return Half.FINISH
 
     def plan(self, outline: Outline) -> None:
-        if outline.normalization:
+        if outline.is_normalized:
             raise ValueError("the image is already normalised. Merge the two steps into one.")
+        if outline.indices:
+            raise ValueError(
+                "a mask's indices are classes, which have no mean. If these are measurements, "
+                "`rescale` them first."
+            )
         mean, std = outline.per_channel("mean", self.mean), outline.per_channel("std", self.std)
         if min(map(abs, std)) < 1e-30:
             raise ValueError("`std` must not be 0")
-        unit = 255 if self.like == "torchvision" else 1
+        unit = 255 if self.like in ON_UNIT_SCALE else 1
+        if unit == 255 and outline.normalization:
+            raise ValueError(
+                f"`like: {self.like}` divides by 255 itself. After `rescale`, use `like: numpy`."
+            )
         if unit == 255 and max(mean) > 2:
             raise ValueError(
-                "`like: torchvision` takes `mean` and `std` on the 0-1 scale. "
+                f"`like: {self.like}` takes `mean` and `std` on the 0-1 scale. "
                 "Divide them by 255, or use `like: mmcv` or `like: numpy`."
             )
-        outline.normalization = tuple(m * unit for m in mean), tuple(s * unit for s in std)
-        outline.floats = True
+        outline.standardise(tuple(m * unit for m in mean), tuple(s * unit for s in std))
+        outline.is_normalized = True
 
     def apply(self, canvas: Canvas) -> None:
         canvas.map_values(self.compute)
@@ -58,6 +74,10 @@ class Normalize(Step, frozen=True, kw_only=True):
         mean, std = np.array(self.mean, precision), np.array(self.std, precision)
         if self.like == "torchvision":
             values = values.astype(np.float32) / np.float32(255)
+        elif self.like == "paddle":
+            values = values.astype(np.float32) * np.float32(1 / 255)
+        elif self.like == "mmcv":  # OpenCV subtracts in the image's type, whatever the mean's.
+            precision, mean = "float32", mean.astype(np.float32)
         result: NDArray[Any] = values.astype(precision) - mean
         if self.like == "caffe":
             result *= (1 / np.array(self.std, np.float64)).astype(np.float32)

@@ -1,29 +1,64 @@
-"""`pad`: add a border of one value."""
+"""`pad`: add a border of one value, or of the image's own pixels."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
 from tensorbake.errors import BadSample
 from tensorbake.steps import Half, Outline, PerChannel, Size, Step
-from tensorbake.steps._sizes import Side, describe
+from tensorbake.steps._sizes import Align, Margin, Rounding, Side, corner, describe
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
 
+class Margins(Struct, frozen=True, forbid_unknown_fields=True):
+    top: Margin = 0
+    left: Margin = 0
+    bottom: Margin = 0
+    right: Margin = 0
+
+
 class Pad(Step, frozen=True, kw_only=True):
-    """To a `height`, a `width` or both, or to a `multiple`. The odd pixel goes right and down."""
+    """To a `height`, a `width` or both, to a `multiple`, or to a `square`.
+
+    `margins` are added first. With `at_least`, a side that is longer than asked for stays.
+    """
 
     height: Side | None = None
     width: Side | None = None
     multiple: Side | None = None
-    align: Literal["center", "top-left"]
+    square: bool | None = None
+    margins: Margins | None = None
+    at_least: bool | None = None
+    align: Align | None = None
+    rounding: Rounding | None = None
+    mode: Literal["constant", "edge", "reflect", "symmetric"] | None = None
     value: PerChannel = 0.0
 
     def __post_init__(self) -> None:
-        if bool(self.height or self.width) == bool(self.multiple):
-            raise ValueError("give `height` and `width` (or one of them), or `multiple`")
+        rules = sum(map(bool, (self.height or self.width, self.multiple, self.square)))
+        if rules > 1 or not (rules or self.margins):
+            raise ValueError(
+                "give `height` and `width` (or one of them), or `multiple`, `square` or `margins`"
+            )
+        if rules and self.align is None:
+            raise ValueError(
+                "the key `align` is required. Choose from: center, top-left or another corner."
+            )
+        if self.at_least and not (self.height or self.width):
+            raise ValueError("`at_least` goes with `height` or `width`")
+        # Keys that change nothing are dropped, so that equal recipes share their cached pixels.
+        for key, default in ("mode", "constant"), ("rounding", "floor"):
+            if getattr(self, key) == default:
+                force_setattr(self, key, None)
+        for key in "square", "at_least":
+            force_setattr(self, key, getattr(self, key) or None)
+        if self.mode and self.value != 0:
+            raise ValueError(f"`value` does not go with `mode: {self.mode}`")
 
     @property
     def half(self) -> Half:
@@ -31,26 +66,42 @@ class Pad(Step, frozen=True, kw_only=True):
 
     def plan(self, outline: Outline) -> None:
         values = outline.per_channel("value", self.value)
-        are_pixels = not (outline.floats or outline.is_unknown)
-        if are_pixels and not all(value in range(256) for value in values):
-            raise ValueError(
-                "before `normalize` it pads pixels, so `value` must be a whole number from 0 to 255"
-            )
+        if outline.floats or outline.is_unknown:
+            return
+        if outline.are_bytes:
+            if not all(value in range(256) for value in values):
+                raise ValueError(
+                    "before `normalize` it pads pixels, so `value` must be a whole number from 0 "
+                    "to 255"
+                )
+        elif all(value == int(value) and abs(value) < 2**31 for value in values):
+            outline.numbers |= set(map(int, values))
+        else:
+            raise ValueError("it pads whole numbers, so `value` must be one that int32 holds")
 
     def size_after(self, size: Size) -> Size:
+        height, width = size = self._with_margins(size)
         if self.multiple:
-            return size[0] + -size[0] % self.multiple, size[1] + -size[1] % self.multiple
-        target = self.height or size[0], self.width or size[1]
-        if target[0] < size[0] or target[1] < size[1]:
+            return height + -height % self.multiple, width + -width % self.multiple
+        if self.square:
+            return max(size), max(size)
+        target = self.height or height, self.width or width
+        if not self.at_least and (target[0] < height or target[1] < width):
             raise BadSample(f"too large to pad to {describe(target)}: it is {describe(size)}")
-        return target
+        return max(target[0], height), max(target[1], width)
 
     def apply(self, canvas: Canvas) -> None:
         target = self.size_after(canvas.size)
-        top = left = 0
-        if self.align == "center":
-            top, left = (target[0] - canvas.size[0]) // 2, (target[1] - canvas.size[1]) // 2
-        canvas.pad(top, left, target, self.value)
+        top, left = corner(self._with_margins(canvas.size), target, self.align, self.rounding)
+        if self.margins:
+            top, left = top + self.margins.top, left + self.margins.left
+        fill = self.value if self.mode is None or self.mode == "constant" else self.mode
+        canvas.pad(top, left, target, fill)
+
+    def _with_margins(self, size: Size) -> Size:
+        if added := self.margins:
+            return added.top + size[0] + added.bottom, added.left + size[1] + added.right
+        return size
 
 
 STEP = Pad

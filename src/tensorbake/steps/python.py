@@ -37,7 +37,9 @@ class Python(Step, frozen=True, kw_only=True):
         return (self.depends,) if isinstance(self.depends, str) else tuple(self.depends)
 
     def plan(self, outline: Outline) -> None:
-        outline.is_unknown, outline.floats, outline.normalization = True, False, None
+        fresh = Outline(channels=outline.channels, is_unknown=True)
+        for name in Outline.__struct_fields__:
+            setattr(outline, name, getattr(fresh, name))
 
 
 STEP = Python

@@ -1,31 +1,39 @@
-"""`resize`: by the short side, into a box, to an exact size, or by a factor."""
+"""`resize`: by the short side, into or around a box, to an exact size, or by a factor."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
+from tensorbake.errors import BadSample
 from tensorbake.steps import Half, Outline, Size, Step
 from tensorbake.steps._filters import (
     Filter,
     Passes,
     filter_libraries,
     in_passes,
+    refuse_indices,
     require_bytes,
     settle_passes,
 )
-from tensorbake.steps._sizes import ROUND, Rounding, Side
+from tensorbake.steps._sizes import ROUND, Exact, Rounding, Side, describe
 from tensorbake.support import versions
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
 
-class Exact(Struct, frozen=True, forbid_unknown_fields=True):
-    height: Side
-    width: Side
+# A side of the result, where another side went from `old` to `new`. They differ in the last bit,
+# and so by a pixel where the exact result is whole or ends in a half.
+DERIVE: dict[str, Callable[[int, int, int], float]] = {
+    "product": lambda side, old, new: new * side / old,
+    "aspect": lambda side, old, new: side / old * new,
+    "ratio": lambda side, old, new: side * (new / old),
+    "inverse": lambda side, old, new: side / (old / new),
+}
 
 
 class Box(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -53,11 +61,13 @@ class Box(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 class Resize(Step, frozen=True, kw_only=True):
     """`overshoot` lets rounding pass the box. `precision` resizes floats instead of bytes.
 
+    `first` is the order of the arithmetic. `by_factor` samples as `cv2.resize` does with `fx`.
     `multiple` and `min_side` then stretch the sides, whatever rule gave them.
     """
 
     short_side: Side | None = None
     fit: Box | None = None
+    cover: Box | None = None
     exact: Exact | None = None
     scale: Annotated[float, Meta(ge=1e-5, le=1e5)] | None = None
     filter: Filter
@@ -69,26 +79,44 @@ class Resize(Step, frozen=True, kw_only=True):
     multiple: Side | None = None
     multiple_rounding: Rounding | None = None
     min_side: Side | None = None
+    first: Literal["product", "aspect", "ratio", "inverse"] | None = None
+    by_factor: bool | None = None
 
     def __post_init__(self) -> None:
-        if [self.short_side, self.fit, self.exact, self.scale].count(None) != 3:
-            raise ValueError("give exactly one of `short_side`, `fit`, `exact` and `scale`")
+        if [self.short_side, self.fit, self.cover, self.exact, self.scale].count(None) != 4:
+            raise ValueError("give exactly one of `short_side`, `fit`, `cover`, `exact`, `scale`")
+        if self.first and (self.exact or self.scale):
+            raise ValueError("`first` goes with `short_side`, `fit` or `cover`")
         if self.rounding is None and self.exact is None:
             raise ValueError(f"the key `rounding` is required. Choose from: {', '.join(ROUND)}.")
         if self.overshoot and self.fit is None:
             raise ValueError("`overshoot` goes with `fit`")
         if (self.multiple is None) != (self.multiple_rounding is None):
             raise ValueError("`multiple` and `multiple_rounding` go together")
-        filters = [name for name in (self.filter, self.enlarge) if isinstance(name, str)]
-        if self.precision and not all(name.startswith("opencv") for name in filters):
-            raise ValueError("`precision: float32` needs one of OpenCV's filters")
+        filters = self._filters
+        for key, value in ("precision: float32", self.precision), ("by_factor", self.by_factor):
+            if value and not all(name.startswith("opencv") for name in filters):
+                raise ValueError(f"`{key}` needs one of OpenCV's filters")
+        bends = self.exact or self.multiple or self.min_side or self.first
+        if self.by_factor and (bends or self.rounding != "half-even"):
+            raise ValueError(
+                "`by_factor` has OpenCV's own sizes: it needs `rounding: half-even`, and does "
+                "not go with `exact`, `multiple`, `min_side` or `first`"
+            )
         # Keys that change nothing are dropped, so that equal recipes share their cached pixels.
         if self.exact:
             force_setattr(self, "rounding", None)
         if self.enlarge in (True, self.filter):
             force_setattr(self, "enlarge", None)
         force_setattr(self, "overshoot", self.overshoot or None)
+        force_setattr(self, "by_factor", self.by_factor or None)
+        if self.first == ("product" if self.short_side else "ratio"):
+            force_setattr(self, "first", None)
         settle_passes(self, *filters)
+
+    @property
+    def _filters(self) -> list[str]:
+        return [name for name in (self.filter, self.enlarge) if isinstance(name, str)]
 
     @property
     def half(self) -> Half:
@@ -101,9 +129,10 @@ class Resize(Step, frozen=True, kw_only=True):
 
     def plan(self, outline: Outline) -> None:
         if self.precision:
+            refuse_indices(outline, "resize of floats")
             outline.floats = True
         else:
-            require_bytes(outline)
+            require_bytes(outline, "resize", *self._filters)
 
     def size_after(self, size: Size) -> Size:
         return self._target(size)[0]
@@ -114,7 +143,7 @@ class Resize(Step, frozen=True, kw_only=True):
         if self.precision:
             canvas.to_floats()
         chosen = self.enlarge if grows and isinstance(self.enlarge, str) else self.filter
-        canvas.resize(target, in_passes(chosen, self.passes), ratio)
+        canvas.resize(target, in_passes(chosen, self.passes), ratio, bool(self.by_factor))
 
     def _target(self, size: Size) -> tuple[Size, float | None]:
         """The new size, and the ratio that both sides were derived from, if there is one."""
@@ -135,22 +164,31 @@ class Resize(Step, frozen=True, kw_only=True):
             if self.enlarge is False:
                 return (min(height, self.exact.height), min(width, self.exact.width)), None
             return (self.exact.height, self.exact.width), None
-        rounded = ROUND[str(self.rounding)]
-        if self.fit:
+        ratio, sides = self._unrounded(size)
+        if self.enlarge is False and ratio > 1:
+            return size, 1.0
+        if self.by_factor and round(min(size) * ratio) < 1:
+            raise BadSample(f"{describe(size)}, so a side rounds to 0")
+        height, width = (max(1, ROUND[str(self.rounding)](side)) for side in sides)
+        if self.fit and not self.overshoot:
             box = self.fit.around(size)
-            ratio = min(box[0] / height, box[1] / width)
-            target = max(1, rounded(height * ratio)), max(1, rounded(width * ratio))
-            if not self.overshoot:
-                target = min(target[0], box[0]), min(target[1], box[1])
-        elif self.scale:
-            ratio = self.scale
-            target = max(1, rounded(height * ratio)), max(1, rounded(width * ratio))
+            height, width = min(height, box[0]), min(width, box[1])
+        return (height, width), ratio
+
+    def _unrounded(self, size: Size) -> tuple[float, list[float]]:
+        if self.scale:
+            return self.scale, [side * self.scale for side in size]
+        if given := self.fit or self.cover:
+            pairs = zip(size, given.around(size), strict=True)
+            old, new = (min if self.fit else max)(pairs, key=lambda pair: pair[1] / pair[0])
         else:
             assert self.short_side
-            ratio = self.short_side / min(size)
-            long = rounded(self.short_side * max(size) / min(size))
-            target = (long, self.short_side) if height > width else (self.short_side, long)
-        return (size, 1.0) if self.enlarge is False and ratio > 1 else (target, ratio)
+            old, new = min(size), self.short_side
+        first = self.first or ("product" if self.short_side and not self.by_factor else "ratio")
+        sides = [DERIVE[first](side, old, new) for side in size]
+        if self.short_side:
+            sides[size[0] > size[1]] = new
+        return new / old, sides
 
 
 STEP = Resize

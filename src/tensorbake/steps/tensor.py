@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
@@ -13,36 +14,60 @@ if TYPE_CHECKING:
 
     from tensorbake.imaging.canvas import Canvas
 
-INTEGER_RANGES = {"uint8": (0, 255), "int8": (-128, 127)}
+FloatType = Literal["float32", "float16", "bfloat16", "float64"]
+IntegerType = Literal["uint8", "int8", "uint16", "int16", "int32", "int64"]
+DType = Literal[FloatType, IntegerType, "bool"]
+
+INTEGER_RANGES = {
+    **{f"uint{bits}": (0, 2**bits - 1) for bits in (8, 16)},
+    **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
+}
+QUANTISED = ("uint8", "int8", "uint16", "int16")
+# Up to here a float type holds every whole number, and so keeps classes apart.
+LARGEST_INDEX = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}
 
 
 class Tensor(Step, frozen=True):
-    """`scale` and `zero_point` quantise as ONNX does: round half to even, add, saturate."""
+    """`scale` and `zero_point` quantise as ONNX does: round half to even, add, saturate.
+
+    A bfloat16 array is a uint16 array of its bits, as numpy lacks that type.
+    """
 
     is_pointwise: ClassVar[bool] = True
 
-    layout: Literal["chw", "hwc"]
-    dtype: Literal["float32", "float16", "uint8", "int8"]
+    layout: Literal["chw", "hwc", "hw"]
+    dtype: DType
     scale: Annotated[float, Meta(ge=1e-30, le=1e30)] | None = None
     zero_point: int | None = None
+    rounding: Literal["toward-zero", "half-even"] | None = None
+    overflow: Literal["wrap", "saturate"] | None = None
 
     def __post_init__(self) -> None:
         if (self.scale is None) != (self.zero_point is None):
             raise ValueError("`scale` and `zero_point` go together")
         if self.zero_point is not None:
-            if self.dtype not in INTEGER_RANGES:
-                raise ValueError("`scale` and `zero_point` go with `uint8` or `int8`")
+            if self.dtype not in QUANTISED:
+                raise ValueError(f"`scale` and `zero_point` go with {', '.join(QUANTISED)}")
             low, high = INTEGER_RANGES[self.dtype]
             if not low <= self.zero_point <= high:
                 raise ValueError(f"`zero_point` must be from {low} to {high} for {self.dtype}")
+        if (self.rounding or self.overflow) and (self.scale or self.dtype not in INTEGER_RANGES):
+            raise ValueError("`rounding` and `overflow` go with an integer type, without `scale`")
 
     @property
     def half(self) -> Half:
         return Half.FINISH
 
     def plan(self, outline: Outline) -> None:
-        if outline.floats and self.dtype in INTEGER_RANGES and self.scale is None:
-            raise ValueError(f"floats need `scale` and `zero_point` to become {self.dtype}")
+        if self.layout == "hw" and outline.channels != 1 and not outline.is_unknown:
+            raise ValueError(f"`layout: hw` needs one channel, and there are {outline.channels}")
+        if self.scale is None and not outline.floats:
+            self._check_numbers(outline)
+        elif self.dtype in INTEGER_RANGES and not (self.scale or (self.rounding and self.overflow)):
+            quantise = "`scale` and `zero_point`, or " * (self.dtype in QUANTISED)
+            raise ValueError(
+                f"floats need {quantise}`rounding` and `overflow` to become {self.dtype}"
+            )
         outline.layout, outline.dtype = self.layout, self.dtype
 
     def apply(self, canvas: Canvas) -> None:
@@ -52,10 +77,33 @@ class Tensor(Step, frozen=True):
     def compute(self, values: NDArray[Any]) -> NDArray[Any]:
         import numpy as np
 
+        if self.dtype == "bfloat16":
+            from tensorbake.imaging import bfloat16
+
+            return bfloat16.to_bits(values)
         if self.scale is not None and self.zero_point is not None:
             levels = np.rint(values.astype(np.float32) / np.float32(self.scale))
             values = np.clip(levels + self.zero_point, *INTEGER_RANGES[self.dtype])
+        if self.overflow:
+            if values.dtype.kind == "f":
+                # What a cast makes of a float that is out of range depends on the processor.
+                values = np.nan_to_num(values.astype(np.float64)).clip(-(2.0**62), 2.0**62)
+                values = np.rint(values) if self.rounding == "half-even" else values
+            values = values.astype(np.int64)
+            if self.overflow == "saturate":
+                values = values.clip(*INTEGER_RANGES[self.dtype])
         return values.astype(self.dtype, copy=False)
+
+    def _check_numbers(self, outline: Outline) -> None:
+        most = LARGEST_INDEX.get(self.dtype, math.inf) if outline.indices else math.inf
+        low, high = INTEGER_RANGES.get(self.dtype, (-most, most))
+        numbers = (*outline.numbers, *outline.span[:1], *outline.span[-1:])
+        unfit = [number for number in numbers if not low <= number <= high]
+        if unfit and not self.overflow:
+            raise ValueError(
+                f"{self.dtype} cannot hold the value {max(unfit, key=abs):,}. "
+                "Choose a wider `dtype`, or `remap` the value."
+            )
 
 
 STEP = Tensor

@@ -1,4 +1,4 @@
-"""The presets, and the `smlp` recipe.
+"""The presets for classification and detection, and the `smlp` recipe.
 
 Record it with Pillow 12, OpenCV 4, torchvision, timm, transformers and pytest. A preset without a
 library of its own is held to its published arithmetic, run in real Pillow and OpenCV.
@@ -8,8 +8,9 @@ import functools
 
 import numpy as np
 from exactness.support import PHOTOGRAPHS, Claim, default_recipe, opened
+from recipes.test_presets import REFERENCES
 
-from tensorbake.presets import preset_names, preset_steps
+from tensorbake.presets import preset_steps
 
 NEEDS = {"PIL": "12.", "cv2": "4.", "torchvision": "", "timm": "1.", "transformers": "5."}
 WEIGHTS = {
@@ -26,7 +27,6 @@ UNSTABLE = {"mlperf-retinanet"}
 def real(name, data):
     import timm
     import transformers
-    from recipes.test_presets import REFERENCES
     from torchvision import models, transforms
 
     if name in WEIGHTS:
@@ -44,7 +44,7 @@ def real(name, data):
 
 
 def claims():
-    for name in preset_names():
+    for name in REFERENCES:
         if name not in UNSTABLE:
             yield Claim(name, preset_steps(name), functools.partial(real, name), PHOTOGRAPHS)
     yield Claim("smlp", default_recipe("smlp"), functools.partial(real, "smlp"), PHOTOGRAPHS)

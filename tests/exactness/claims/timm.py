@@ -10,6 +10,10 @@ CONFIGS = {
     "its own statistics": (SQUARE | {"mean": [0.5, 0.4, 0.3], "std": [0.2, 0.5, 0.9]}, False),
     "bilinear": (SQUARE | {"interpolation": "bilinear", "crop_pct": 0.9}, False),
     "squash": (SQUARE | {"input_size": [3, 24, 41], "crop_mode": "squash"}, False),
+    "border": (SQUARE | {"crop_mode": "border", "crop_pct": 1.0}, False),
+    "border, cropped": (SQUARE | {"input_size": [3, 41, 30], "crop_mode": "border"}, False),
+    "not square": (SQUARE | {"input_size": [3, 48, 16]}, False),
+    "a crop that pads": (SQUARE | {"crop_pct": 1.15}, False),
     "a test size, not asked for": (FOR_TESTS, False),
     "a test size": (FOR_TESTS, True),
 }

@@ -33,22 +33,20 @@ EXCEPT = {
     "CHMv2": {"do_resize": True, "do_center_crop": False},
     "ConvNext": {"size": {"shortest_edge": 45}},
     "DPT": {"do_center_crop": False, "size_divisor": 4},
-    "EfficientNet": {"include_top": False},
     "Eomt": {"size": {"shortest_edge": 48, "longest_edge": 48}},
     "LayoutLMv3": {"do_center_crop": False},
-    "Llava": {"do_pad": False},
     "Perceiver": {"crop_size": box(52, 52)},
     "PPLCNet": {"resize_short": 41},
     "Sam": {"size": {"longest_edge": 60}, "do_center_crop": False},
     "Sapiens2": {"do_pad": False},
+    "Swin2SR": {"pad_size": 7},
     "TextNet": {"size": {"shortest_edge": 45}},
     "Vilt": {"size": {"shortest_edge": 60}, "size_divisor": 4},
 }
-# Without OCR these need no Tesseract. MobileViT's own sizes make its crop pad.
+# Without OCR these need no Tesseract.
 ALWAYS = {
     "LayoutLMv2": {"apply_ocr": False},
     "LayoutLMv3": {"apply_ocr": False},
-    "MobileViT": {"size": 288},
 }
 FURTHER = [
     ("CLIP", {"size": 50, "do_center_crop": None}),
@@ -66,12 +64,14 @@ FURTHER = [
     ("Levit", {"size": 45, "crop_size": 45}),
     ("Mask2Former", {"size": EDGES, "size_divisor": 8}),
     ("MobileViT", {"size": 45, "crop_size": 40, "do_flip_channel_order": False}),
+    ("MobileViT", {"size": 40, "crop_size": 47}),
     ("OwlViT", {"size": [30, 41], "rescale": False}),
     ("PoolFormer", {"size": box(40, 50), "crop_size": 40}),
     ("PoolFormer", {"size": 40, "crop_size": 40, "crop_pct": None}),
     ("ViT", {"size": [30, 41], "do_normalize": False}),
     ("ViT", {"size": {"max_height": 30, "max_width": 41}, "do_rescale": False}),
     ("ViT", {"do_resize": False, "do_rescale": False, "do_normalize": False}),
+    ("ViT", {"size": 30, "rescale_factor": 0.0078}),
     ("Vilt", {"size": 50, "size_divisor": 1}),
     ("Yolos", {"size": EDGES}),
     ("Yolos", {"size": {"shortest_edge": 80, "longest_edge": 121}}),

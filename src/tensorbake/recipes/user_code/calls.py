@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import UserError
 from tensorbake.imaging import Picture, Source, Tile
-from tensorbake.recipes.checking import step_name
+from tensorbake.recipes.checking import outline_of, plan_again
 from tensorbake.recipes.user_code.function import UserFunction
-from tensorbake.steps import Outline, Step
+from tensorbake.steps import Step
 from tensorbake.steps.python import Python
 
 if TYPE_CHECKING:
@@ -82,14 +82,11 @@ class UserSteps:
                 f"{returned}, and the steps after it need (height, width, channels). "
                 "Return that, or make this the last step."
             )
-        outline = Outline(channels=image.shape[2], floats=image.dtype != "uint8")
-        for step in self._steps[place + 1 :]:
-            try:
-                step.plan(outline)
-            except ValueError as reason:
-                raise UserError(
-                    f"{returned}, which `{step_name(step)}` refuses: {reason}"
-                ) from None
+        outline = outline_of(image.shape[2], image.dtype.name, self._steps[: place + 1])
+        try:
+            plan_again(self._steps[place + 1 :], outline)
+        except ValueError as reason:
+            raise UserError(f"{returned}, which {reason}") from None
         return image
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.steps import Size, Step
-from tensorbake.steps._sizes import Rounding
+from tensorbake.steps._sizes import Exact, Rounding
 from tensorbake.steps.crop import Crop
 from tensorbake.steps.pad import Pad
-from tensorbake.steps.resize import Box, Exact, Resize
+from tensorbake.steps.resize import Box, Resize
 from tensorbake.tools.forensics.locate import locate
 
 # Its filter is a placeholder, and so is its pad's value: both are found later.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging.canvas import Canvas
+from tensorbake.imaging.canvas import Canvas, PadMode
 from tensorbake.imaging.resample import pillow_13_takes_height_first
 from tensorbake.steps import PerChannel, Size
 from tensorbake.steps._filters import Passes, in_passes
@@ -40,14 +40,16 @@ class _Recorder(Canvas):
         self.size = size
         self.moves: list[Move] = []
 
-    def resize(self, size: Size, filter: str, ratio: float | None = None) -> None:
+    def resize(
+        self, size: Size, filter: str, ratio: float | None = None, by_factor: bool = False
+    ) -> None:
         matters = size[1] != self.size[1] and pillow_13_takes_height_first(self.size, size)
         self._note(Move("resize", size, height_first=matters and "@" in filter))
 
     def crop(self, top: int, left: int, size: Size) -> None:
         self._note(Move("crop", size, top, left))
 
-    def pad(self, top: int, left: int, size: Size, value: PerChannel) -> None:
+    def pad(self, top: int, left: int, size: Size, value: PerChannel | PadMode) -> None:
         self._note(Move("pad", size, top, left))
 
     def _note(self, move: Move) -> None:

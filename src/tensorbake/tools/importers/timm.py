@@ -80,25 +80,30 @@ def translate(config: dict[str, Any], test_size: bool, notes: list[str]) -> list
         raise Inexact(f"it takes {channels} channels")
     if settings.interpolation not in FILTERS:
         raise Inexact(f"its interpolation is `{settings.interpolation}`")
+    if settings.crop_mode not in ("center", "squash", "border"):
+        raise Inexact(f"its crop_mode is `{settings.crop_mode}`")
     if "naflex" in str(config.get("architecture")):
         raise Inexact("NaFlex models take sequences of patches")
 
-    if share > 1:
-        raise Inexact(f"a crop_pct of {share} pads the image before it crops")
     outer = {"height": math.floor(height / share), "width": math.floor(width / share)}
+    by_ratio = {"rounding": "half-even", "first": "inverse"}
     size: dict[str, Any]
     if settings.crop_mode == "squash":
         size = {"exact": outer}
-    elif settings.crop_mode != "center":
-        raise Inexact(f"crop_mode `{settings.crop_mode}` pads one side and crops the other")
+    elif settings.crop_mode == "border":
+        size = {"fit": outer, **by_ratio}
     elif outer["height"] != outer["width"]:
-        raise Inexact("it resizes to cover a box that is not square")
+        size = {"cover": outer, **by_ratio}
     else:
         size = {"short_side": outer["height"], "rounding": "floor"}
+    pad: dict[str, Any] = {"height": height, "width": width, "at_least": True, "align": "center"}
+    if settings.crop_mode == "border":
+        pad["value"] = [round(255 * level) for level in settings.mean]
     color = "rgb" if channels == 3 else "gray"
     return [
         {"decode": {"library": "pillow", "exif": "ignore", "color": color}},
         {"resize": {**size, "filter": f"pillow-{settings.interpolation}"}},
+        *([{"pad": pad}] if share > 1 or "value" in pad else []),
         {"crop": {"height": height, "width": width, "rounding": "half-even"}},
         {"normalize": {"like": "torchvision", "mean": settings.mean, "std": settings.std}},
         {"tensor": {"layout": "chw", "dtype": "float32"}},

@@ -23,6 +23,8 @@ class NoEquivalent(Exception):
 
 def library_for(steps: list[Keys]) -> str:
     """Raises NoEquivalent. Imports neither torch nor mmcv, so that planning can ask."""
+    if "decode" not in steps[0]:
+        raise NoEquivalent("its own function reads the files")
     library = "torchvision" if steps[0]["decode"]["library"] == "pillow" else "mmcv"
     calls(library, steps)
     return library
@@ -64,7 +66,7 @@ def _torchvision_call(name: str, keys: Keys) -> Call | None:
     if name == "crop" and _only(keys, "height", "width", "rounding"):
         size = (keys["height"], keys["width"])
         return transform("CenterCrop", size) if keys["rounding"] == "half-even" else None
-    if name == "normalize" and keys["like"] == "torchvision":
+    if name == "normalize" and keys["like"] == "torchvision" and "precision" not in keys:
         floats, scale = transform("ToTensor"), transform("Normalize", keys["mean"], keys["std"])
         return lambda image: scale(floats(image)).permute(1, 2, 0).numpy()
     return None
@@ -100,7 +102,7 @@ def _open_with_pillow(data: bytes) -> Any:
 
 
 def _mmcv_call(name: str, keys: Keys) -> Call | None:
-    if name == "decode" and keys["color"] != "gray":
+    if name == "decode" and keys["color"] in ("rgb", "bgr"):
         flag = "color" if keys["exif"] == "apply" else "color_ignore_orientation"
         order = 1 if keys["color"] == "bgr" else -1
         return lambda data: _mmcv().imfrombytes(data, flag)[..., ::order].copy()
@@ -110,7 +112,8 @@ def _mmcv_call(name: str, keys: Keys) -> Call | None:
     if name == "crop" and _only(keys, "height", "width", "rounding"):
         return lambda image: _mmcv_crop(image, keys)
     if name == "pad" and _only(keys, "height", "width", "multiple", "align", "value"):
-        return lambda image: _mmcv_pad(image, keys)
+        known = keys["align"] in ("center", "top-left")
+        return (lambda image: _mmcv_pad(image, keys)) if known else None
     if name == "normalize" and keys["like"] in ("mmcv", "torchvision"):
         return lambda image: _mmcv_normalize(image, keys)
     return None
@@ -155,7 +158,8 @@ def _mmcv_pad(image: Any, keys: Keys) -> Any:
     if "multiple" in keys:
         rows, columns = (-side % keys["multiple"] for side in image.shape[:2])
     else:
-        rows, columns = keys["height"] - image.shape[0], keys["width"] - image.shape[1]
+        height, width = image.shape[:2]
+        rows, columns = keys.get("height", height) - height, keys.get("width", width) - width
     top, left = (rows // 2, columns // 2) if keys["align"] == "center" else (0, 0)
     value = tuple(keys["value"]) if isinstance(keys["value"], list) else (keys["value"],) * 3
     return _mmcv().impad(image, padding=(left, top, columns - left, rows - top), pad_val=value)
@@ -165,7 +169,9 @@ def _mmcv_normalize(image: Any, keys: Keys) -> Any:
     import numpy as np
 
     if keys["like"] == "mmcv":
-        mean, std = (np.array(keys[name], np.float32) for name in ("mean", "std"))
+        mean, std = (
+            np.array(keys[name], keys.get("precision", "float32")) for name in ("mean", "std")
+        )
         return _mmcv().imnormalize(image, mean, std, to_rgb=False)
     from mmocr.datasets.pipelines import NormalizeOCR, ToTensorOCR
 
@@ -180,7 +186,8 @@ def _tensor_call(keys: Keys) -> Call | None:
         array = np.asarray(image).astype(keys["dtype"])
         return array.transpose(2, 0, 1) if keys["layout"] == "chw" else array
 
-    return call if _only(keys, "layout", "dtype") else None
+    is_numpys = keys["dtype"] != "bfloat16" and keys["layout"] != "hw"
+    return call if is_numpys and _only(keys, "layout", "dtype") else None
 
 
 def _only(keys: Keys, *known: str) -> bool:

@@ -21,7 +21,8 @@ def tensor_picture(array: NDArray[Any], described: dict[str, Any]) -> Image.Imag
     recipe = compile_recipe(steps) if steps else None
     values = _channels_last(array, recipe.layout if recipe else described.get("layout"))
     color = steps[0].get("decode", {}).get("color") if steps else None
-    if color == "index":
+    is_mask = color == "index" or any("remap" in step for step in steps or ())
+    if is_mask and not (recipe and recipe.normalization):
         return picture(values[..., :1].astype(np.int64) * COLOR_STEPS % 256)
     if not recipe or recipe.dtype is None or (recipe.runs_user_code and not recipe.normalization):
         return picture(values if array.dtype == np.uint8 else stretched(values))
@@ -30,7 +31,9 @@ def tensor_picture(array: NDArray[Any], described: dict[str, Any]) -> Image.Imag
     tensor = recipe.steps[-1]["tensor"]
     if "scale" in tensor:
         values = (values - tensor["zero_point"]) * tensor["scale"]
-    elif tensor["dtype"] == "int8":
+    elif tensor["dtype"] == "bool" or color == "index":
+        return picture(stretched(values))
+    elif tensor["dtype"] == "int8" and not recipe.normalization:
         values = values % 256
     if recipe.normalization:
         mean, std = (np.array(own[: values.shape[2]]) for own in recipe.normalization)

@@ -84,10 +84,12 @@ def _as_steps(name: str, config: dict[str, Any], backend: str, notes: list[str])
     steps: Steps = []
     if settings.do_center_crop and "crop-first" in stages:
         steps += geometry.crop_first(settings)
+    if settings.do_pad and "square-first" in stages:
+        steps += geometry.square_first(settings)
     if settings.do_resize:
         steps += geometry.resize(processor.resize, settings, backend)
     if settings.do_center_crop and "crop" in stages:
-        steps += geometry.center_crop(settings, steps)
+        steps += geometry.center_crop(settings, steps, backend)
     steps += geometry.pad_pixels(stages, settings)
     steps += (normalize := values.normalize(settings, backend, is_bgr))
     steps += (pad := geometry.pad_values(stages, settings))
@@ -113,6 +115,8 @@ def _given(name: str, config: dict[str, Any]) -> dict[str, Any]:
     given = {k: v for k, v in config.items() if v is not None or k not in NEVER_NULL}
     if name == "OwlViT" and "rescale" in given:
         given["do_rescale"] = given.pop("rescale")
+    if name == "Swin2SR" and given.get("pad_size"):
+        given.setdefault("size_divisor", given.pop("pad_size"))
     if name == "Idefics" and (side := given.pop("image_size", None)):
         given["size"] = [side, side]
     if PROCESSORS[name].resize in ("detr", "yolos") and "pad_and_return_pixel_mask" in given:
@@ -137,6 +141,7 @@ def _settings(processor: Processor, given: dict[str, Any]) -> Settings:
     stages = processor.stages.split()
     return replace(
         settings,
+        do_resize=settings.do_resize and processor.resize != "none",
         do_rescale=settings.do_rescale and "bytes" not in stages,
         rescale_offset=settings.rescale_offset and "offset" in stages,
         do_normalize=settings.do_normalize and "normalize" in stages,

@@ -20,15 +20,21 @@ def resize(rule: str, settings: Settings, backend: str) -> Steps:
     return steps
 
 
-def center_crop(settings: Settings, before: Steps) -> Steps:
+def center_crop(settings: Settings, before: Steps, backend: str) -> Steps:
     size = height_and_width(settings.crop_size)
     last = before[-1] if before else {}
     keys = last.get("crop") or last.get("resize") or last.get("resize_short") or {}
     least = keys.get("exact") or keys
     short = keys.get("short_side") or keys.get("side", 0)
-    if any(least.get(side, short) < size[side] for side in size):
-        raise Inexact("it pads images that are smaller than its crop")
-    return [{"crop": {**size, "rounding": "floor"}}]
+    crop = {"crop": {**size, "rounding": "floor"}}
+    if all(least.get(side, short) >= size[side] for side in size):
+        return [crop]
+    rounding = "ceil" if backend == "pil" else "floor"
+    return [{"pad": {**size, "at_least": True, "align": "center", "rounding": rounding}}, crop]
+
+
+def square_first(settings: Settings) -> Steps:
+    return [{"pad": {"square": True, "align": "center", "value": _mean_color(settings)}}]
 
 
 def crop_first(settings: Settings) -> Steps:
@@ -44,10 +50,7 @@ def pad_pixels(stages: list[str], settings: Settings) -> Steps:
     """The padding that comes before normalising."""
     size = _sizes(settings)
     if settings.do_pad and "pad-to-square" in stages and settings.do_resize:
-        mean = settings.image_mean
-        if not isinstance(mean, tuple) or not all(0 <= value <= 1 for value in mean):
-            raise Inexact("its mean is no colour to pad with")
-        value = [int(level * 255) for level in mean]
+        value = _mean_color(settings)
         return [{"pad": {**height_and_width(size), "align": "center", "value": value}}]
     if settings.do_pad and "pad-to-edges" in stages and settings.do_resize:
         if not size.shortest_edge or size.shortest_edge != size.longest_edge:
@@ -62,9 +65,21 @@ def pad_values(stages: list[str], settings: Settings) -> Steps:
     """The padding that comes after normalising."""
     if settings.do_pad and settings.size_divisor and "pad-to-multiple" in stages:
         return [{"pad": {"multiple": settings.size_divisor, "align": "center"}}]
+    if settings.do_pad and "mirror-past-multiple" in stages:
+        if not settings.size_divisor:
+            raise Inexact("it has no `size_divisor` to pad to")
+        keys = {"multiple": settings.size_divisor, "margins": {"bottom": 1, "right": 1}}
+        return [{"pad": {**keys, "align": "top-left", "mode": "symmetric"}}]
     if settings.pad_size and ("always-pad" in stages or (settings.do_pad and "pad" in stages)):
         return [{"pad": {**height_and_width(settings.pad_size), "align": "top-left"}}]
     return []
+
+
+def _mean_color(settings: Settings) -> list[int]:
+    mean = settings.image_mean
+    if not isinstance(mean, tuple) or not all(0 <= value <= 1 for value in mean):
+        raise Inexact("its mean is no colour to pad with")
+    return [int(level * 255) for level in mean]
 
 
 def _sizes(settings: Settings) -> Sizes:

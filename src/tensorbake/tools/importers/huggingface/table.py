@@ -10,7 +10,7 @@ BOTH, PIL, TORCHVISION = ("pil", "torchvision"), ("pil",), ("torchvision",)
 
 class Processor(NamedTuple):
     defaults: dict[str, Any]  # Where they differ from those of `Settings`.
-    resize: str = "plain"  # One of `geometry.RESIZES`.
+    resize: str = "plain"  # One of `geometry.RESIZES`, or "none".
     stages: str = "crop normalize pad"  # The optional ones that its code has.
     backends: tuple[str, ...] = BOTH
     unless: tuple[str, ...] = ()  # Switches with which it does more than steps can.
@@ -78,7 +78,7 @@ PROCESSORS = {
     "LayoutLMv2": Processor(BILINEAR, stages="bytes bgr"),
     "LayoutLMv3": Processor(BILINEAR, stages="crop normalize"),
     "Levit": Processor(BY_SHORT_SIDE | CROPPED | IMAGENET, "levit"),
-    "Llava": Processor(CLIP, stages="crop normalize", unless=("do_pad",)),
+    "Llava": Processor(CLIP, stages="square-first crop normalize"),
     "Mask2Former": Processor(MASKFORMER, "maskformer", "normalize always-pad"),
     "MaskFormer": Processor(MASKFORMER, "maskformer", "normalize always-pad"),
     "MobileNetV1": Processor(MOBILENET),
@@ -122,6 +122,7 @@ PROCESSORS = {
     "SuperPoint": Processor(
         BY_SHORT_SIDE | BILINEAR | {"size": [480, 640]}, stages="", unless=("do_grayscale",)
     ),
+    "Swin2SR": Processor({"do_pad": True, "size_divisor": 8}, "none", "mirror-past-multiple"),
     "TextNet": Processor(DETECTOR | {"size": 640, "size_divisor": 32}, "textnet", "crop normalize"),
     "Tipsv2": Processor(TIPS, backends=TORCHVISION),
     "Tipsv2Dpt": Processor(TIPS, backends=TORCHVISION),

@@ -1,17 +1,19 @@
-"""A processor's rescaling and normalising as one `normalize` step.
+"""A processor's rescaling and normalising as steps.
 
 There are only 256 values in each channel. So the processor's results for all of them are computed
-here, and a step is taken only if it gives the very same.
+here, and steps are taken only if they give the very same.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from tensorbake.errors import UserError
 from tensorbake.steps.normalize import Normalize
+from tensorbake.steps.rescale import Rescale
 from tensorbake.tools.importers.configs import Inexact
 from tensorbake.tools.importers.huggingface.settings import Settings
 
@@ -26,13 +28,39 @@ def normalize(settings: Settings, backend: str, is_bgr: bool) -> list[dict[str, 
             raise UserError(f"`{key}` needs a value for each of 3 channels, and no std may be 0")
     with np.errstate(all="ignore"):
         wanted = _results(settings, backend).tobytes()
-        for keys in _candidates(settings):
-            is_allowed = keys["like"] != "torchvision" or np.max(keys["mean"]) <= 2
-            if is_allowed and Normalize(**keys).compute(LEVELS).astype("f4").tobytes() == wanted:
-                for key in ("mean", "std") if is_bgr else ():
-                    keys[key] = keys[key][::-1] if isinstance(keys[key], list) else keys[key]
-                return [{"normalize": keys}]
+        for steps in _choices(settings):
+            if _computed(steps).astype("f4").tobytes() == wanted:
+                return [_reversed(step) for step in steps] if is_bgr else steps
     raise Inexact("no `normalize` rounds as its rescaling and normalising do")
+
+
+def _computed(steps: list[dict[str, Any]]) -> NDArray[Any]:
+    values: NDArray[Any] = LEVELS
+    for step in steps:
+        [(name, keys)] = step.items()
+        values = (Normalize if name == "normalize" else Rescale)(**keys).compute(values)
+    return values
+
+
+def _reversed(step: dict[str, Any]) -> dict[str, Any]:
+    [(name, keys)] = step.items()
+    return {name: {key: own[::-1] if isinstance(own, list) else own for key, own in keys.items()}}
+
+
+def _choices(settings: Settings) -> Iterator[list[dict[str, Any]]]:
+    """One `normalize` if that will do. Otherwise a step for each of the processor's stages."""
+    for keys in _candidates(settings):
+        if keys["like"] != "torchvision" or np.max(keys["mean"]) <= 2:
+            yield [{"normalize": keys}]
+    mean, std = (np.array(part).tolist() for part in (settings.image_mean, settings.image_std))
+    if settings.include_top:
+        for steps in _choices(replace(settings, include_top=False)):
+            yield [*steps, {"rescale": {"divide": std, "precision": "float32"}}]
+    elif settings.do_rescale:
+        keys = {"like": "numpy", "precision": "float32", "mean": mean, "std": std}
+        for precision in "float32", "float64":
+            rescale = {"multiply": settings.rescale_factor, "precision": precision}
+            yield [{"rescale": rescale}, *[{"normalize": keys}] * bool(settings.do_normalize)]
 
 
 def _results(settings: Settings, backend: str) -> NDArray[np.float32]:

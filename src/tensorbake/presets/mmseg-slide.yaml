@@ -1,0 +1,6 @@
+# MMSegmentation 0.x's sliding test on ADE20K, with a sample for each tile
+- decode: {library: opencv, exif: apply, color: rgb}
+- resize: {fit: {long: 2048, short: 512}, filter: opencv-linear, rounding: half-up}
+- normalize: {like: mmcv, mean: [123.675, 116.28, 103.53], std: [58.395, 57.12, 57.375]}
+- tiles: {height: 512, width: 512, stride: 341}
+- tensor: {layout: chw, dtype: float32}

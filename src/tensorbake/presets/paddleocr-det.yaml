@@ -1,0 +1,5 @@
+# PaddleOCR's text detection, as its predictor runs it; shapes vary by image
+- decode: {library: opencv, exif: apply, color: bgr}
+- resize_paddle: {limit_side_len: 960, limit_type: max, filter: opencv-linear}
+- normalize: {like: paddle, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+- tensor: {layout: chw, dtype: float32}

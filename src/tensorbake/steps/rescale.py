@@ -1,0 +1,54 @@
+"""`rescale`: multiply or divide each value, for arithmetic that no one `normalize` has."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from tensorbake.steps import Half, Outline, PerChannel, Step
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tensorbake.imaging.canvas import Canvas
+
+
+class Rescale(Step, frozen=True, kw_only=True):
+    is_pointwise: ClassVar[bool] = True
+
+    multiply: PerChannel | None = None
+    divide: PerChannel | None = None
+    precision: Literal["float32", "float64"]
+
+    def __post_init__(self) -> None:
+        if (self.multiply is None) == (self.divide is None):
+            raise ValueError("give either `multiply` or `divide`")
+
+    @property
+    def half(self) -> Half:
+        return Half.FINISH
+
+    def plan(self, outline: Outline) -> None:
+        key = "divide" if self.multiply is None else "multiply"
+        numbers = outline.per_channel(key, getattr(self, key))
+        if min(map(abs, numbers)) < 1e-30:
+            raise ValueError(f"`{key}` must not be 0")
+        divisors = numbers if key == "divide" else tuple(1 / number for number in numbers)
+        # Those of `color: index` may be depths, or a binary mask of 0 and 255.
+        outline.indices = False
+        outline.standardise((0.0,) * len(divisors), divisors)
+
+    def apply(self, canvas: Canvas) -> None:
+        canvas.map_values(self.compute)
+
+    def compute(self, values: NDArray[Any]) -> NDArray[Any]:
+        import numpy as np
+
+        result = values.astype(self.precision)
+        if self.multiply is None:
+            result /= np.array(self.divide, self.precision)
+        else:
+            result *= np.array(self.multiply, self.precision)
+        return result
+
+
+STEP = Rescale
