@@ -132,3 +132,14 @@ def test_slurm_with_a_job_cancelled_midway(project):
     project.set(recipes={"small": small_recipe(mean=0.1)}).target(recipe="small")
     project.snakemake(*slurm())
     assert contents(project.out) == project.clean_build()
+
+
+@needs_slurm
+def test_slurm_runs_the_users_function_and_its_edits(project):
+    decode, *_ = small_recipe()
+    project.target(recipe=[decode, {"python": {"function": "mine.py:corner"}}], naming="stem")
+    for side in (4, 5):
+        code = f"def corner(image):\n    return image[:{side}, :{side}]\n"
+        (project.folder / "mine.py").write_text(code)
+        project.snakemake(*slurm())
+        assert [file.stat().st_size for file in project.out.glob("bin/*")] == [3 * side**2] * 10

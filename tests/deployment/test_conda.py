@@ -86,3 +86,43 @@ def test_the_mmocr_route(project, shared):
     assert {f"bin/{k}": v for k, v in contents(project.out / "bin").items()} == {
         name: data for name, data in native.items() if name.startswith("bin/")
     }
+
+
+COMPOSE = """
+from PIL import Image
+from torchvision import transforms
+
+transform = transforms.Compose([
+    transforms.Resize(24),
+    transforms.CenterCrop(16),
+    transforms.ToTensor(),
+    transforms.Normalize([0.4, 0.5, 0.6], [0.2, 0.25, 0.3]),
+])
+
+def prepare(path):
+    return transform(Image.open(path).convert("RGB"))
+"""
+TORCH = """
+channels: [conda-forge]
+dependencies: [python=3.12, pytorch=*=cpu*, torchvision=*=cpu*, "pillow>=12,<13"]
+"""
+
+
+def test_a_torchvision_compose_in_the_users_own_environment(project):
+    same_steps = [
+        {"decode": {"library": "pillow", "exif": "ignore", "color": "rgb"}},
+        {"resize": {"short_side": 24, "filter": "pillow-bilinear", "rounding": "floor"}},
+        {"crop": {"height": 16, "width": 16, "rounding": "half-even"}},
+        {"normalize": {"like": "torchvision", "mean": [0.4, 0.5, 0.6], "std": [0.2, 0.25, 0.3]}},
+        {"tensor": {"layout": "chw", "dtype": "float32"}},
+    ]
+    wanted = project.target(recipe=same_steps).clean_build()
+    (project.folder / "mine.py").write_text(COMPOSE)
+    (project.folder / "torch.yaml").write_text(TORCH)
+    step = {"function": "mine.py:prepare", "takes": "path", "env": "torch.yaml"}
+    project.target(recipe=[{"python": step}])
+    with_conda(project, "t", "--configfile", project.save())
+    assert {f"bin/{k}": v for k, v in contents(project.out / "bin").items()} == {
+        name: data for name, data in wanted.items() if name.startswith("bin/")
+    }
+    assert "Nothing to be done" in with_conda(project, "t", "--configfile", project.save()).text

@@ -215,4 +215,5 @@ def test_detr_with_our_pixel_mask(project, shared, example):
     config, coco = ROOT / "examples/accuracy/detr.yaml", shared / "data/coco"
     project.tensorbake("run", "detr", "--configfile", config, "--config", f"coco={coco}")
     (annotations,) = coco.glob("annotations/instances*")
-    assert example("detr_map.py", "results/detr", annotations).endswith("mAP 0.464\n")
+    # transformers' own processor and post-processing give the same on this canvas.
+    assert example("detr_map.py", "results/detr", annotations).endswith("mAP 0.467\n")
