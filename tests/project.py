@@ -22,7 +22,8 @@ from tensorbake.builder.jobs.publish_target import publish_target
 from tensorbake.builder.jobs.screen_samples import screen_samples
 from tensorbake.builder.plan.planner import make_plan
 from tensorbake.builder.plan.staging import stage
-from tensorbake.config.loading import load_config, merge
+from tensorbake.config.loading import load_config
+from tensorbake.config.reading import merge
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent

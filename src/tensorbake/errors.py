@@ -21,7 +21,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     names = sorted(known)
-    if nearest := get_close_matches(word, names, n=1):
+    if nearest := get_close_matches(word, names) or get_close_matches(word.lower(), names):
         return f"Did you mean `{nearest[0]}`?"
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
 

@@ -9,7 +9,7 @@ from project import contents, draw, small_recipe, small_tensor
 
 import tensorbake
 from tensorbake.errors import UserError
-from tensorbake.formats.npy import npy_header
+from tensorbake.formats._npy_header import npy_header
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@ import json
 import jsonschema
 import pytest
 import yaml
-from project import ROOT
+from project import ROOT, small_recipe
 
-from tensorbake.config.loading import load_config, read_config_file
+from tensorbake.config.loading import load_config
+from tensorbake.config.reading import read_config_file
 from tensorbake.errors import UserError
 
 
@@ -30,6 +31,11 @@ MISTAKES = [
 MISTAKES_OF_MEANING = [
     ({"imagnet": "/x"}, "unknown config key `imagnet`. Did you mean `imagenet`"),
     (target(recipe="smpl"), "unknown recipe `smpl`. Did you mean `smlp`"),
+    (target(dataset="COCO"), "unknown dataset `COCO`. Did you mean `coco`"),
+    (
+        target(recipe=[small_recipe()[0], {"tensor": {"layout": "chw", "dtype": "int128"}}]),
+        "unknown value `int128`. Choose from: .*int8",
+    ),
     (target(dataset="cocoa"), "unknown dataset `cocoa`. Did you mean `coco`"),
     (target(subset={"exclude": "imagenet_val_bin"}), "would come to exclude itself"),
     (target(subset={"exclude": "calibration"}), "unknown target `calibration`"),

@@ -37,7 +37,7 @@ def logits(labels=LABELS, classes=1000):
 def write(path, values):
     path.parent.mkdir(parents=True, exist_ok=True)
     writers = {".npy": np.save, ".txt": np.savetxt}
-    writers.get(path.suffix, lambda path, values: values.tofile(path))(path, values)
+    writers.get(path.suffix.lower(), lambda path, values: values.tofile(path))(path, values)
 
 
 def dump(project, rows, name="{stem}.bin", folder="out"):
@@ -66,6 +66,7 @@ def score(target, capsys):
         "{stem}.bin.npy",
         "2026_12_25-10_00_00/{prefix}_0.bin",
         "{prefix}_0.txt",
+        "{stem}.TXT",
         "20261225_10_0_0_123456/{stem}_output_0.bin",
         "Result_{number}/logits.raw",
     ],
@@ -164,6 +165,13 @@ def test_against_another_run(target, score):
     assert (report["agreement"], report["against"]["top1"]) == (0.9, 0.5)
     moved = [one["source"] for one in report["moved_most"]]
     assert moved == [target.manifest()[place]["source"] for place in (2, 4)]
+
+
+def test_a_file_of_an_unknown_kind_is_not_taken_for_raw_values(target, score):
+    target.bake()
+    write(target.folder / "all.dat", logits())
+    assert "name their type with --dtype" in score(outputs="all.dat")
+    assert score("--dtype", "float32", outputs="all.dat")["top1"] == 0.6
 
 
 def test_without_labels_runs_can_only_be_compared(target, score):

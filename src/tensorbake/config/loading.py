@@ -17,8 +17,6 @@ from tensorbake.support.installation import workflow_root
 from tensorbake.support.plugins import plugin_names
 from tensorbake.support.validation import validate
 
-__all__ = ["find_target", "load_config", "merge", "read_config_file", "recipe_steps"]
-
 RULE_NAMES = {
     *("all", "parity", "make_demo", "decode_shard", "screen_samples", "emit_shard"),
     *("publish_target", "compute_reference", "check_parity", "draw_preview"),

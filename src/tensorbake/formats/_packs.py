@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import UserError
 from tensorbake.formats import TRAINING, BaseFormat, Layout, decode_image, raw_bytes
-from tensorbake.formats.npy import npy_header
+from tensorbake.formats._npy_header import npy_header
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.sources.ordering import shuffled
 from tensorbake.sources.sample import Sample

@@ -29,6 +29,7 @@ from tensorbake.formats import (
 )
 from tensorbake.formats._lists import Builtin, ListFile, OwnList, unfit_lists
 from tensorbake.formats._names import check_names
+from tensorbake.formats._npy_header import npy_header
 from tensorbake.formats._tensor_names import TensorNames
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.tensors import MAIN
@@ -298,8 +299,6 @@ def _refuse_mixed(file: str, first: Member, other: Member) -> None:
 def _write_labels(labels: Sequence[int | None], shape: tuple[int, int], file: Sink) -> None:
     """Without numpy, whose import would be a good part of publishing."""
     from array import array
-
-    from tensorbake.formats.npy import npy_header
 
     values = array("q", [NO_LABEL if label is None else label for label in labels])
     values.extend(array("q", [NO_LABEL]) * (shape[0] * shape[1] - len(values)))

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import Size, memory
-from tensorbake.imaging.decoding import jpeg, libraries, markers
+from tensorbake.imaging.decoding import libraries, markers
 from tensorbake.imaging.decoding.request import Request, truncated
+from tensorbake.imaging.decoding.strict_jpeg import strictly
 
 DAMAGE = ("bad Huffman code", "bad arithmetic code", "instead of RST")
 ENDS_EARLY = "truncated: its data ends before the picture does"
@@ -95,7 +96,7 @@ class Mended:
 
 def _first_complaint(data: bytes) -> str:
     try:
-        jpeg.strictly(data, "gray")
+        strictly(data, "gray")
     except RuntimeError:
         raise MemoryError from None
     except ValueError as complaint:
@@ -137,7 +138,7 @@ def _closed(file: Mended) -> bytes | None:
             return closed
         # The picture reads zeros, which may be a hole in a download. But a blank corner is also
         # coded as zeros, and a picture without colour often ends in one or two.
-        pixels = jpeg.strictly(closed, "rgb")
+        pixels = strictly(closed, "rgb")
         is_blank = (pixels[-8:, -8:] == pixels[-1, -1]).all()
         is_grey = end == content + 2 and (pixels == pixels[..., :1]).all()
         return closed if is_blank or is_grey else None

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from tensorbake.imaging import memory
 from tensorbake.imaging.decoding import exif
 from tensorbake.imaging.decoding.request import Request
-
-SPACES = {"rgb": "RGB", "bgr": "BGR", "gray": "GRAY", "index": "GRAY"}
+from tensorbake.imaging.decoding.strict_jpeg import strictly
 
 
 def decode(data: bytes, request: Request) -> NDArray[np.uint8]:
@@ -30,12 +29,6 @@ def decode(data: bytes, request: Request) -> NDArray[np.uint8]:
     from tensorbake.imaging.decoding import libraries
 
     return libraries.decode(data, "JPEG", request, (height, width))
-
-
-def strictly(data: bytes, color: str) -> NDArray[np.uint8]:
-    """Raises ValueError with libjpeg's first complaint."""
-    pixels: NDArray[np.uint8] = simplejpeg.decode_jpeg(data, SPACES[color], False, False)
-    return pixels
 
 
 def gives_the_librarys_pixels(space: str, request: Request) -> bool:

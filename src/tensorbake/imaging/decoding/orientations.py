@@ -11,7 +11,7 @@ import io
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import memory
-from tensorbake.imaging.decoding import exif, markers, png, signatures
+from tensorbake.imaging.decoding import exif, markers, png_chunks, signatures
 
 PNG_TEXTS = (b"tEXt", b"zTXt", b"iTXt")
 PNG_KEYWORDS = (b"exif\0", b"Raw profile type ", b"XML:com.adobe.xmp\0", b"xmp\0")
@@ -83,7 +83,7 @@ def _tiny_png(data: bytes, library: str) -> bytes | None:
     before: list[bytes] = []
     after: list[bytes] = []
     side = before
-    for kind, start, stop in png.chunks(data):
+    for kind, start, stop in png_chunks.chunks(data):
         if kind == b"IDAT":
             side = after
         elif kind == b"fcTL" and side is after and library == "pillow":
@@ -93,8 +93,8 @@ def _tiny_png(data: bytes, library: str) -> bytes | None:
     if not before and not after:
         return None
     tiny = _tiny("PNG")
-    header, pixels, end = (tiny[start:stop] for _, start, stop in png.chunks(tiny))
-    return b"".join([png.SIGNATURE, header, *before, pixels, *after, end])
+    header, pixels, end = (tiny[start:stop] for _, start, stop in png_chunks.chunks(tiny))
+    return b"".join([png_chunks.SIGNATURE, header, *before, pixels, *after, end])
 
 
 def _exif_block(data: bytes, kind: str) -> bytes:

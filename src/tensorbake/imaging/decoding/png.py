@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import Size
 from tensorbake.imaging.decoding import indices
+from tensorbake.imaging.decoding.png_chunks import COLOR_TYPE, PALETTE, SIGNATURE, chunks
 from tensorbake.imaging.decoding.request import Request, truncated
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-SIGNATURE = b"\x89PNG\r\n\x1a\n"
-COLOR_TYPE, PALETTE = 25, b"\3"  # A place in the file, and what stands there for a palette.
 ANIMATION = (b"acTL", b"fcTL", b"fdAT")
 NO_END = "has no PNG end chunk, but every row is there"
 
@@ -37,18 +35,6 @@ def decode(data: bytes, request: Request) -> NDArray[Any]:
     if not has_end:
         request.warnings.append(NO_END)
     return pixels
-
-
-def chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
-    """The (kind, start, stop) of each whole chunk, with its length and checksum, up to IEND."""
-    start, kind = len(SIGNATURE), b""
-    while start + 12 <= len(data) and kind != b"IEND":
-        length, kind = struct.unpack_from(">I4s", data, start)
-        stop = start + length + 12
-        if stop > len(data):
-            return
-        yield kind, start, stop
-        start = stop
 
 
 def _check(data: bytes, request: Request) -> tuple[Size, set[bytes]]:

@@ -3,7 +3,7 @@
 import re
 from itertools import takewhile
 
-from tensorbake.imaging.decoding import markers, png
+from tensorbake.imaging.decoding import markers, png_chunks
 from tensorbake.support import versions
 
 # Raise one when files of that kind come to get other pixels, warnings or verdicts.
@@ -24,12 +24,12 @@ def cache_salt(data: bytes, library: str, color: str = "gray") -> str:
     """
     if data[:3] == markers.SIGNATURE:
         return "" if markers.has_regular_header(data) else IRREGULAR_JPEG
-    if data[:8] == png.SIGNATURE:
+    if data[:8] == png_chunks.SIGNATURE:
         reasons = []
-        if color == "gray" and data.startswith(png.PALETTE, png.COLOR_TYPE):
+        if color == "gray" and data.startswith(png_chunks.PALETTE, png_chunks.COLOR_TYPE):
             reasons.append(PALETTE_AS_GREY)
         if library == "opencv":
-            before_pixels = takewhile(lambda chunk: chunk[0] != b"IDAT", png.chunks(data))
+            before_pixels = takewhile(lambda chunk: chunk[0] != b"IDAT", png_chunks.chunks(data))
             if any(kind == b"acTL" for kind, _, _ in before_pixels):
                 reasons.append(ANIMATED_PNG)
         return ", ".join(reasons)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tensorbake.cache.pixel_store import index_folder
+from tensorbake.cache import index_folder
 from tensorbake.config.loading import load_config
 from tensorbake.datasets import Context, load_dataset
 from tensorbake.errors import UserError

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from tensorbake.api import BuiltTarget
 from tensorbake.errors import UserError
+from tensorbake.sources.text import read_text
 from tensorbake.support.wording import counted, table
-from tensorbake.tools.score.pairing import pair_outputs
+from tensorbake.tools.score.pairing import SUFFIXES, pair_outputs
 
 MOST_SHOWN = 10
 # With this many distinct low halves, real float32 values would show one that is no small float16.
@@ -36,6 +37,11 @@ class Run:
         self.warnings: list[str] = []
         if not path.exists():
             raise UserError(f"{path}: no such folder or file")
+        if path.is_file() and not (path.suffix.lower() in SUFFIXES or options.dtype):
+            raise UserError(
+                f"{path}: outputs are read as {', '.join(SUFFIXES)}. If this file holds raw "
+                "values, name their type with --dtype."
+            )
         self._batches = _batches(built, path, options.output)
         sizes = [self._read(batch.path).size for batch in self._batches]
         self.classes = options.classes or self._count_classes(sizes)
@@ -52,9 +58,9 @@ class Run:
 
     def _read(self, path: Path) -> NDArray[Any]:
         try:
-            if path.suffix == ".txt":
-                return np.array(path.read_bytes().split(), np.float64)
-            if path.suffix == ".npy":
+            if path.suffix.lower() == ".txt":
+                return np.array(read_text(path).split(), np.float64)
+            if path.suffix.lower() == ".npy":
                 array: NDArray[Any] = np.load(path, "r", allow_pickle=False)
                 if array.dtype.kind not in "uif":
                     raise ValueError(f"its type is {array.dtype}")
@@ -108,7 +114,8 @@ class Run:
             self.warnings.append(message)
 
     def _is_raw(self) -> bool:
-        return self._options.dtype is None and self._batches[0].path.suffix in (".bin", ".raw")
+        suffix = self._batches[0].path.suffix.lower()
+        return self._options.dtype is None and suffix in (".bin", ".raw")
 
     def _dtype_hint(self) -> str:
         return (

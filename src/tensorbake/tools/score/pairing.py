@@ -72,7 +72,7 @@ def _output_files(folder: Path) -> tuple[Path, list[str]]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name[0] != "."]
         start = "" if Path(parent) == folder else f"{Path(parent).relative_to(folder)}/"
-        files += [start + name for name in names if name[0] != "." and name.endswith(SUFFIXES)]
+        files += [start + n for n in names if n[0] != "." and n.lower().endswith(SUFFIXES)]
     if not files:
         raise UserError(f"{folder} holds no outputs ({' '.join(SUFFIXES)})")
     tops = {file.partition("/")[0] if "/" in file else "" for file in files}
