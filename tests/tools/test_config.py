@@ -33,7 +33,11 @@ MISTAKES_OF_MEANING = [
     (target(recipe="smpl"), "unknown recipe `smpl`. Did you mean `smlp`"),
     (target(dataset="COCO"), "unknown dataset `COCO`. Did you mean `coco`"),
     (
-        target(recipe=[small_recipe()[0], {"tensor": {"layout": "chw", "dtype": "int128"}}]),
+        {
+            "recipes": {
+                "smlp": [small_recipe()[0], {"tensor": {"layout": "chw", "dtype": "int128"}}]
+            }
+        },
         "unknown value `int128`. Choose from: .*int8",
     ),
     (target(dataset="cocoa"), "unknown dataset `cocoa`. Did you mean `coco`"),
