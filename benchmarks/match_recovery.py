@@ -1,8 +1,8 @@
 """How many seeded random recipes `tensorbake match` recovers, and how fast.
 
-    python benchmarks/match_recovery.py PHOTOGRAPHS [--count 200] [--seed 0] [--jobs 1]
+    python benchmarks/match_recovery.py PHOTOGRAPHS [--count 200] [--pairs 1] [--seed 0] [--jobs 1]
 
-Each recipe makes a raw tensor from one random photograph. `match` gets the two files, without the
+Each recipe makes raw tensors from random photographs. `match` gets the two folders, without the
 shape, and succeeds if the recipe that it prints gives the same bytes.
 """
 
@@ -24,7 +24,7 @@ from tensorbake.errors import BadSample
 from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.recipes.text import recipe_yaml
 from tensorbake.steps._filters import Filter
-from tensorbake.steps._sizes import ROUND
+from tensorbake.steps._sizes import ROUND, Align
 from tensorbake.support.limits import Limits
 
 Steps = list[dict[str, Any]]
@@ -38,6 +38,8 @@ def random_geometry(draw: random.Random) -> tuple[Steps, Steps]:
     outer = side + draw.randrange(0, 65)
     way = {"filter": draw.choice(get_args(Filter)), "rounding": draw.choice(list(ROUND))}
     offset = {"rounding": draw.choice(list(ROUND))}
+    if draw.random() < 0.25:
+        offset = {"align": draw.choice(get_args(Align)[1:])}
     crop = {"crop": square | offset}
     align = {"align": draw.choice(["center", "top-left"])}
     turned = {"long": side * 5 // 3, "short": side}
@@ -72,6 +74,9 @@ def random_recipe(draw: random.Random) -> Steps:
     color = draw.choices(["rgb", "bgr", "gray"], [6, 3, 1])[0]
     library, exif = draw.choice(["pillow", "opencv"]), draw.choice(["ignore", "apply"])
     geometry, pad = random_geometry(draw)
+    if draw.random() < 0.2:
+        flip = {"flip": {"axis": draw.choice(["horizontal", "vertical"])}}
+        geometry.insert(draw.choice([0, len(geometry)]), flip)
     dtype = draw.choices(["float32", "float16", "uint8", "int8"], [12, 3, 3, 2])[0]
     tensor: dict[str, Any] = {"layout": draw.choice(["chw", "hwc"]), "dtype": dtype}
     values = [] if dtype == "uint8" else [random_normalize(draw, 1 if color == "gray" else 3)]
@@ -94,11 +99,12 @@ def bake(steps: Steps, image: Path) -> bytes:
     return recipe.finish(recipe.prepare(image.read_bytes(), Limits())).array.tobytes()
 
 
-def recover(image: Path, tensor: bytes) -> Steps | None:
-    with tempfile.NamedTemporaryFile(suffix=".bin") as file:
-        file.write(tensor)
-        file.flush()
-        command = [sys.executable, "-m", "tensorbake", "match", str(image), file.name]
+def recover(tensors: dict[Path, bytes]) -> Steps | None:
+    with tempfile.TemporaryDirectory() as sources, tempfile.TemporaryDirectory() as made:
+        for number, (image, tensor) in enumerate(tensors.items()):
+            Path(sources, f"{number}.jpg").symlink_to(image.absolute())
+            Path(made, f"{number}.bin").write_bytes(tensor)
+        command = [sys.executable, "-m", "tensorbake", "match", sources, made]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
     return None if done.returncode else yaml.safe_load(done.stdout)
 
@@ -110,16 +116,16 @@ class Outcome(NamedTuple):
     cpu_seconds: float
 
 
-def attempt(seed: int, images: list[Path], number: int) -> Outcome:
+def attempt(seed: int, images: list[Path], pairs: int, number: int) -> Outcome:
     draw = random.Random(f"{seed} {number}")
-    steps, image, unseen = random_recipe(draw), draw.choice(images), draw.choice(images)
-    tensor = bake(steps, image)
+    steps, [unseen, *given] = random_recipe(draw), draw.sample(images, pairs + 1)
+    tensors = {image: bake(steps, image) for image in given}
     before = os.times()
-    found = recover(image, tensor)
+    found = recover(tensors)
     after = os.times()
     times = after.elapsed - before.elapsed, sum(after[2:4]) - sum(before[2:4])
-    if found is None or bake(found, image) != tensor:
-        print(f"Missed number {number}, on {image.name}:\n{recipe_yaml(steps)}", flush=True)
+    if found is None or any(bake(found, image) != tensor for image, tensor in tensors.items()):
+        print(f"Missed number {number}, on {given[0].name}:\n{recipe_yaml(steps)}", flush=True)
         return Outcome(False, False, *times)
     try:
         return Outcome(True, bake(found, unseen) == bake(steps, unseen), *times)
@@ -131,17 +137,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("photographs", type=Path, help="a folder with JPEG files at any depth")
     parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--pairs", type=int, default=1, help="how many `match` is given")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     images = sorted(arguments.photographs.rglob("*.[jJ][pP]*[gG]"))
-    if not images:
-        parser.error(f"{arguments.photographs} holds no JPEG files")
+    if len(images) <= arguments.pairs:
+        parser.error(f"{arguments.photographs} holds too few JPEG files")
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        outcomes = pool.map(partial(attempt, arguments.seed, images), range(arguments.count))
+        one = partial(attempt, arguments.seed, images, arguments.pairs)
+        outcomes = pool.map(one, range(arguments.count))
         recovered, general, seconds, cpu_seconds = zip(*outcomes, strict=True)
-    print(f"{sum(recovered)} of {arguments.count} recovered exactly from one pair")
-    print(f"{sum(general)} of those also give the same bytes for a second photograph")
+    print(f"{sum(recovered)} of {arguments.count} recovered exactly")
+    print(f"{sum(general)} of those also give the same bytes for a further photograph")
     for name, values in ("CPU seconds", cpu_seconds), ("seconds", seconds):
         print(f"{name} each: median {statistics.median(values):.1f}, most {max(values):.1f}")
     in_time = sum(found and taken <= 30 for found, taken in zip(recovered, seconds, strict=True))

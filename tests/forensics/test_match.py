@@ -48,6 +48,28 @@ RECIPES = {
 - resize: {{exact: {{height: 70, width: 70}}, filter: opencv-linear, precision: float32}}
 - normalize: {{like: numpy, precision: float32, mean: 127.5, std: 127.5}}
 - tensor: {{layout: chw, dtype: float32}}""",
+    "mirrored": f"""
+{PILLOW}
+- resize: {{short_side: 73, filter: opencv-nearest, rounding: floor}}
+- crop: {{height: 64, width: 64, rounding: floor}}
+- flip: {{axis: horizontal}}
+- tensor: {{layout: hwc, dtype: uint8}}""",
+    "upside down, then padded": f"""
+{OPENCV}
+- resize: {{fit: {{height: 96, width: 96}}, filter: opencv-nearest, rounding: floor}}
+- flip: {{axis: vertical}}
+- pad: {{height: 96, width: 96, align: top-left, value: 114}}
+- tensor: {{layout: chw, dtype: float64}}""",
+    "a corner": f"""
+{PILLOW}
+- resize: {{short_side: 96, filter: pillow-bilinear, rounding: floor}}
+- crop: {{height: 64, width: 64, align: bottom-right}}
+- tensor: {{layout: chw, dtype: float32}}""",
+    "the right half": f"""
+{PILLOW}
+- crop: {{window: {{left: 0.5}}, rounding: floor}}
+- resize: {{exact: {{height: 64, width: 64}}, filter: pillow-bicubic}}
+- tensor: {{layout: hwc, dtype: uint8}}""",
     "no resize": f"""
 {OPENCV}
 - tensor: {{layout: chw, dtype: float32}}""",
@@ -105,6 +127,7 @@ def test_more_pairs_narrow_what_is_open(matched):
     pairs = [(data, bake(steps, data).array) for data in images]
     _, _, message = matched(pairs[4:5], "--shape", "3,64,64")
     assert all(key in message for key in ("decode.exif", "resize.rounding", "crop.rounding"))
+    assert "resize.first could be aspect" in message
     status, found, message = matched(pairs, "--shape", "3,64,64")
     assert (status, found[1:], found[0]["decode"]["exif"]) == (0, steps[1:], "apply")
     assert "rounding could" not in message and "exif could" not in message
@@ -123,8 +146,8 @@ def test_without_an_exact_match_the_nearest_is_printed(matched):
 def test_a_step_that_recipes_lack_is_no_match(matched):
     data = photograph(40, 50)
     sharpened = Image.fromarray(scene(40, 50, seed=40)).filter(ImageFilter.SHARPEN)
-    status, steps, message = matched([(data, np.asarray(sharpened, "f8"))], suffix=".npy")
-    assert status == 1 and steps[0] == DECODE and "float64" in message
+    status, steps, message = matched([(data, np.asarray(sharpened, "u4"))], suffix=".npy")
+    assert status == 1 and steps[0] == DECODE and "uint32" in message
 
 
 def test_the_wrong_image_is_pointed_out(matched):
@@ -168,3 +191,63 @@ def test_the_order_of_passes_is_found_or_left_open(matched):
     assert found[1] == {"resize": resize} and "resize.passes could be pillow-13" in message
     status, found, message = matched([wide, tall])
     assert (status, found) == (0, steps) and "passes could" not in message
+
+
+@pytest.fixture
+def folders(tmp_path, capsys):
+    """Run a recipe on images of these sizes, and match the two folders."""
+
+    def run(steps, sizes, name="{stem}.bin", spoil=None):
+        (tmp_path / "in/a").mkdir(parents=True)
+        (tmp_path / "out").mkdir()
+        for index, size in enumerate(sizes):
+            (tmp_path / f"in/a/im{index:02}.jpg").write_bytes(data := photograph(*size))
+            tensor, path = bake(steps, data).array, name.format(stem=f"im{index:02}", index=index)
+            path = tmp_path / "out" / path
+            np.save(path, tensor[None]) if path.suffix == ".npy" else tensor.tofile(path)
+        if spoil:
+            spoil(tmp_path / "out")
+        status = main(["match", str(tmp_path / "in"), str(tmp_path / "out")])
+        out, err = capsys.readouterr()
+        return status, yaml.safe_load(out), err
+
+    return run
+
+
+def test_paddles_rule_is_found_in_a_folder(folders):
+    steps = preset_steps("paddleocr-rec")
+    status, found, message = folders(
+        steps, [(31, 100), (40, 90), (17, 85), (42, 543)], "{stem}.npy"
+    )
+    assert status == 0 and "holds on 4 of 4" in message
+    assert found[1]["resize_height"].items() >= steps[1]["resize_height"].items()
+
+
+def test_a_pair_that_refutes_the_recipe_joins_the_search(folders):
+    resize = {"short_side": 45, "first": "aspect", "rounding": "floor", "filter": "pillow-bicubic"}
+    steps = [DECODE, {"resize": resize}, FLOATS]
+    # Only for the last does the order of the arithmetic decide.
+    sizes = [(60 + n, 81 + 3 * n) for n in range(11)] + [(50, 70)]
+    status, found, message = folders(steps, sizes, "{index}.bin")
+    assert status == 0 and "paired in order" in message and "holds on 12 of 12" in message
+    assert found[1]["resize"]["first"] and "rounding could" not in message
+
+
+def test_a_recipe_that_fails_on_one_pair_is_not_exact(folders):
+    def spoil(folder):
+        (folder / "im00.bin").write_bytes(b"")
+        (folder / "im01.bin").unlink()
+        with (folder / "im05.bin").open("r+b") as file:
+            file.write(b"\x01")
+
+    resize = {"exact": {"height": 32, "width": 32}, "filter": "pillow-bicubic"}
+    steps = [DECODE, {"resize": resize}, NORMALIZE, FLOATS]
+    status, found, message = folders(steps, [(40 + n, 50) for n in range(6)], spoil=spoil)
+    assert (status, found) == (1, steps) and "Exact" not in message
+    assert "holds on 3 of 5 pairs" in message and "im05.bin" in message
+    assert "with no tensor: 1 image (im01.jpg)" in message
+
+
+def test_folders_that_cannot_be_paired(folders):
+    status, _, message = folders([DECODE, FLOATS], [(20, 20), (21, 21)], "all.bin")
+    assert status == 1 and "1 tensor cannot pair in order with 2 images" in message

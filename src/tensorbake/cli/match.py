@@ -1,8 +1,9 @@
 """Find the recipe that made a tensor from an image.
 
 Give a source image and the .bin or .npy that some script made from it; more pairs narrow what one
-leaves open. The steps go to standard output as YAML. Without an exact match it prints the nearest,
-says how far off that is, and exits with status 1.
+leaves open. Best give the two folders: it searches on a few telling pairs, and checks all. The
+steps go to standard output as YAML. Without an exact match it prints the nearest, says how far off
+that is, and exits with status 1.
 """
 
 import argparse
@@ -14,21 +15,26 @@ from tensorbake.tools.forensics import investigating
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", type=Path, metavar="IMAGE TENSOR")
+    parser.add_argument(
+        "files", nargs="+", type=Path, metavar="IMAGE TENSOR", help="two files, or two folders"
+    )
     parser.add_argument("--shape", metavar="C,H,W", help="a raw tensor's shape (default: inferred)")
 
 
 @investigating()
 def run(arguments: argparse.Namespace) -> int:
     from tensorbake.recipes.text import recipe_yaml
-    from tensorbake.tools.forensics.match import match
+    from tensorbake.tools.forensics.pairing import pairs_of
     from tensorbake.tools.forensics.readings import parse_shape
+    from tensorbake.tools.forensics.survey import survey
     from tensorbake.tools.forensics.verdict import describe
 
     files = arguments.files
     if len(files) % 2:
         raise UserError(f"{files[-1]} has no partner: give IMAGE TENSOR [IMAGE TENSOR …]")
-    found = match(list(zip(files[::2], files[1::2], strict=True)), parse_shape(arguments.shape))
-    print(recipe_yaml(found.steps), end="", flush=True)
-    print(*describe(found), sep="\n", file=sys.stderr)
-    return 0 if found.exact else 1
+    shape, notes = parse_shape(arguments.shape), list[str]()
+    given = zip(files[::2], files[1::2], strict=True)
+    result = survey([pair for both in given for pair in pairs_of(*both, notes)], shape)
+    print(recipe_yaml(result.found.steps), end="", flush=True)
+    print(*notes, *describe(result), sep="\n", file=sys.stderr)
+    return 0 if result.found.exact and not result.failures else 1

@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Recipe", "compile_recipe", "parse_step", "resolve_step"]
 
-ITEM_BYTES = {name: item_bytes(name) for name in ("float32", "float16", "uint8", "int8")}
 TYPICAL_COMPRESSION = {"jpeg": 6, "png": 2}
 MOST_NUMBERS_NAMED = 16
 

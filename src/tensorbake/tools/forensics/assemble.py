@@ -8,14 +8,16 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from tensorbake.steps import Step
+from tensorbake.steps._filters import SizeRule
 from tensorbake.steps.crop import Crop
 from tensorbake.steps.pad import Pad
 from tensorbake.steps.resize import Resize
-from tensorbake.steps.resize_detr import ResizeDetr
+from tensorbake.steps.resize_height import ResizeHeight
+from tensorbake.steps.resize_paddle import ResizePaddle
 from tensorbake.tools.forensics.geometries import Geometry
-from tensorbake.tools.forensics.search import FILTERS, Finding, preset_geometries
+from tensorbake.tools.forensics.search import FILTERS, RESIZES, Finding, preset_geometries
 from tensorbake.tools.forensics.statistics import Channel, Values
-from tensorbake.tools.forensics.trials import FLOAT_FILTER, Trials, moves_of, sample
+from tensorbake.tools.forensics.trials import FLOAT_FILTER, Mirror, Trials, moves_of, sample
 
 
 def observe(
@@ -50,7 +52,7 @@ def filtered(finding: Finding) -> Geometry:
         if isinstance(step, Resize):
             enlarge = False if step.enlarge is False else other
             step = replace(step, filter=name, enlarge=enlarge, precision=precision)
-        elif isinstance(step, ResizeDetr):
+        elif isinstance(step, SizeRule):
             step = replace(step, filter=name)
         steps.append(step)
     return tuple(steps)
@@ -78,6 +80,16 @@ def arrange(geometry: Geometry, values: Values, fill: NDArray[Any] | None) -> li
     return [*geometry[:-1], *normalize, replace(pad, value=_compact(floats)), tensor]
 
 
+def mirrored(steps: Sequence[Step], mirror: Mirror | None) -> list[Step]:
+    """`steps` are those after `decode`."""
+    if mirror is None:
+        return list(steps)
+    ends = [place + 1 for place, step in enumerate(steps) if step.moves_pixels]
+    resized = [place + 1 for place, step in enumerate(steps) if isinstance(step, RESIZES)]
+    place = max({"first": [], "resized": resized, "last": ends}[mirror.place], default=0)
+    return [*steps[:place], mirror.step, *steps[place:]]
+
+
 def _compact(values: Sequence[Any]) -> float | tuple[float, ...]:
     return float(values[0]) if len(set(values)) == 1 else tuple(map(float, values))
 
@@ -85,7 +97,7 @@ def _compact(values: Sequence[Any]) -> float | tuple[float, ...]:
 def oddness(finding: Finding) -> float:
     """Low for what scripts commonly do: a known geometry, round sizes, a library's own rounding."""
     geometry = tuple(
-        replace(step, passes=None) if isinstance(step, Resize | ResizeDetr) else step
+        replace(step, passes=None) if isinstance(step, RESIZES) else step
         for step in finding.geometry
     )
     known = finding.filter.removesuffix(FLOAT_FILTER) in preset_geometries().get(geometry, ())
@@ -101,7 +113,7 @@ def _step_oddness(finding: Finding) -> Iterator[float]:
     for index, step in enumerate(finding.geometry):
         yield 1
         if isinstance(step, Resize):
-            yield 0.5 * (step.enlarge is False)
+            yield 0.5 * (step.enlarge is False) + 0.2 * bool(step.first)
             if step.exact:
                 yield _size_oddness(step.exact.height, step.exact.width) + 0.3
                 yield -0.5 * (step.exact.height == step.exact.width) + 2 * padded
@@ -113,12 +125,21 @@ def _step_oddness(finding: Finding) -> Iterator[float]:
                 yield _size_oddness(step.short_side) + 0.1 * (step.rounding != "floor") + padded
         elif isinstance(step, Crop):
             yield 0.1 * (step.rounding != ("half-even" if pillow and index else "floor"))
-            if step.fraction:
+            yield 0.3 * bool(step.align) + 0.1 * (step.align not in (None, "top-left"))
+            if step.multiple or step.aspect or step.window:
+                yield 1.2 if step.aspect else -0.05 * (step.multiple == 4)
+            elif step.fraction:
                 yield 0.6 + 0.3 * min(4, len(str(step.fraction)) - 2) * (step.fraction != 0.875)
             elif index < len(finding.geometry) - 1 and not padded:
                 yield 1.5 + _size_oddness(step.height, step.width)
         elif isinstance(step, Pad):
             yield 0.2 * bool(step.multiple) + 0.05 * (step.multiple not in (None, 32))
+            yield 0.1 * (step.rounding == "ceil")
+        elif isinstance(step, ResizeHeight):
+            is_long = (step.min_width or step.max_width or 0) >= 3 * step.height
+            yield 3.5 - 3 * is_long + 0.1 * bool(step.max_width)
+        elif isinstance(step, ResizePaddle):
+            yield 1.5 + 0.1 * (step.limit_type != "max")
         else:
             yield 3.5
 

@@ -24,9 +24,9 @@ from tensorbake.tools.forensics.causes import (
     likeness,
     measure,
 )
+from tensorbake.tools.forensics.pairing import TENSOR_SUFFIXES, files_in
 from tensorbake.tools.forensics.readings import Reading, Shape, parse_shape, read_tensor
 
-SUFFIXES = (".bin", ".npy", ".raw")
 MOST_EXAMINED = 12
 MOST_SEARCHED = 1000
 CHUNK_BYTES = 1 << 22
@@ -55,7 +55,7 @@ class Side:
         inner = [path / name for name in ("bin", "npy") if (path / name).is_dir()]
         self.folder = inner[0] if inner else path if path.is_dir() else path.parent
         self.labels = next(path.glob("labels.npy"), None) if inner else None
-        self.files = _tensor_files(self.folder) if path.is_dir() else [path]
+        self.files = files_in(self.folder, TENSOR_SUFFIXES) if path.is_dir() else [path]
         self._shape = shape
         self._recorded = _records(self.folder.absolute().parent / "manifest.jsonl")
 
@@ -203,19 +203,6 @@ def _gallery(files: Sequence[Path], known: Path, reading: Reading) -> list[tuple
         (file, likeness(read_tensor(file, reading.shape, reading.dtype.name)[0].image))
         for file in itertools.islice(alike, MOST_SEARCHED)
     ]
-
-
-def _tensor_files(folder: Path) -> list[Path]:
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and path.is_file()
-    )
-    if not files:
-        raise UserError(f"{folder}: holds no {' or '.join(SUFFIXES)} files")
-    return files
 
 
 def _records(manifest: Path) -> dict[str, Record]:

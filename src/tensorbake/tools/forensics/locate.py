@@ -1,5 +1,7 @@
 """Find which part of one picture another shows, whatever its scale, filter and statistics."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import cv2
@@ -7,9 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
+from tensorbake.steps._sizes import Align
+
 Floats = NDArray[np.float64]
-COARSE_CELLS, FINE_CELLS = 24, 72
-SHARES = np.geomspace(1, 0.1, 78)  # Of each side, that a centre crop may keep.
+COARSE_SIDE, COARSE_CELLS, FINE_CELLS = 96, 24, 72
+SHARES = np.geomspace(1, 0.1, 78)  # Of each side, that a crop may keep.
+CLEAR_RESEMBLANCE = 0.04
+# Where a crop lies: the share of what it cuts away that is above it, and to its left.
+ANCHORS: dict[Align, tuple[float, float]] = {
+    "center": (0.5, 0.5),
+    "top-left": (0, 0),
+    "top-right": (0, 1),
+    "bottom-left": (1, 0),
+    "bottom-right": (1, 1),
+}
 
 
 class Window(NamedTuple):
@@ -20,6 +33,14 @@ class Window(NamedTuple):
     left: float
     right: float
     misfit: float
+
+    def distance_to(self, align: Align) -> float:
+        """How far it lies from where that alignment would put it, as a share of the picture."""
+        down, across = ANCHORS[align]
+        return max(
+            abs(self.top - down * (1 - self.bottom + self.top)),
+            abs(self.left - across * (1 - self.right + self.left)),
+        )
 
 
 def brightness(image: NDArray[Any], longest: int) -> Floats:
@@ -43,25 +64,65 @@ def thumbnail(grey: Floats, cells: int, edges: Any = (0, 1, 0, 1)) -> Floats:
     return _standardise((rows @ grey @ columns.T).ravel())
 
 
-def locate(whole: NDArray[Any], part: NDArray[Any]) -> Window:
-    """Search all centred windows coarsely, then free the four edges of the best."""
+def locate(whole: NDArray[Any], part: NDArray[Any], in_corners: bool = False) -> Window:
+    """Search all centred windows coarsely, then free the four edges of the best.
+
+    With `in_corners`, unless that one is a very good fit, do the same for the corners' windows.
+    """
     grey, wanted = brightness(whole, 384), brightness(part, 384)
-    rows, columns = (
-        np.vstack([_averaging(side, COARSE_CELLS, 0.5 - s / 2, 0.5 + s / 2) for s in SHARES])
-        for side in grey.shape
+    score, edges = _coarsely(grey, wanted, [ANCHORS["center"]])
+    found = _refined(grey, wanted, edges)
+    if not in_corners or found.misfit < CLEAR_RESEMBLANCE / 4:
+        return found
+    corner_score, edges = _coarsely(grey, wanted, [*ANCHORS.values()][1:])
+    other = _refined(grey, wanted, edges) if corner_score > max(score, 0.7) else found
+    return other if other.misfit < 0.8 * found.misfit else found
+
+
+def _coarsely(
+    grey: Floats, wanted: Floats, anchors: Sequence[tuple[float, float]]
+) -> tuple[float, Floats]:
+    """The best correlation among the windows at `anchors`, and that window's edges."""
+    count, best = len(SHARES), []
+    square = thumbnail(grey, COARSE_SIDE).reshape(COARSE_SIDE, -1).astype(np.float32)
+    target = thumbnail(wanted, COARSE_CELLS).reshape(COARSE_CELLS, -1).astype(np.float32)
+    for down, across in anchors:
+        # With these sums, the thumbnails of the 6,000 windows need not be computed.
+        (rows, row_sums, _), (columns, sums, squares) = map(_views, (down, across))
+        strips = rows @ square
+        products = (target.T @ strips).reshape(count, -1) @ columns.reshape(count, -1).T
+        totals = row_sums @ square @ sums.T
+        energies = (strips.transpose(0, 2, 1) @ strips).reshape(count, -1) @ squares.T
+        spreads = np.maximum(energies - totals**2 / COARSE_CELLS**2, 1e-4 * energies) + 1e-12
+        scores = products / np.sqrt(spreads)
+        high, wide = divmod(int(np.argmax(scores)), count)
+        best.append(
+            (scores.max(), np.array([*_span(down, SHARES[high]), *_span(across, SHARES[wide])]))
+        )
+    return max(best, key=lambda one: one[0])
+
+
+def _span(anchor: float, share: float) -> tuple[float, float]:
+    return anchor * (1 - share), anchor * (1 - share) + share
+
+
+@functools.cache
+def _views(anchor: float) -> tuple[Any, Any, Any]:
+    """For each share, the matrix A that averages its span, A's column sums, and AᵀA as a row."""
+    views = np.array(
+        [_averaging(COARSE_SIDE, COARSE_CELLS, *_span(anchor, share)) for share in SHARES], "f4"
     )
-    count = len(SHARES)
-    views = (rows @ grey @ columns.T).reshape(count, COARSE_CELLS, count, COARSE_CELLS)
-    views = _standardise(views.transpose(0, 2, 1, 3).reshape(count, count, -1))
-    best = int(np.argmax(views @ thumbnail(wanted, COARSE_CELLS)))
-    high, wide = SHARES[best // count], SHARES[best % count]
-    edges = np.array([1 - high, 1 + high, 1 - wide, 1 + wide]) / 2
+    return views, views.sum(axis=1), (views.transpose(0, 2, 1) @ views).reshape(len(SHARES), -1)
+
+
+def _refined(grey: Floats, wanted: Floats, edges: Floats) -> Window:
+    y, x = edges.reshape(2, 2).mean(axis=1)
     for cells in COARSE_CELLS, FINE_CELLS:
         fit = least_squares(
             lambda moved, cells, target: thumbnail(grey, cells, moved) - target,
             edges,
             args=(cells, thumbnail(wanted, cells)),
-            bounds=([-0.05, 0.51, -0.05, 0.51], [0.49, 1.05, 0.49, 1.05]),
+            bounds=([-0.05, y + 0.01, -0.05, x + 0.01], [y - 0.01, 1.05, x - 0.01, 1.05]),
             x_scale=0.01,
             xtol=1e-5,
             ftol=1e-4,

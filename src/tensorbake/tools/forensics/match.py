@@ -5,27 +5,30 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from tensorbake.errors import BadSample, UserError
-from tensorbake.recipes.recipe import ITEM_BYTES, compile_recipe, resolve_step
+from tensorbake.recipes.recipe import compile_recipe, resolve_step
 from tensorbake.steps import Step
 from tensorbake.steps.decode import Decode
-from tensorbake.steps.tensor import Tensor
+from tensorbake.steps.flip import Flip
+from tensorbake.steps.pad import Pad
+from tensorbake.steps.resize import DERIVE, Resize
+from tensorbake.steps.tensor import FloatType, IntegerType, Tensor
 from tensorbake.support.digests import digest
 from tensorbake.support.limits import Limits
 from tensorbake.support.validation import validate
-from tensorbake.tools.forensics.assemble import arrange, filtered, observe, oddness
-from tensorbake.tools.forensics.geometries import sight
-from tensorbake.tools.forensics.locate import brightness
+from tensorbake.tools.forensics.assemble import arrange, filtered, mirrored, observe, oddness
+from tensorbake.tools.forensics.geometries import Geometry, sight
+from tensorbake.tools.forensics.locate import CLEAR_RESEMBLANCE, brightness
 from tensorbake.tools.forensics.readings import PLAIN, Reading, Shape, finite, read_tensor
 from tensorbake.tools.forensics.search import UNRELATED, Finding, as_pillow_13, search
 from tensorbake.tools.forensics.statistics import exact_values, nearest_values
-from tensorbake.tools.forensics.trials import EXACT, Trials
+from tensorbake.tools.forensics.trials import EXACT, Mirror, Trials, record_moves
 
 Steps = list[dict[str, Any]]
 DECODERS = (
@@ -35,8 +38,8 @@ DECODERS = (
     Decode("opencv", "ignore"),
 )
 EXIF_CHOICES: tuple[Literal["ignore", "apply"], ...] = ("ignore", "apply")
-CLEAR_RESEMBLANCE = 0.04
-READINGS_TRIED = 6
+WRITTEN_TYPES = (*get_args(FloatType), *get_args(IntegerType))
+READINGS_TRIED, READINGS_MIRRORED = 6, 4
 GLANCE = 5
 SEARCH_SECONDS, SECONDS_PER_PAIR = 15, 5
 
@@ -44,6 +47,7 @@ SEARCH_SECONDS, SECONDS_PER_PAIR = 15, 5
 class Example(NamedTuple):
     data: bytes
     readings: list[Reading]
+    mirrors: list[Mirror | None]  # Those that the tensor may show, the likeliest first.
 
 
 class Attempt(NamedTuple):
@@ -62,19 +66,19 @@ class Match(NamedTuple):
     alternatives: list[Steps]  # Other recipes that give the same bytes for these pairs.
 
 
-def match(pairs: Sequence[tuple[Path, Path]], shape: Shape | None = None) -> Match:
+def match(examples: Sequence[Example]) -> Match:
     # CPU time, so that a busy machine finds what an idle one does.
-    deadline = time.thread_time() + SEARCH_SECONDS + SECONDS_PER_PAIR * len(pairs)
-    examples = [_load(image, tensor, shape) for image, tensor in pairs]
+    deadline = time.thread_time() + SEARCH_SECONDS + SECONDS_PER_PAIR * len(examples)
     attempts: list[Attempt] = []
     # A glance at each way to read the files finds most recipes. The best gets the remaining time.
     for readings in itertools.islice(_joint_readings(examples), READINGS_TRIED):
-        for decoders, trials in _distinct_decodings(examples, readings):
-            in_time = not attempts or time.thread_time() < deadline
-            if in_time and (findings := search(trials, deadline, GLANCE)):
-                attempts.append(Attempt(readings, decoders, trials, findings))
-                if findings[0].misfit < EXACT:
-                    return _exact_match(examples, attempts[-1])
+        for mirror in examples[0].mirrors:
+            for decoders, trials in _distinct_decodings(examples, readings, mirror):
+                in_time = not attempts or time.thread_time() < deadline
+                if in_time and (findings := search(trials, deadline, GLANCE)):
+                    attempts.append(Attempt(readings, decoders, trials, findings))
+                    if findings[0].misfit < EXACT:
+                        return _exact_match(examples, attempts[-1])
     if not attempts:
         raise UserError("no one recipe gives all these tensors' types and shapes")
     attempts.sort(key=lambda attempt: attempt.findings[0].misfit)
@@ -88,7 +92,7 @@ def match(pairs: Sequence[tuple[Path, Path]], shape: Shape | None = None) -> Mat
     return _nearest_match(examples, min(attempts, key=lambda attempt: attempt.findings[0].misfit))
 
 
-def _load(image: Path, tensor: Path, shape: Shape | None) -> Example:
+def load(image: Path, tensor: Path, shape: Shape | None) -> Example:
     """Smoothness alone can pick a wrong reading, so those that show the image come first."""
     data, readings = image.read_bytes(), read_tensor(tensor, shape)
     try:
@@ -99,14 +103,49 @@ def _load(image: Path, tensor: Path, shape: Shape | None) -> Example:
         raise _no_picture(tensor, readings[0])
     views = views[: 1 if np.array_equal(views[0], views[1]) else 2]
     views = [brightness(view, 384)[..., None] for view in views]
-    misfits: list[float] = []
-    while len(misfits) < len(readings) and min(misfits, default=1) > CLEAR_RESEMBLANCE:
-        shown = _comparable(readings[len(misfits)].image)
-        misfits.append(min(sight(view, shown)[0].misfit for view in views))
-    if min(misfits) > UNRELATED and not any(reading.is_picture for reading in readings):
+    seen = _resemblances(views, readings)
+    place, flip = min(seen, key=seen.__getitem__)
+    least = seen[place, flip]
+    if least > UNRELATED and not any(reading.is_picture for reading in readings):
         raise _no_picture(tensor, readings[0])
-    order = [int(index) for index in np.argsort(misfits)] + [*range(len(misfits), len(readings))]
-    return Example(data, [readings[index] for index in order])
+    order = dict.fromkeys(place for place, _ in sorted(seen, key=seen.__getitem__))
+    order |= dict.fromkeys(range(len(readings)))
+    mirrors: list[Mirror | None] = []
+    if flip and least < min(UNRELATED, 0.8 * seen[place, None]):
+        mirrors += [Mirror(flip, "last"), Mirror(flip, "resized"), Mirror(flip, "first")]
+    if not mirrors or least > min(CLEAR_RESEMBLANCE, seen[place, None] / 3):
+        mirrors.insert(0, None)
+    return Example(data, [readings[index] for index in order], mirrors)
+
+
+def _resemblances(
+    views: Sequence[NDArray[Any]], readings: Sequence[Reading]
+) -> dict[tuple[int, Flip | None], float]:
+    """The misfits of as many readings as it takes, plain and then mirrored."""
+
+    def misfit(place: int, flip: Flip | None) -> float:
+        shown = _comparable(readings[place].image)
+        both = [(view, shown) for view in views]
+        if flip:
+            # Padding is looked for at the right and bottom, so it matters which of the two turns.
+            turn = Mirror(flip, "last").of
+            both = [pair for v in views for pair in ((turn(v), shown), (v, turn(shown)))]
+        return min(sight(*pair)[0].misfit for pair in both)
+
+    seen: dict[tuple[int, Flip | None], float] = {}
+    for place in range(len(readings)):
+        seen[place, None] = misfit(place, None)
+        if min(seen.values()) < CLEAR_RESEMBLANCE:
+            break
+    # A picture that is nearly symmetric also resembles its mirror image.
+    places = [len(seen) - 1] if min(seen.values()) < CLEAR_RESEMBLANCE else range(len(seen))
+    for place in places[:READINGS_MIRRORED]:
+        for flip in Flip("horizontal"), Flip("vertical"):
+            if min(seen.values()) > CLEAR_RESEMBLANCE / 20:
+                seen[place, flip] = misfit(place, flip)
+        if min(seen.values()) < CLEAR_RESEMBLANCE:
+            break
+    return seen
 
 
 def _no_picture(tensor: Path, reading: Reading) -> UserError:
@@ -121,7 +160,8 @@ def _nearest_match(examples: Sequence[Example], attempt: Attempt) -> Match:
     finding = min(findings, key=oddness)
     channels, fill = observe(finding, trials, exact=False)
     values = nearest_values(channels, _plain_tensor(readings[0]))
-    steps = [_coloured(decoder, finding), *arrange(filtered(finding), values, fill)]
+    after = mirrored(arrange(filtered(finding), values, fill), trials[0].mirror)
+    steps = [_coloured(decoder, finding), *after]
     return _check(steps, examples, readings)._replace(related=finding.misfit < UNRELATED)
 
 
@@ -136,7 +176,7 @@ def _exact_match(examples: Sequence[Example], attempt: Attempt) -> Match:
 
     def recipe(finding: Finding = best, decoder: int = 0, solution: int = 0) -> list[Step]:
         after = arrange(filtered(finding), solutions[solution], fill)
-        return [_coloured(decoders[decoder], finding), *after]
+        return [_coloured(decoders[decoder], finding), *mirrored(after, trials[0].mirror)]
 
     result = _check(recipe(), examples, readings)
     if not result.exact:
@@ -144,12 +184,30 @@ def _exact_match(examples: Sequence[Example], attempt: Attempt) -> Match:
     variants = [
         *(recipe(decoder=index) for index in range(1, len(decoders))),
         *(recipe(finding) for finding in others),
+        *(recipe(best._replace(geometry=twin)) for twin in _twins(best.geometry, trials)),
         *(recipe(solution=index) for index in range(1, len(solutions))),
     ]
     later = as_pillow_13(recipe())
     if list(later) != recipe() and _check(later, examples, readings).exact:
         variants.insert(0, list(later))
     return result._replace(alternatives=[list(map(resolve_step, steps)) for steps in variants])
+
+
+def _twins(geometry: Geometry, trials: Sequence[Trials]) -> Iterator[Geometry]:
+    """Those with another order of arithmetic or rounding of a pad that move these images alike."""
+    for place, step in enumerate(geometry):
+        others: list[Step] = []
+        if isinstance(step, Resize) and not step.exact:
+            others += [replace(step, first=first) for first in DERIVE]
+        elif isinstance(step, Pad) and step.align == "center":
+            others += [replace(step, rounding=way) for way in ("floor", "half-even", "ceil")]
+        for other in others:
+            twin = (*geometry[:place], other, *geometry[place + 1 :])
+            if other != step and all(
+                record_moves(twin, one.source) == record_moves(geometry, one.source)
+                for one in trials
+            ):
+                yield twin
 
 
 def _check(steps: Sequence[Step], examples: Sequence[Example], readings: list[Reading]) -> Match:
@@ -172,7 +230,7 @@ def _joint_readings(examples: Sequence[Example]) -> Iterator[list[Reading]]:
 
 
 def _distinct_decodings(
-    examples: Sequence[Example], readings: Sequence[Reading]
+    examples: Sequence[Example], readings: Sequence[Reading], mirror: Mirror | None
 ) -> list[tuple[list[Decode], list[Trials]]]:
     """The decoders, grouped by the pixels they give. Most images leave them all in one group."""
     groups: dict[object, tuple[list[Decode], list[Trials]]] = {}
@@ -185,7 +243,7 @@ def _distinct_decodings(
             continue
         key = tuple((image.shape, digest(image.data)) for image in images)
         if key not in groups:
-            groups[key] = [], list(map(Trials, images, tensors))
+            groups[key] = [], [Trials(*both, mirror) for both in zip(images, tensors, strict=True)]
         groups[key][0].append(decoder)
     return list(groups.values())
 
@@ -193,14 +251,14 @@ def _distinct_decodings(
 def _comparable(tensor: NDArray[Any]) -> NDArray[Any]:
     """Types that no recipe writes are searched as float32."""
     with np.errstate(all="ignore"):
-        if tensor.dtype.name not in ITEM_BYTES:
+        if tensor.dtype.name not in WRITTEN_TYPES:
             return finite(tensor).astype(np.float32)
         return finite(tensor).astype(tensor.dtype)
 
 
 def _plain_tensor(reading: Reading) -> Tensor:
     name = reading.image.dtype.name
-    keys = {"layout": reading.layout, "dtype": name if name in ITEM_BYTES else "float32"}
+    keys = {"layout": reading.layout, "dtype": name if name in WRITTEN_TYPES else "float32"}
     return validate(keys, Tensor, "tensor")
 
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
@@ -11,11 +11,13 @@ from msgspec.structs import replace
 from tensorbake.presets import preset_names, preset_steps
 from tensorbake.recipes.recipe import parse_step
 from tensorbake.steps import Step
-from tensorbake.steps._filters import Filter
-from tensorbake.steps.crop import Crop
+from tensorbake.steps._filters import Filter, SizeRule
 from tensorbake.steps.pad import Pad
-from tensorbake.steps.resize import Resize
+from tensorbake.steps.resize import DERIVE, Resize
 from tensorbake.steps.resize_detr import ResizeDetr
+from tensorbake.steps.resize_height import ResizeHeight
+from tensorbake.steps.resize_paddle import ResizePaddle
+from tensorbake.steps.tiles import Tiles
 from tensorbake.tools.forensics.geometries import ANY, Geometry, Sighting, propose, sight
 from tensorbake.tools.forensics.trials import (
     EXACT,
@@ -30,6 +32,7 @@ COMMONEST = ("pillow-bilinear", "opencv-linear", "pillow-bicubic", "opencv-area"
 FILTERS = tuple(dict.fromkeys(COMMONEST + get_args(Filter)))
 FLOAT_FILTERS = tuple(name + FLOAT_FILTER for name in FILTERS if name.startswith("opencv"))
 ORDERED_FILTERS = tuple(n for n in FILTERS if n.startswith("pillow") and "nearest" not in n)
+RESIZES = (Resize, ResizeDetr, ResizeHeight, ResizePaddle)
 UNRELATED = 0.5  # A misfit above this means another picture.
 
 
@@ -89,12 +92,21 @@ def _candidates(
     geometries = dict.fromkeys([*preset_geometries(), *propose(sightings)])
     if len(pairs) > 1 and any(seen[0].source == seen[0].content for seen in sightings):
         geometries |= dict.fromkeys(_never_enlarging(geometry) for geometry in geometries)
+    if len(pairs) > 1:
+        geometries |= dict.fromkeys(_other_arithmetics(geometries, pairs))
     ranked = []
+    mirror = pairs[0].mirror
     for geometry in geometries:
+        if (
+            mirror
+            and mirror.place == "resized"
+            and not (geometry and isinstance(geometry[0], RESIZES))
+        ):
+            continue  # For these the other places are all that there are.
         moves, distance = [], 0.0
         for pair, seen in zip(pairs, sightings, strict=True):
             made = moves_of(geometry, pair.source, pair.frame)
-            if made is None:
+            if made is None or _pads_otherwise(geometry, made, pair):
                 break
             moves.append(made)
             scaled = scaled_size(made, pair.source)
@@ -105,11 +117,39 @@ def _candidates(
     return [(geometry, moves) for _, geometry, moves in ranked]
 
 
+def _other_arithmetics(geometries: Iterable[Geometry], pairs: Sequence[Trials]) -> list[Geometry]:
+    """Each order of a resize's arithmetic, where it gives one of the images another size."""
+
+    @functools.cache
+    def others(resize: Resize) -> list[Resize]:
+        found = [replace(resize, first=first) for first in DERIVE]
+        return [
+            other
+            for other in found
+            if any(other.size_after(p.source) != resize.size_after(p.source) for p in pairs)
+        ]
+
+    return [
+        (other, *geometry[1:])
+        for geometry in geometries
+        if geometry and isinstance(geometry[0], Resize) and not geometry[0].exact
+        for other in others(geometry[0])
+    ]
+
+
+def _pads_otherwise(geometry: Geometry, moves: Moves, pair: Trials) -> bool:
+    """PaddleOCR pads a line with zeros and nothing else, and only a tiny page before its resize."""
+    if any(move.kind == "pad" for move in moves[:-1]):
+        return True
+    is_padded = bool(moves) and moves[-1].kind == "pad" and not isinstance(geometry[-1], Pad)
+    return is_padded and bool(pair.tensor[-1, -1].any())
+
+
 def as_pillow_13(steps: Sequence[Step]) -> Geometry:
     """With Pillow 13's order of passes, wherever one of its filters is used."""
     return tuple(
         replace(step, passes="pillow-13")
-        if isinstance(step, Resize | ResizeDetr) and step.filter.startswith("pillow-")
+        if isinstance(step, RESIZES) and step.filter.startswith("pillow-")
         else step
         for step in steps
     )
@@ -124,7 +164,7 @@ def _with_filters(
 ) -> Iterator[Finding]:
     """The findings whose worst pair's misfit is below `bound`."""
     floats = any(pair.continuous for pair in pairs)
-    only_plain = any(isinstance(step, ResizeDetr) for step in geometry)
+    only_plain = any(isinstance(step, SizeRule) for step in geometry)
     filters = FLOAT_FILTERS + FILTERS if floats and not only_plain else FILTERS
     if any(move.height_first for made in moves for move in made):
         filters = ORDERED_FILTERS
@@ -152,9 +192,9 @@ def preset_geometries() -> dict[Geometry, set[str]]:
     found: dict[Geometry, set[str]] = {(ResizeDetr(800, 1333, ANY),): {ANY}}
     for name in preset_names():
         steps = [parse_step(step, name) for step in preset_steps(name)]
-        filters = [step.filter for step in steps if isinstance(step, Resize)]
-        if len(filters) == 1:
-            geometry = tuple(_bare(s) for s in steps if isinstance(s, Resize | Crop | Pad))
+        filters = [step.filter for step in steps if isinstance(step, RESIZES)]
+        if len(filters) == 1 and not any(isinstance(step, Tiles) for step in steps):
+            geometry = tuple(_bare(step) for step in steps if step.moves_pixels)
             found.setdefault(geometry, set()).update(filters)
     return found
 
@@ -162,4 +202,6 @@ def preset_geometries() -> dict[Geometry, set[str]]:
 def _bare(step: Step) -> Step:
     if isinstance(step, Resize):
         return replace(step, filter=ANY, precision=None)
+    if isinstance(step, SizeRule):
+        return replace(step, filter=ANY)
     return replace(step, value=0.0) if isinstance(step, Pad) else step

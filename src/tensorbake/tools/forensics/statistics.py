@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from scipy.optimize import linprog
 
-from tensorbake.steps.normalize import Normalize
-from tensorbake.steps.tensor import Tensor
+from tensorbake.steps.normalize import ON_UNIT_SCALE, Normalize
+from tensorbake.steps.tensor import QUANTISED, Tensor
 
 # Each arithmetic, the commonest first.
 ARITHMETICS = (
@@ -19,6 +19,8 @@ ARITHMETICS = (
     Normalize(like="numpy", precision="float64", mean=0, std=1),
     Normalize(like="torchvision", precision="float64", mean=0, std=1),
     Normalize(like="caffe", mean=0, std=1),
+    Normalize(like="paddle", mean=0, std=1),
+    Normalize(like="mmcv", precision="float64", mean=0, std=1),
 )
 KNOWN = (  # On the 0-1 scale.
     ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
@@ -68,6 +70,8 @@ def _exact_in_each_arithmetic(channels: Sequence[Channel], plain: Tensor) -> lis
         simple.append(Values(None, replace(plain, scale=1.0, zero_point=-128)))
     if found := [values for values in simple if values.explains(channels)]:
         return found
+    if integers and plain.dtype not in QUANTISED:
+        return []
     lines = [_estimates(channel) for channel in channels]
     if found := [one for one in _known(lines, plain, integers) if one.explains(channels)]:
         return found
@@ -85,6 +89,8 @@ def _exact_in_each_arithmetic(channels: Sequence[Channel], plain: Tensor) -> lis
 
 def nearest_values(channels: Sequence[Channel], plain: Tensor) -> Values:
     """Known statistics where they are within the noise; otherwise the straight lines that fit."""
+    if "int" in plain.dtype and plain.dtype not in QUANTISED:
+        return Values(None, plain)
     tensor = plain if channels[0].y.dtype.kind == "f" else replace(plain, scale=1.0, zero_point=0)
     lines = [_line(x.astype(np.float64), y.astype(np.float64)) for x, y in channels]
     means, stds = (tuple(round(line[part], 4) for line in lines) for part in (0, 1))
@@ -104,13 +110,13 @@ def nearest_values(channels: Sequence[Channel], plain: Tensor) -> Values:
 
 
 def _is_valid(values: Values) -> bool:
-    """torchvision's arithmetic is refused with means that look like the 0-255 scale."""
+    """Arithmetics on the 0-1 scale are refused with means that look like the 0-255 scale."""
     normalize = values.normalize
-    return not normalize or normalize.like != "torchvision" or bool(np.max(normalize.mean) <= 2)
+    return not normalize or _unit(normalize) == 1 or bool(np.max(normalize.mean) <= 2)
 
 
 def _unit(arithmetic: Normalize) -> int:
-    return 255 if arithmetic.like == "torchvision" else 1
+    return 255 if arithmetic.like in ON_UNIT_SCALE else 1
 
 
 def _known(

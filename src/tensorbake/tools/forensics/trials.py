@@ -4,7 +4,7 @@ They are right when each tensor value follows from the pixel at its place alone.
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from tensorbake.imaging.canvas import Canvas, PadMode
 from tensorbake.imaging.resample import pillow_13_takes_height_first
 from tensorbake.steps import PerChannel, Size
 from tensorbake.steps._filters import Passes, in_passes
+from tensorbake.steps.flip import Flip
 from tensorbake.tools.forensics.geometries import Geometry
 from tensorbake.tools.forensics.readings import MOST_LEVELS
 
@@ -31,6 +32,16 @@ class Move(NamedTuple):
 
 
 Moves = tuple[Move, ...]
+
+
+class Mirror(NamedTuple):
+    """A flip: before the geometry, straight after its resize, or after all of it."""
+
+    step: Flip
+    place: Literal["first", "resized", "last"]
+
+    def of(self, image: NDArray[Any]) -> NDArray[Any]:
+        return np.flip(image, int(self.step.axis == "horizontal"))
 
 
 class _Recorder(Canvas):
@@ -52,21 +63,33 @@ class _Recorder(Canvas):
     def pad(self, top: int, left: int, size: Size, value: PerChannel | PadMode) -> None:
         self._note(Move("pad", size, top, left))
 
+    def flip(self, axis: int) -> None:
+        self.moves.append(Move("flip", self.size, axis))
+
+    def to_floats(self) -> None:
+        pass
+
     def _note(self, move: Move) -> None:
         if move.size != self.size:
             self.moves.append(move)
             self.size = move.size
 
 
-def moves_of(geometry: Geometry, source: Size, frame: Size) -> Moves | None:
-    """What the geometry does to this image; None if that cannot give the tensor's shape."""
+def record_moves(geometry: Geometry, source: Size) -> Moves | None:
+    """What the geometry does to an image of this size; None if it refuses that."""
     recorder = _Recorder(source)
     try:
-        for step in geometry:
+        for step in *geometry, *filter(None, (one.postponed() for one in geometry)):
             step.apply(recorder)
     except BadSample:
         return None
-    return tuple(recorder.moves) if recorder.size == frame else None
+    return tuple(recorder.moves)
+
+
+def moves_of(geometry: Geometry, source: Size, frame: Size) -> Moves | None:
+    """Also None if they do not give the tensor's shape."""
+    moves = record_moves(geometry, source)
+    return moves if moves is not None and (moves[-1].size if moves else source) == frame else None
 
 
 def scaled_size(moves: Moves, source: Size) -> tuple[float, float]:
@@ -80,13 +103,24 @@ def scaled_size(moves: Moves, source: Size) -> tuple[float, float]:
 
 
 class Trials:
-    """Remembers its results, as many geometries make the same moves on one image."""
+    """Remembers its results, as many geometries make the same moves on one image.
 
-    def __init__(self, pixels: NDArray[Any], tensor: NDArray[Any]) -> None:
-        self.pixels, self.tensor = pixels, tensor
+    A mirror is undone here, so that geometries need not know of it.
+    """
+
+    def __init__(
+        self, pixels: NDArray[Any], tensor: NDArray[Any], mirror: Mirror | None = None
+    ) -> None:
+        if mirror and mirror.place == "last":
+            tensor = mirror.of(tensor)
+        elif mirror:
+            pixels = mirror.of(pixels)
+        self.pixels, self.tensor, self.mirror = pixels, tensor, mirror
         self.source: Size = pixels.shape[0], pixels.shape[1]
         self.frame: Size = tensor.shape[0], tensor.shape[1]
-        self.continuous = len(np.unique(tensor[::2, ::2])) > MOST_LEVELS
+        self.continuous = (
+            tensor.dtype.kind == "f" and len(np.unique(tensor[::2, ::2])) > MOST_LEVELS
+        )
         self._misfits: dict[tuple[Moves, str], dict[bool, float]] = {}
 
     def misfit(self, moves: Moves, filter: str, swapped: bool) -> float:
@@ -104,7 +138,12 @@ class Trials:
         for kind, size, top, left, height_first in moves:
             if kind == "resize":
                 passes: Passes | None = "pillow-13" if height_first else None
+                flips = [self.mirror.step] if self.mirror and self.mirror.place == "resized" else []
+                for flip in flips:
+                    flip.apply(canvas)
                 canvas.resize(size, in_passes(filter.removesuffix(FLOAT_FILTER), passes))
+                for flip in flips:
+                    flip.apply(canvas)
             elif kind == "crop":
                 canvas.crop(top, left, size)
             else:

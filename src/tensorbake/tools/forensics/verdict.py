@@ -5,24 +5,42 @@ from typing import Any
 
 import numpy as np
 
-from tensorbake.recipes.recipe import ITEM_BYTES, compile_recipe
+from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.recipes.text import step_yaml
-from tensorbake.tools.forensics.match import Match, Steps
+from tensorbake.support.wording import counted, table
+from tensorbake.tools.forensics.match import WRITTEN_TYPES, Match, Steps
 from tensorbake.tools.forensics.readings import finite
+from tensorbake.tools.forensics.survey import Survey
 
 MOST_SHOWN = 3
+OPTIONAL = ("resize.first", "pad.rounding")
 
 
-def describe(found: Match) -> Iterator[str]:
-    count = len(found.readings)
-    pairs = "this pair" if count == 1 else f"all {count} pairs"
+def describe(result: Survey) -> Iterator[str]:
+    found, count, failures = result
+    pairs = "this pair" if count == 1 else f"all {count:,} pairs"
     if any(len(reading) > 1 for reading in found.readings):
         yield "Of a batch, only the first tensor was compared."
     if not found.exact:
         yield from _distance(found)
+    if count > 1 and failures:
+        verdict = "No exact match: this recipe" if found.exact else "It"
+        yield f"{verdict} holds on {count - len(failures):,} of {count:,} pairs. It fails on:"
+        shown = sorted(failures.items())[: 2 * MOST_SHOWN]
+        yield table([(f"{image} {tensor.name}", cause) for (image, tensor), cause in shown])
+        if len(failures) > len(shown):
+            yield f"  and {len(failures) - len(shown):,} more"
+    elif failures and found.exact:
+        yield "No exact match: the values agree, but the file has another shape, or holds more."
+    if failures or not found.exact:
         return
     yield f"Exact: this recipe gives the very bytes of {pairs} ({found.readings[0].describe()})."
-    if all(np.ptp(finite(reading.image), axis=(0, 1)).max() == 0 for reading in found.readings):
+    if count > len(found.readings):
+        searched = counted(len(found.readings), "telling pair")
+        yield f"It was found on {searched}, and holds on {count:,} of {count:,}."
+    if count == len(found.readings) and all(
+        np.ptp(finite(reading.image), axis=(0, 1)).max() == 0 for reading in found.readings
+    ):
         yield "But a tensor of one colour says almost nothing. Use a photograph."
     elif points := list(_open_points(found)):
         yield "Still open, as these give the same bytes here:"
@@ -46,7 +64,7 @@ def _distance(found: Match) -> Iterator[str]:
     reading = found.readings[0]
     if count := np.count_nonzero(~np.isfinite(reading.image)):
         yield f"The tensor has {count:,} NaN or infinite values, which were taken for 0."
-    if reading.image.dtype.name not in ITEM_BYTES:
+    if reading.image.dtype.name not in WRITTEN_TYPES:
         yield f"The tensor is {reading.image.dtype}, which no recipe writes."
     if not found.related:
         yield (
@@ -63,8 +81,9 @@ def _open_points(found: Match) -> Iterator[str]:
         changed = [step for step in other if step not in found.steps]
         if _form(other) == _form(found.steps) and not any("normalize" in s for s in changed):
             ours, theirs = _keys(found.steps), _keys(other)
-            for key in (key for key in theirs if ours.get(key) != theirs[key]):
-                values.setdefault(key, {})[str(theirs[key]).replace("'", "")] = None
+            for key in (key for key in theirs | ours if ours.get(key) != theirs.get(key)):
+                value = str(theirs.get(key, "left out")).replace("'", "")
+                values.setdefault(key, {})[value] = None
         else:
             dropped = [name for name, _ in _form(found.steps) if name not in dict(_form(other))]
             words = [*map(step_yaml, changed), *(f"no {name}" for name in dropped)]
@@ -82,7 +101,7 @@ def _open_points(found: Match) -> Iterator[str]:
 
 def _form(steps: Steps) -> tuple[tuple[str, tuple[str, ...]], ...]:
     return tuple(
-        (name, tuple(key for key in keys if key != "passes"))
+        (name, tuple(key for key in keys if f"{name}.{key}" not in OPTIONAL and key != "passes"))
         for step in steps
         for name, keys in step.items()
     )
