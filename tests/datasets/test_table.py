@@ -71,6 +71,13 @@ def test_declared_columns_and_texts_as_they_are(tmp_path):
     assert "although labels.csv has breed" in table_of("path,breed\na.jpg,pug", tmp_path).notes[0]
 
 
+def test_accents_in_either_spelling(tmp_path):
+    text = "path,label\n\xe9.jpg,\xe9mu\na.jpg,e\u0301mu\nb.jpg,\xc9mu."
+    listing = table_of(text, tmp_path, files=IMAGES | named("e\u0301.jpg"))
+    assert labels_of(listing) == {"e\u0301.jpg": 1, "a.jpg": 1, "b.jpg": 0}
+    assert "separate classes, though spelled alike: \xc9mu., \xe9mu" in listing.notes[0]
+
+
 def test_classes(tmp_path):
     words, numbers = "path,label\na.jpg,dog\nb.jpg,cat", "path,label\na.jpg,10\nb.jpg,2"
     write(tmp_path / "classes.txt", "dog\nemu\ncat\n")
@@ -125,6 +132,7 @@ def test_a_bad_line_of_json_is_a_bad_sample(tmp_path):
         ('{"file_name": "a.jpg", "labels": [1, 2]}', {}, "a label is one number or word"),
         ('{"x": 1, "y": 2}', {}, "Set the dataset's `image`"),
         ("", {}, "has no rows"),
+        ('[{"file_name": "a.jpg"}]', {}, "Save it as JSON Lines"),
         ("PAR1 and no more", {}, "truncated, damaged or not Parquet"),
     ],
 )
@@ -190,7 +198,7 @@ def test_a_repository_of_the_hub(tmp_path):
         f"{start}/train-00000-of-00003_00000002": b"",
     }
     assert [(s.label, s.group) for s in train.samples] == [(2, "ant 2"), (0, "zebra"), (1, "ant 1")]
-    assert train.class_names == names and "only 1 of the 3 files" in train.notes[-1]
+    assert train.class_names == names and "only 1 of the 3 files" in "".join(train.notes)
     test = listing_of("table", root, "test")
     assert (test.samples[0].label, causes_of(test)) == (None, {})
     first, second = causes_of(listing_of("table", root, "extra")).values()

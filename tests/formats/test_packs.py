@@ -201,3 +201,22 @@ def test_png_shows_true_colours_and_refuses_floats(project):
     np.testing.assert_array_equal(written, source)
     with pytest.raises(UserError, match="has made them floats"):
         project.target(recipe=[*small_recipe()[:4], PNG]).plan()
+
+
+@pytest.mark.parametrize("name", ["webdataset", "tfrecord", "images", "ofrecord"])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_masks_and_other_types(dtype, name, project):
+    mask = (np.arange(30).reshape(5, 6) * 701).astype(dtype)
+    Image.fromarray(mask).save(project.pictures[0])
+    decode = {"decode": {"library": "pillow", "exif": "ignore", "color": "index"}}
+    tensors = {
+        "long": {"recipe": [decode, {"tensor": {"layout": "hw", "dtype": "int64"}}]},
+        "half": {"recipe": small_recipe(dtype="bfloat16")},
+    }
+    project.target(format=name, recipe=[decode, PNG], tensors=tensors, subset={"first": 1})
+    sample = tensorbake.open_target(project.bake()).sample(0)
+    np.testing.assert_array_equal(sample["image"][..., 0], mask, strict=True)
+    np.testing.assert_array_equal(sample["long"], mask.astype(np.int64), strict=True)
+    np.testing.assert_allclose(
+        sample["half"], small_tensor(project.pictures[0]), 2**-8, strict=True
+    )

@@ -144,6 +144,7 @@ def test_the_plan_counts_the_copies_that_gc_took(form, count, tmp_path, made, mo
     first = contents(project.bake(cores=2))
     size = sum(path.stat().st_size for path in copies_in(tmp_path))
     assert len(copies_in(tmp_path)) == count
+    assert any("unpacked into the cache, taking" in note for note in project.plan().resolved.notes)
 
     listings = shutil.copytree(tmp_path / "cache/index-v1", tmp_path / "listings")
     assert main(["gc", "--max-size", "0", "--config", "cache_dir=cache"]) == 0

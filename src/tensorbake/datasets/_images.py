@@ -14,7 +14,7 @@ from tensorbake.sources.globs import Glob
 from tensorbake.sources.names import existing_path, spell
 from tensorbake.sources.sample import Listing, Sample
 from tensorbake.sources.tree import Tree, unreadable
-from tensorbake.support.wording import counted, some_of
+from tensorbake.support.wording import counted, size_text, some_of
 
 Text = Annotated[str, Meta(min_length=1)]
 Texts = Text | Annotated[list[Text], Meta(min_length=1)]
@@ -45,6 +45,11 @@ class ImageDataset(BaseDataset, frozen=True, kw_only=True):
         if self.kind != "imagenet":
             refuse_devkit_order(self.kind, context)
         listing = self.list_split(split, context)
+        copies = {s.unpacking.copy: s.unpacking.size for s in listing.samples if s.unpacking}
+        if size := sum(copies.values()):
+            listing.notes.append(
+                f"its images are unpacked into the cache, taking up to {size_text(size)}"
+            )
         # Notes are stored, and a path in one need not be valid Unicode.
         listing.notes = [spell(note.encode(errors="surrogateescape")) for note in listing.notes]
         return listing

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from msgspec import Struct, field
 
@@ -93,6 +94,10 @@ def read_columns(file: Path, keys: Keys, context: Context) -> tuple[Columns, int
                 return _choose(_parquet_sheet(parquet), keys, file)
         text = read_text(file, context.limits)
         is_json = file.suffix.lower() in (".jsonl", ".ndjson") or re.match(r'\s*\{\s*"', text)
+        if re.match(r"\s*\[\s*\{", text):
+            raise UserError(
+                f"{file} is one JSON list. Save it as JSON Lines, with an object on each line."
+            )
         sheet = _json_sheet(text) if is_json else _csv_sheet(text, file, keys.image)
         check_row_count(len(sheet.lines), file, context.limits)
         return _choose(sheet, keys, file)
@@ -287,7 +292,9 @@ def _labels(sheet: _Sheet, column: int, file: Path) -> list[str]:
     for row, value in enumerate(values):
         if isinstance(value, list | dict):
             sheet.problems.setdefault(row, "its label is not one number or word")
-    return ["" if isinstance(value, list | dict) else _word(value) for value in values]
+    return [
+        "" if isinstance(value, list | dict) else normalize("NFC", _word(value)) for value in values
+    ]
 
 
 def _texts(sheet: _Sheet, column: int, is_declared: bool, file: Path) -> list[str | None]:

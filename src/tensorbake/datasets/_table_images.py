@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 from tensorbake.datasets import Context
 from tensorbake.datasets._splits import split_in
@@ -28,24 +29,28 @@ class NamedFiles:
     def __init__(self, top: Path, context: Context) -> None:
         self.files = Files(top, context.index_dir, context.limits)
         self._top = f"{spell(os.fsencode(top)).rstrip('/')}/"
-        self._by_stem = functools.cache(self._list_by_stem)
+        self._by_name = functools.cache(self._list_by_name)
 
     def find(self, path: str) -> Sample:
-        """`path` is absolute. It may lack its suffix, as Kaggle's ids do."""
+        """`path` is absolute. It may lack its suffix, as Kaggle's ids do.
+
+        macOS spells accents in file names in another way than keyboards do, and either matches.
+        """
         source = path.removeprefix(self._top)
         found = self.files.file(source)
-        if found.reader != "unreadable" or is_image(source):
+        if found.reader != "unreadable" or (is_image(source) and source.isascii()):
             return found
         folder = source[: source.rfind("/") + 1]
-        names = self._by_stem(folder).get(source[len(folder) :], [])
+        names = self._by_name(folder).get(normalize("NFC", source[len(folder) :]), [])
         if len(names) > 1:
             found.member = f"it could be any of {some_of(names)}"
         return self.files.file(folder + names[0]) if len(names) == 1 else found
 
-    def _list_by_stem(self, folder: str) -> dict[str, list[str]]:
+    def _list_by_name(self, folder: str) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for name in filter(is_image, self.files.names(folder)):
-            found.setdefault(name.rpartition(".")[0], []).append(name)
+            for key in (name, name.rpartition(".")[0]):
+                found.setdefault(normalize("NFC", key), []).append(name)
         return found
 
 

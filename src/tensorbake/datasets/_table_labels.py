@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
+from unicodedata import normalize
 
 from tensorbake.datasets._classes import Numbering, class_file_lines, number_classes, number_names
 from tensorbake.datasets._common import declared_file
 from tensorbake.datasets._table_columns import Columns
 from tensorbake.errors import UserError
+from tensorbake.sources.tables import heading
 from tensorbake.support.wording import printable, some_of
 
 UNLABELLED = "-1"  # beside class names in a schema, as in Hugging Face's test splits
@@ -48,9 +50,10 @@ def number_labels(
             return _within(numbers, lines)
     # `none` or `NA` may well be a class, so among words only a spreadsheet's own marks are gaps.
     found = {cell for cell in counts if cell not in ("#N/A", "<NA>", "NaN", "nan")}
-    spellings = Counter(cell.casefold() for cell in found)
-    if alike := [cell for cell in found if spellings[cell.casefold()] > 1 and len(cell) > 1]:
-        notes.append(f"warning: classes that differ only in letter case: {some_of(alike)}")
+    plain = {cell: heading(normalize("NFKC", cell)) for cell in found}
+    spellings = Counter(plain.values())
+    if alike := [cell for cell, key in plain.items() if spellings[key] > 1 and len(key) > 1]:
+        notes.append(f"warning: these are separate classes, though spelled alike: {some_of(alike)}")
     return number_classes(classes or "sorted", found if words else numbers, root)
 
 

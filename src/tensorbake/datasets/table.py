@@ -136,6 +136,8 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
     def _note_unused(self, table: _Table) -> list[str]:
         columns = table.columns
+        if columns.labels and not any(columns.labels):
+            return [f"the images get no labels, as `{printable(columns.label_heading)}` is empty"]
         if columns.label_heading or columns.texts or self.classes == "none" or not columns.unused:
             return []
         return [

@@ -76,5 +76,13 @@ def read_file_bytes(data: bytes, dtype: str) -> NDArray[Any]:
         return decode_image(data)
     from numpy.lib.format import read_array
 
-    array: NDArray[Any] = read_array(io.BytesIO(data))
-    return array
+    return values_of(read_array(io.BytesIO(data)), dtype)
+
+
+def values_of(array: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """bfloat16 is held as its bits, and its values are float32."""
+    if dtype != "bfloat16":
+        return array
+    from tensorbake.imaging import bfloat16
+
+    return bfloat16.from_bits(array)

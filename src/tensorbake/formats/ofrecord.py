@@ -24,7 +24,7 @@ from tensorbake.formats import (
     decode_image,
 )
 from tensorbake.formats import _protobuf as wire
-from tensorbake.formats._packs import InParts
+from tensorbake.formats._packs import InParts, values_of
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.sources.sample import Sample
@@ -147,7 +147,7 @@ class Format(InParts):
         return (
             np.frombuffer(packed, "<f8" if dtype == "float64" else "<f4")
             .reshape(shape)
-            .astype(dtype)
+            .astype("float32" if dtype == "bfloat16" else dtype)
         )
 
     def _class_count(self, layout: Layout, labels: Sequence[int | None]) -> int:
@@ -172,7 +172,8 @@ class Format(InParts):
             elif dtype == "float64":
                 feature = wire.feature(DOUBLE_LIST, array.tobytes())
             else:
-                feature = wire.feature(FLOAT_LIST, array.astype("<f4", copy=False).tobytes())
+                floats = values_of(array, dtype).astype("<f4", copy=False)
+                feature = wire.feature(FLOAT_LIST, floats.tobytes())
             features[_feature_name(name, dtype)] = feature
         if (label := item.member.sample.label) is not None:
             is_encoded = self.pipeline.dtype in ENCODINGS
@@ -194,7 +195,8 @@ class Format(InParts):
         channels = self._channels(array.shape)
         if self.pipeline.layout == "hwc":
             array = array.transpose(2, 0, 1)
-        planes = array.astype(np.float64, order="C").reshape(channels, -1)
+        values = values_of(array, str(self.pipeline.dtype))
+        planes = values.astype(np.float64, order="C").reshape(channels, -1)
         sums = np.empty((4, len(planes)))
         sums[0] = planes.shape[1]
         sums[1] = planes.max() > 1 or planes.min() < -1

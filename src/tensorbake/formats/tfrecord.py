@@ -17,7 +17,7 @@ from tensorbake.formats import (
     decode_image,
 )
 from tensorbake.formats import _protobuf as wire
-from tensorbake.formats._packs import InParts
+from tensorbake.formats._packs import InParts, values_of
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.sources.extras import import_extra, missing_extra
@@ -70,7 +70,8 @@ class Format(InParts):
         data = wire.read_feature_map(next(wire.payloads(example)))[f"{tensor}/encoded".encode()]
         if dtype in ENCODINGS:
             return decode_image(data)
-        return np.frombuffer(data, dtype).reshape(shape).copy()
+        array = np.frombuffer(data, "uint16" if dtype == "bfloat16" else dtype)
+        return values_of(array.reshape(shape).copy(), dtype)
 
 
 def _features(item: Item) -> dict[bytes, bytes]:

@@ -7,6 +7,7 @@ row group in each of its jobs. So a group's images are unpacked once, into a cop
 """
 
 import contextlib
+import mmap
 import os
 import struct
 from collections.abc import Iterator
@@ -23,20 +24,21 @@ from tensorbake.support.limits import Limits
 
 _OFFSET = struct.Struct("<Q")
 _BOUNDS = struct.Struct("<QQ")
+_RELEASE_EVERY = 16 << 20
 _BYTES_IN_A_BATCH = 2 << 20
 
 
 @contextlib.contextmanager
-def open_parquet(path: bytes) -> Iterator[Any]:
+def open_parquet(path: bytes, mapped: mmap.mmap | None = None) -> Iterator[Any]:
     """A `ParquetFile` that reads a page at a time. Errors within the block become UserErrors."""
     try:
         arrow, parquet = import_extra("pyarrow"), import_extra("pyarrow.parquet")
     except UserError as error:
         raise UserError(f"{spell(path)}: {error}") from None
-    options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
+    options = {"pre_buffer": False, "page_checksum_verification": True}
     try:
-        with arrow.OSFile(path) as stream:
-            yield parquet.ParquetFile(stream, **options)
+        with arrow.BufferReader(mapped) if mapped else arrow.OSFile(path) as stream:
+            yield parquet.ParquetFile(stream, buffer_size=0 if mapped else 1 << 16, **options)
     except MemoryError:
         raise
     except (OSError, UnicodeDecodeError, arrow.ArrowException) as error:
@@ -82,14 +84,21 @@ def leaf_of(array: Any) -> Any:
 
 def unpack_group(path: bytes, unpacking: Unpacking, limits: Limits) -> Iterator[bytes | memoryview]:
     column, group = unpacking.part[:2]
-    starts, end, file_size = bytearray(), 0, os.stat(path).st_size
-    with open_parquet(path) as file:
+    starts, end, released = bytearray(), 0, 0
+    # A page may hold a thousand images. Reading it, and Arrow's own allocator, keep more copies.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    with open(path, "rb") as stream:
+        mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    with open_parquet(path, mapped) as file:
         for value in binary_values(file, str(column), int(group)):
             starts += _OFFSET.pack(end)
             if value:
                 end += len(value)
-                check_inflation(path, file_size, end, limits)
+                check_inflation(path, len(mapped), end, limits)
                 yield value
+            if end > released:  # Mapped pages count as memory until they are given back.
+                mapped.madvise(mmap.MADV_DONTNEED)
+                released = end + _RELEASE_EVERY
     if len(starts) != len(rows_of(unpacking)) * _OFFSET.size:
         raise UserError(f"{spell(path)} is damaged: row group {group} lacks some of its rows")
     yield bytes(starts) + _OFFSET.pack(end)

@@ -26,7 +26,7 @@ from tensorbake.sources.tars import BLOCK, is_tar_header, scan_plain_tar, scan_t
 from tensorbake.sources.zips import scan_zip
 from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Limits
-from tensorbake.support.wording import size_text, some_of
+from tensorbake.support.wording import some_of
 
 _ZSTD = b"(\xb5/\xfd"
 _MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
@@ -204,9 +204,6 @@ def _list_archive(
         (tree.images if is_image(sample.source) else tree.others).append(sample)
     tree.folders = [prefix + folder for folder in members.folders]
     tree.inner_tars, tree.hidden, tree.notes = members.inner_tars, members.hidden, members.notes
-    if size is not None and not prefix:
-        name = spell(os.fsencode(path.name))
-        tree.notes.append(f"{name} is read from a copy in the cache, which takes {size_text(size)}")
 
 
 def _scan_compressed_tar(path: Path, index_dir: Path | None, limits: Limits) -> Members:
