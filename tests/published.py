@@ -66,11 +66,12 @@ def planes(rows):
     return np.stack([row.pixels.transpose(2, 0, 1).ravel() for row in rows])
 
 
-def cifar_files(rows, protocol=4):
+def cifar_files(rows, protocol=4, keys=str.encode):
     def batch(part):
-        return pickle.dumps({b"data": planes(part), b"labels": [r.label for r in part]}, protocol)
+        values = {keys("data"): planes(part), keys("labels"): [row.label for row in part]}
+        return pickle.dumps(values, protocol)
 
-    meta = pickle.dumps({b"label_names": [name.encode() for name in CLASSES]}, protocol)
+    meta = pickle.dumps({keys("label_names"): list(map(keys, CLASSES))}, protocol)
     files = {"data_batch_1": batch(rows[:3]), "data_batch_2": batch(rows[3:]), "batches.meta": meta}
     return {f"cifar-10-batches-py/{name}": data for name, data in files.items()}
 

@@ -11,7 +11,9 @@ import signal
 import time
 
 import pytest
-from project import contents, draw, identities, jpeg_recipe, small_recipe
+from project import Project, contents, draw, identities, jpeg_recipe, small_recipe
+from published import FORMS as PUBLISHED
+from published import GREY_FORMS, pictures, publish
 
 from tensorbake.errors import UserError
 
@@ -29,6 +31,9 @@ FORMS = [
     {"naming": "{class}/{number}_{width}", "lists": [{"file": "l.txt", "line": "{file} {label}"}]},
     {"naming": "stem", "cache": False},
     {"format": "ofrecord", "parts": 2},
+    {"format": "webdataset", "samples_per_shard": 4},
+    {"format": "tfrecord", "parts": 3, "recipe": jpeg_recipe()},
+    {"format": "images", "naming": "stem", "recipe": [*small_recipe()[:3], {"png": {}}]},
     {"format": "convnet", "recipe": jpeg_recipe(), "batch_size": 4, "sub_batch_size": 2},
 ]
 
@@ -211,6 +216,9 @@ class History:
         process.communicate()
         self.chance.choice([self.do_go_back, lambda: None])()
 
+    def build(self):
+        self.project.snakemake()
+
     def run_and_check(self):
         project = self.project
         before, old = identities(project.out), contents(project.out)
@@ -221,7 +229,7 @@ class History:
             assert "provenance.json" not in old or contents(project.out) == old
             project.set(on_error="skip")
             return
-        project.snakemake()
+        self.build()
         new = contents(project.out)
         assert new == clean | self.foreign
         assert set(self.precious) <= set(contents(project.out.parent).values())
@@ -233,14 +241,82 @@ class History:
         self.configs.append(dict(project.config))
 
 
-@pytest.mark.parametrize("seed", range(HISTORIES))
-def test_history(project, seed, monkeypatch):
-    monkeypatch.chdir(project.folder)
-    history = History(project, seed)
-    events = sorted(name for name in vars(History) if name.startswith("do_"))
+def play(history, left_out=()):
+    events = [name for name in dir(history) if name.startswith("do_") and name not in left_out]
     history.run_and_check()
     for _ in range(RUNS - 1):
         for event in history.chance.choices(events, k=history.chance.randint(1, 4)):
             print(event)
             getattr(history, event)()
         history.run_and_check()
+
+
+@pytest.mark.parametrize("seed", range(HISTORIES))
+def test_history(project, seed, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    play(History(project, seed))
+
+
+class PublishedHistory(History):
+    """The same events, but the pictures lie in an archive, a table or the like. It builds in this
+    process, as the workflow around the jobs is the same for every kind."""
+
+    def __init__(self, project, seed, form):
+        self.form, self.rows = form, pictures(9, (28, 28) if form in GREY_FORMS else (32, 32, 3))
+        self.project = project.set(
+            shard_size=4, cache_dir=str(project.folder / ".cache/tensorbake")
+        )
+        self.chance = random.Random(f"{seed} {form}")
+        self.foreign, self.configs, self.precious = {}, [], []
+        self.publish()
+        self.do_edit_function()
+        self.do_change_form()
+
+    def publish(self):
+        self.project.set(datasets={"pictures": publish(self.form, self.project.data, self.rows)})
+
+    def new_row(self):
+        [row] = pictures(1, self.rows[0].pixels.shape, self.number())
+        return row._replace(name=str(self.number()), label=self.chance.randrange(3))
+
+    def build(self):
+        self.project.bake()
+
+    def do_move_sources(self):
+        old, path = self.project.data, self.project.config["datasets"]["pictures"]["path"]
+        super().do_move_sources()
+        self.project.set(
+            datasets={"pictures": {"path": path.replace(str(old), str(self.project.data))}}
+        )
+
+    def do_replace_image(self):
+        place = self.chance.randrange(len(self.rows))
+        self.rows[place] = self.rows[place]._replace(pixels=self.new_row().pixels)
+        self.publish()
+
+    def do_add_image(self):
+        self.rows.insert(self.chance.randrange(len(self.rows)), self.new_row())
+        self.publish()
+
+    def do_remove_image(self):
+        if len(self.rows) > 6:
+            self.rows.pop(self.chance.randrange(len(self.rows)))
+            self.publish()
+
+    def do_change_tensors(self):
+        target = self.project.config["targets"]["t"]
+        tensors = {} if target["format"] == "convnet" else self.chance.choice(FURTHER[2:])
+        self.project.config |= {"targets": {"t": target | {"tensors": tensors}}}
+
+    def do_damage_copies(self):
+        for path in sorted(self.project.folder.glob(".cache/*/unpacked-v1/*/*")):
+            self.chance.choice([self.damage, os.unlink])(path)
+        self.do_change_resize()
+
+
+@pytest.mark.parametrize("seed", range(max(1, HISTORIES // 10)))
+@pytest.mark.parametrize("form", sorted((PUBLISHED | GREY_FORMS).keys() - {"folder"}))
+def test_history_of_a_published_dataset(form, seed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    left_out = {"do_break_image", "do_interrupt_another_build", "do_set_the_clock_ahead"}
+    play(PublishedHistory(Project(tmp_path), seed, form), left_out)
