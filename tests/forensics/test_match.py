@@ -6,6 +6,7 @@ from recipes.support import DECODE, FLOATS, NORMALIZE, bake, encode, noise, scen
 
 from tensorbake.cli import main
 from tensorbake.presets import preset_steps
+from tensorbake.tools.forensics.stored import wide_type
 
 OPENCV = "- decode: {library: opencv, exif: apply, color: bgr}"
 PILLOW = "- decode: {library: pillow, exif: ignore, color: rgb}"
@@ -251,3 +252,9 @@ def test_a_recipe_that_fails_on_one_pair_is_not_exact(folders):
 def test_folders_that_cannot_be_paired(folders):
     status, _, message = folders([DECODE, FLOATS], [(20, 20), (21, 21)], "all.bin")
     assert status == 1 and "1 tensor cannot pair in order with 2 images" in message
+
+
+def test_a_thin_padding_does_not_make_floats_look_wider(tmp_path):
+    values = np.float32(np.random.default_rng(0).uniform(0.5, 2, (64, 61, 3)))
+    np.pad(values, [(0, 0), (1, 2), (0, 0)]).tofile(path := tmp_path / "padded.bin")
+    assert wide_type(path, path.stat().st_size) == "float32"

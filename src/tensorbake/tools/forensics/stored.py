@@ -86,6 +86,8 @@ def wide_type(path: Path, size: int) -> str | None:
 def _upper_half_differs(items: NDArray[np.uint8]) -> bool:
     """Whether the last byte of each item is unlike the last byte of its first half."""
     columns = items[:, [items.shape[1] // 2 - 1, -1]] & 0x7F  # Without the sign.
+    # A few items straddle the edge of a padding of zeros, and would widen one column's spread.
+    columns = columns.clip(*np.percentile(columns, [3, 97], axis=0))
     (low, high), spread = columns.mean(axis=0), columns.std(axis=0) + 1
     noise = 3 * math.hypot(*spread) / math.sqrt(len(items))
     return bool(abs(low - high) > 10 + noise or not 0.5 < spread[0] / spread[1] < 2)
