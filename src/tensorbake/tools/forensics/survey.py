@@ -4,6 +4,7 @@ A pair on which a recipe fails tells what the others could not, so it joins the 
 """
 
 import io
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -85,7 +86,8 @@ class _Checker:
     def __init__(self, pairs: Sequence[Pair]) -> None:
         self._pairs, self._start = pairs, 0
         self._sizes: set[Size] = set()
-        self._kinds: dict[object, Pair] = {}  # one pair for each format, mode and EXIF turn
+        # The largest file of each format, mode and EXIF turn, of those that grow and that do not.
+        self._kinds: dict[object, tuple[int, Pair]] = {}
 
     def failures(self, found: Match) -> Iterator[tuple[Pair, str]]:
         """It starts where the last recipe failed, since the pairs before that told nothing."""
@@ -104,13 +106,15 @@ class _Checker:
                 yield pair, str(cause)
                 continue
             self._sizes.add(size)
-            self._kinds.setdefault(_kind(data), pair)
+            kind = _kind(data), size[0] * size[1] * found.readings[0].shape[0] < made.size
+            self._kinds[kind] = max(self._kinds.get(kind, (0, pair)), (len(data), pair))
 
     def still_open(self, found: Match) -> list[Steps]:
         """The alternatives that no size of image rules out, and none of a few pairs."""
         own = _geometry(found.steps)
         ours = {size: record_moves(own, size) for size in self._sizes}
-        witnesses = dict.fromkeys([*self._kinds.values(), *self._pairs[:FURTHER_WITNESSES]])
+        witnesses = {pair for _, pair in self._kinds.values()}
+        witnesses.update(self._pairs[:FURTHER_WITNESSES])
         recipe = compile_recipe(found.steps)
         files = [pair.image.read_bytes() for pair in witnesses]
         wanted = [_bake(recipe, data)[0].tobytes() for data in files]
@@ -148,8 +152,11 @@ def _is_stored(made: NDArray[Any], pair: Pair, is_batch: bool) -> bool:
 
 
 def _kind(data: bytes) -> object:
-    with suppress(OSError), Image.open(io.BytesIO(data)) as image:
-        return image.format, image.mode, EXIF_TURN.orientation(Source(data)) != 1
+    # Pillow's plugins raise nearly every type for a file that only OpenCV reads.
+    with suppress(Exception), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with Image.open(io.BytesIO(data)) as image:
+            return image.format, image.mode, EXIF_TURN.orientation(Source(data)) != 1
     return None
 
 
