@@ -95,12 +95,12 @@ def test_transformers_models(assert_equals, model, backend):
 
 @backends
 @pytest.mark.parametrize("name", ["Donut", "MobileViT", "Qwen2VL", "Siglip2", "Swin2SR"])
-def test_a_python_step_calls_the_real_processor(assert_equals, tmp_path, name, backend):
+def test_steps_or_a_call_equal_the_processor(assert_equals, tmp_path, name, backend):
     config = {"image_processor_type": f"{name}ImageProcessor"}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(config))
     auto = pytest.importorskip("transformers").AutoImageProcessor
     processor = auto.from_pretrained(tmp_path, backend=backend)
     steps, _ = import_recipe(str(tmp_path), backend)
-    assert "python" in steps[-1]
+    assert ("python" in steps[-1]) == (name not in ("MobileViT", "Swin2SR"))
     first = slice(None) if name == "Qwen2VL" else 0  # Its patches have no batch axis.
     assert_equals(steps, lambda image: np.asarray(processor(image)["pixel_values"][first]), 8)
