@@ -166,3 +166,21 @@ def test_a_list_says_where_the_picture_lies(project):
     ]
     with pytest.raises(UserError, match="`pad_top` needs a recipe of built-in steps"):
         project.target(recipe=[decode, {"python": {"function": "numpy:flip"}}, tensor]).plan()
+
+
+def test_the_fields_of_a_box(project):
+    root = project.folder / "coco"
+    draw(root / "val2017/7.jpg", 0, (30, 40))
+    (root / "annotations").mkdir()
+    (root / "annotations/instances_val2017.json").write_text(
+        json.dumps({"images": [{"id": 7, "file_name": "7.jpg"}], "annotations": []})
+    )
+    found = [{"image_id": 7, "category_id": 3, "bbox": [1.5, 2, 10, 20], "score": 0.25}]
+    (project.folder / "found.json").write_text(json.dumps(found))
+    keys = {"path": str(root), "samples": "boxes", "detections": str(project.folder / "found.json")}
+    line = (
+        "{image_id} {category_id:02d} {score:.3f} {box_x:g} {box_y:g} {box_width:g} {box_height:g}"
+    )
+    project.set(datasets={"coco": keys})
+    out = project.target(dataset="coco", lists=[{"file": "boxes.txt", "line": line}]).bake()
+    assert (out / "boxes.txt").read_text() == "7 03 0.250 1.5 2 10 20\n"

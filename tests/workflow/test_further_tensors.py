@@ -209,3 +209,29 @@ def test_without_a_cache_no_pixels_are_kept(project):
     assert project.target(cache=False).snakemake().decoded == 10
     assert contents(project.out) == wanted
     assert not list(project.folder.rglob("*.pack")) and not project.plan().stale
+
+
+@pytest.mark.parametrize("keys", [{"batch_size": 4}, {"format": "npy"}, {"format": "webdataset"}])
+def test_labels_as_a_tensor_follow_the_labels(project, keys):
+    project.target(tensors={"label": {"derive": "label", "dtype": "int32"}}, **keys).bake()
+    built = tensorbake.open_target(project.target(label_offset=5).bake())
+    assert set(built.labels) == {5, 6, 7}
+    for place, label in enumerate(built.labels):
+        np.testing.assert_array_equal(built.sample(place)["label"], np.int32(label), strict=True)
+    assert main(["preview", str(project.out)]) == 0
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [("uint8", 254), ("bool", 0), ("float16", 2047)])
+def test_a_label_that_its_type_cannot_hold_is_refused(project, dtype, offset):
+    project.target(tensors={"label": {"derive": "label", "dtype": dtype}}, label_offset=offset)
+    with pytest.raises(UserError, match=f"{dtype} cannot hold the label {offset + 2}"):
+        project.plan()
+
+
+def test_a_list_names_further_tensors_and_partners(masked):
+    lists = [{"file": "all.txt", "line": "{path} {path_valid} {partner_mask}"}]
+    out = masked.target(tensors={"valid": TENSORS["valid"]}, naming="stem", lists=lists).bake()
+    first = (out / "all.txt").read_text().splitlines()[0]
+    assert first == f"{out}/bin/000.bin {out}/valid/000.bin masks/ant-000.png"
+    with pytest.raises(UserError, match="has no `partner_masks`"):
+        masked.target(lists=[{"file": "all.txt", "line": "{partner_masks}"}]).bake()

@@ -38,7 +38,9 @@ class Tensor(Section, frozen=True):
 
     recipe: str | Steps | None = None
     source: Text | None = None
-    derive: Literal["valid_mask", "scale_factor", "image_size", "source_size"] | None = None
+    derive: Literal["valid_mask", "scale_factor", "image_size", "source_size", "label"] | None = (
+        None
+    )
     dtype: str | None = None
     axes: str | None = None
     invert: bool | None = None

@@ -37,7 +37,8 @@ def find_named(names: list[str], tree: Tree, files: Files, file_name: str) -> li
 def named_listing(samples: list[Sample], tree: Tree, file_name: str) -> Listing:
     """The listing of these samples, which says what else is in the tree."""
     named = {sample.source for sample in samples}
-    others = [sample for sample in (*tree.images, *tree.others) if sample.source not in named]
+    read = named | {file_name}
+    others = [sample for sample in (*tree.images, *tree.others) if sample.source not in read]
     listing = Listing(samples, passed_over=tree.hidden + len(others), notes=list(tree.notes))
     if unnamed := {image.source for image in tree.images} - named:
         listing.passed_over -= len(unnamed)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -10,7 +10,7 @@ from msgspec import Meta
 from tensorbake.errors import UserError
 from tensorbake.formats import Create, FormatKeys, Layout, Placed
 from tensorbake.formats._templates import Template, stem_of
-from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.recipes.tensors import MAIN, TensorSet
 from tensorbake.support.wording import some_of
 
 Builtin = Literal["val_label", "info", "source_info", "paths"]
@@ -34,14 +34,26 @@ class OwnList(FormatKeys, frozen=True):
 
 
 class ListFile:
-    def __init__(self, entry: Builtin | OwnList, main: Pipeline, is_batched: bool) -> None:
+    def __init__(
+        self,
+        entry: Builtin | OwnList,
+        tensors: TensorSet,
+        is_batched: bool,
+        file_of: Callable[[str, Placed], str],
+    ) -> None:
         self._kind = entry if isinstance(entry, str) else None
         if isinstance(entry, str):
             entry = OwnList(file=BUILT_IN[entry][0], line=BUILT_IN[entry][1])
         self._keys = entry
         self._is_batched = is_batched
         self.name, self.line = entry.file, entry.line
-        self.template = Template(entry.line, f"lists: {self._kind or self.name}", main, True)
+        self._file_of = file_of
+        paths = {f"path_{name}": name for name in tensors.specs if name != MAIN}
+        key = f"lists: {self._kind or self.name}"
+        self.template = Template(entry.line, key, tensors.main, ["file", "path", *paths])
+        self._paths = {
+            field: name for field, name in paths.items() if field in self.template.fields
+        }
 
     def check(self, layout: Layout) -> None:
         for _ in self._lines(layout):
@@ -72,6 +84,8 @@ class ListFile:
         breaks = len(re.findall(r"[\r\n]", self._keys.line))
         for index, placed in enumerate(everything):
             given = {"index": index, "file": self._file(placed), "path": layout.locate(placed.file)}
+            for field, tensor in self._paths.items():
+                given[field] = layout.locate(self._file_of(tensor, placed))
             line = self.template.fill(placed.member, given)
             if line.count("\n") + line.count("\r") > breaks:
                 raise UserError(f"{self.name} cannot hold the line break in {some_of([line])}")
@@ -100,7 +114,10 @@ def unfit_lists(
             and layout != "chw"
             and "QNN and SNPE read raw tensors (`format: bin`), and RKNN reads `.npy` only in CHW"
         )
-        or (inputs > 1 and "it names only the main tensor: write a `line` with every input"),
+        or (
+            inputs > 1
+            and "it names only the main tensor: write a `line` with `{path}` and `{path_NAME}`"
+        ),
     }
     return [
         f"warning: {BUILT_IN[name][0]} will not serve, as {reason}"

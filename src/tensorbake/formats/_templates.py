@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tensorbake.errors import UserError, suggest
@@ -81,29 +81,35 @@ OF_GEOMETRY: dict[str, tuple[str, str | int]] = {
     **{f"{name}_{axis}": (name, axis) for name in ("scale", "offset") for axis in "xy"},
 }
 OF_LAYOUT = (*OF_TENSOR, *OF_GEOMETRY, "scale_factor")
-OF_FILE = ("file", "path")  # only in a list's lines
+PARTNER = "partner_"  # In a list's lines, this and a partner's name stand for its source.
 READERS = OF_SOURCE | OF_POSITION | OF_LABELS | OF_PIXELS
 PATHS = ("source", "folder")
 NUMBERS = {"label", *OF_POSITION, *OF_PIXELS, *OF_LAYOUT}
+IDS = ("id", "image_id", "category_id")
 FRACTIONS = ("scale_", "offset_", "box_", "score")  # how the names of such fields start
 
 
 class Template:
-    """The constructor raises ValueError. `key` is the config key that holds the text."""
+    """The constructor raises ValueError. `key` is the config key that holds the text.
 
-    def __init__(self, text: str, key: str, main: Pipeline, is_line: bool = False) -> None:
-        self._key, self._main, self._is_line = key, main, is_line
+    Only a list's line has `file_fields`, whose values `fill` is given.
+    """
+
+    def __init__(
+        self, text: str, key: str, main: Pipeline, file_fields: Sequence[str] = ()
+    ) -> None:
+        self._key, self._main, self._is_line = key, main, bool(file_fields)
         self._geometry: tuple[object, dict[str, Any]] = (None, {})
         try:
             self._parts = list(string.Formatter().parse(text))
         except ValueError as error:
             raise ValueError(f"`{key}`: {error}. Write a brace as `{{{{` or `}}}}`.") from None
         self.fields = {name for _, name, _, _ in self._parts if name is not None}
-        known = [*READERS, *OF_LAYOUT, *(OF_FILE if is_line else ())]
+        known = [*READERS, *OF_LAYOUT, *file_fields]
         for _, name, spec, conversion in self._parts:
             if name is None:
                 continue
-            if name not in known:
+            if name not in known and not (self._is_line and name.startswith(PARTNER)):
                 raise ValueError(f"`{key}`: unknown field `{{{name}}}`. {suggest(name, known)}")
             if conversion or not _is_format(name, spec or ""):
                 raise ValueError(f"`{key}`: `{name}` cannot be formatted as `{conversion or spec}`")
@@ -116,7 +122,7 @@ class Template:
         self.uses_tiles = not self.fields.isdisjoint(Tile._fields)
 
     def fill(self, member: Member, given: Mapping[str, object] | None = None) -> str:
-        """`given` are values that stand in for the member's own, and those of `OF_FILE`."""
+        """`given` are values that stand in for the member's own, and the file fields."""
         text, follows_empty_folder = "", False
         for literal, name, spec, _ in self._parts:
             # `{folder}/{stem}` also serves the images that lie in no folder.
@@ -130,6 +136,9 @@ class Template:
     def _value(self, name: str, member: Member) -> object:
         if name in OF_TENSOR:
             return size_of(member.tensors[MAIN].shape, self._main.layout)[OF_TENSOR.index(name)]
+        if name.startswith(PARTNER):
+            partner = (member.sample.partners or {}).get(name.removeprefix(PARTNER))
+            return partner and partner.source
         if name not in OF_LAYOUT:
             return READERS[name](member)
         assert isinstance(self._main, Recipe) and member.source_size
@@ -158,7 +167,7 @@ class Template:
 def _is_format(name: str, spec: str) -> bool:
     if "{" in spec or any(int(number) > WIDEST for number in re.findall(r"\d+", spec)):
         return False
-    examples = [0] if name in NUMBERS else [0, ""] if name.endswith("id") else [""]
+    examples = [0] if name in NUMBERS else [0, ""] if name in IDS else [""]
     for example in [0.0] if name.startswith(FRACTIONS) else examples:
         try:
             format(example, spec)

@@ -87,9 +87,11 @@ class TensorFormat(BaseFormat):
         suffix = f".{self.name}" if keys.suffix is None else keys.suffix
         self._names = TensorNames(self.tensors, keys.naming, self.name, suffix, self._is_batched)
         self.positional = self._is_batched or self._names.uses_position
-        self.embeds_labels = self._names.uses_labels
+        self.embeds_labels = self._names.uses_labels or bool(self.tensors.labels)
         self.names_need_pixels = self._names.uses_pixels or pipeline.makes_tiles
-        self._lists = [ListFile(entry, pipeline, self._is_batched) for entry in keys.lists]
+        self._lists = [
+            ListFile(entry, self.tensors, self._is_batched, self.file_of) for entry in keys.lists
+        ]
         self._lists = list({(one.name, one.line): one for one in self._lists}.values())
         self._names.check_side_files([one.name for one in self._lists], [LABELS, _aipp.FILE])
 

@@ -1,9 +1,10 @@
-"""Tensors that are made from the main tensor's geometry, such as DETR's `pixel_mask`."""
+"""Tensors that are made from a sample's geometry or label, such as DETR's `pixel_mask`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+import struct
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -16,20 +17,21 @@ if TYPE_CHECKING:
 DType = Literal[
     "bool", "uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"
 ]
+CODES = dict(zip(get_args(DType), "?BbHhiqefd", strict=True))  # those of `struct`
 
 
 class Derived(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """`axes` orders a vector's values, as in `xy`, `yx` or `xyxy`. A mask may be thinned out."""
 
-    derive: Literal["valid_mask", "scale_factor", "image_size", "source_size"]
+    derive: Literal["valid_mask", "scale_factor", "image_size", "source_size", "label"]
     dtype: DType | None = None
     axes: Annotated[str, Meta(pattern="^[xy]{1,8}$")] | None = None
     invert: bool = False
     stride: Annotated[int, Meta(ge=1)] = 1
 
     def __post_init__(self) -> None:
-        if self.derive == "valid_mask" and self.axes:
-            raise ValueError("`axes` does not go with `valid_mask`")
+        if self.derive in ("valid_mask", "label") and self.axes:
+            raise ValueError(f"`axes` does not go with `{self.derive}`")
         if self.derive != "valid_mask" and (self.invert or self.stride != 1):
             raise ValueError("`invert` and `stride` go with `valid_mask`")
         if self.derive == "scale_factor" and not self.type.startswith("float"):
@@ -41,15 +43,29 @@ class Derived(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
     def type(self) -> str:
         return self.dtype or ("float32" if self.derive == "scale_factor" else "int64")
 
+    def check_labels(self, labels: Collection[int | None]) -> None:
+        """Raises ValueError unless the type holds each of them exactly."""
+        if None in labels:
+            raise ValueError("`derive: label` needs a class label for every sample")
+        for label in labels:
+            try:
+                fits = struct.unpack(code := CODES[self.type], struct.pack(code, label)) == (label,)
+            except (struct.error, OverflowError):
+                fits = False
+            if not fits:
+                raise ValueError(f"`derive: label`: {self.type} cannot hold the label {label}")
+
     def shape(self, size: Size) -> tuple[int, ...]:
         """`size` is the main tensor's, with its padding."""
         if self.derive == "valid_mask":
             return -(-size[0] // self.stride), -(-size[1] // self.stride)
-        return (len(self._axes),)
+        return () if self.derive == "label" else (len(self._axes),)
 
-    def compute(self, facts: Mapping[str, Any]) -> NDArray[Any]:
+    def compute(self, facts: Mapping[str, Any], label: int | None) -> NDArray[Any]:
         import numpy as np
 
+        if self.derive == "label":
+            return np.array(label, self.type)
         height, width = facts["img_shape"][:2]
         if self.derive == "valid_mask":
             pad = facts["padding"]

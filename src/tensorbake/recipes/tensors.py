@@ -73,7 +73,8 @@ class TensorSet:
             raise ValueError(
                 "a further tensor has `tiles`, so the target's `recipe` needs them too"
             )
-        if self.derived and not (self.main.holds_images and self.main.layout):
+        self.labels = [one for one in self.derived.values() if one.derive == "label"]
+        if len(self.derived) > len(self.labels) and not self.main.layout:
             raise ValueError("`derive` needs a main recipe that ends in `tensor`, `jpeg` or `png`")
 
     def prepare_key(self) -> str:
@@ -124,7 +125,7 @@ class TensorSet:
         return found
 
     def finisher(
-        self, prepared: Sequence[Sequence[Picture]]
+        self, prepared: Sequence[Sequence[Picture]], label: int | None
     ) -> Callable[[int], tuple[dict[str, NDArray[Any]], dict[str, Any]]]:
         """A function from a tile's number to its arrays, and to the main one's facts."""
         finishers = [
@@ -137,7 +138,7 @@ class TensorSet:
             arrays = {name: picture.array for name, picture in pictures.items()}
             facts = pictures[MAIN].facts
             for name, derived in self.derived.items():
-                arrays[name] = derived.compute(facts)
+                arrays[name] = derived.compute(facts, label)
             return arrays, facts
 
         return finish

@@ -137,7 +137,8 @@ class _Emitter:
                 self._supply.fetch(member.sample, number, index.store_keys[number], entry)
                 for number, entry in enumerate(entries)
             ]
-            self._finisher = source_place, self._output.tensors.finisher(prepared)
+            finisher = self._output.tensors.finisher(prepared, member.sample.label)
+            self._finisher = source_place, finisher
         arrays, facts = self._finisher[1](tile)
         fields = {key: facts[key] for key in facts if key != "shape"} if "shape" in facts else facts
         if self._further:

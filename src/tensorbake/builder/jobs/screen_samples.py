@@ -34,7 +34,7 @@ def screen_samples(job: Job) -> None:
     noun = "image" if output.pipeline.holds_images else "row"
     share = f"{len(screening.skipped):,} of {counted(sum(build.counts.values()), noun)}"
     if screening.skipped and not (build.skip and all(screening.counts.values())):
-        advice = "Replace them, or set `on_error: skip` to build without them."
+        advice = "Mend the cause, or set `on_error: skip` to build without them."
         ending = "Without them a split is empty." if build.skip else advice
         raise UserError(f"{share} could not be read\n{_listing(job, screening)}\n{ending}")
     screening.variants = outcomes.variants()

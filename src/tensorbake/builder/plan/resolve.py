@@ -86,6 +86,8 @@ def resolve(config: Config, name: str) -> Resolved:
         samples = select(listing.samples, target, where, excluded and _leaving_out(excluded, notes))
         try:
             splits[key] = output.arrange(key, _offset_labels(samples, target))
+            for derived in tensors.labels:
+                derived.check_labels({sample.label for sample in samples})
         except (ValueError, UserError) as error:
             raise UserError(f"{where}: {error}") from None
         class_names = class_names or listing.class_names
