@@ -133,7 +133,7 @@ def compete(
             clear(folder)
             shutil.rmtree(folder / "out", ignore_errors=True)
     lines = [
-        f"{name}: {len(own & digests[OURS])} of its {len(own)} distinct samples have our bytes"
+        f"{name}: the same bytes for {len(own & digests[OURS])} of {len(digests[OURS])} photographs"
         for name, own in digests.items()
         if name != OURS
     ]

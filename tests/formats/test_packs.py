@@ -67,7 +67,9 @@ def test_shards(project):
     out = project.target(format="webdataset", samples_per_shard=4, tensors=FURTHER).bake()
     shards = sorted((out / "train").iterdir())
     assert [shard.name for shard in shards] == [f"shard-00000{n}.tar" for n in range(3)]
-    found = members(*shards)
+    found, first = members(*shards), tarfile.TarInfo("000000000.npy")
+    first.size = len(found[first.name])
+    assert shards[0].read_bytes()[:512] == first.tobuf()
     suffixes = ["npy", "floats.npy", "size.npy", "whole.png", "cls"]
     assert list(found) == [f"{key:09d}.{suffix}" for key in range(10) for suffix in suffixes]
     for key, line in enumerate(project.manifest()):

@@ -19,6 +19,10 @@ from tensorbake.support.limits import Positive
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+LONGEST_NAME = 80  # of a tensor, as a plain tar header holds 100 bytes
+_HEADER_END = (b"0" + bytes(100) + b"ustar\x0000").ljust(BLOCK - 156, b"\0")
+_SUM_OF_THE_REST = sum(b" " * 8 + _HEADER_END)  # The checksum counts itself as spaces.
+
 
 class WebdatasetKeys(FormatKeys, frozen=True):
     samples_per_shard: Positive = 1000
@@ -33,6 +37,8 @@ class Format(Packs):
         super().__init__(keys, contents)
         if len({name.lower() for name in self.tensors.specs}) < len(self.tensors.specs):
             raise ValueError("WebDataset's reader ignores letter case, so rename one of `tensors`")
+        if max(map(len, self.tensors.specs)) > LONGEST_NAME:
+            raise ValueError(f"in `webdataset`, a tensor's name may have {LONGEST_NAME} characters")
 
     def file_count(self, count: int) -> int:
         return math.ceil(count / self.keys.samples_per_shard)
@@ -47,15 +53,11 @@ class Format(Packs):
         return count * (sample_bytes + 2 * BLOCK * (len(self.tensors.specs) + 1))
 
     def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
-        import tarfile
-
         with create(file.name) as sink:
             for item in items:
                 for suffix, data in _files_of(item):
-                    # A new entry has no time and no owner, so the bytes are the same on every run.
-                    entry = tarfile.TarInfo(f"{item.member.position:09d}.{suffix}")
-                    entry.size = len(data)
-                    sink.write(b"".join([entry.tobuf(), data, bytes(-len(data) % BLOCK)]))
+                    header = _header(f"{item.member.position:09d}.{suffix}", len(data))
+                    sink.write(b"".join([header, data, bytes(-len(data) % BLOCK)]))
             sink.write(bytes(2 * BLOCK))
         return None
 
@@ -78,6 +80,13 @@ def _files_of(item: Item) -> Iterator[tuple[str, bytes]]:
         yield "cls", b"%d" % sample.label
     if (text := (sample.extra or {}).get("text")) is not None:
         yield "txt", text.encode()
+
+
+def _header(name: str, size: int) -> bytes:
+    """What `tarfile` writes for a file with no time and no owner, but faster."""
+    numbers = b"%07o\0%07o\0%07o\0%011o\0%011o\0" % (0o644, 0, 0, size, 0)
+    start = name.encode().ljust(100, b"\0") + numbers
+    return b"%b%06o\0 %b" % (start, sum(start) + _SUM_OF_THE_REST, _HEADER_END)
 
 
 def _suffix(tensor: str, dtype: str) -> str:
