@@ -126,8 +126,6 @@ def _adds_classes(columns: Columns) -> bool:
         return False
     numbers = [whole_number(label) for label in set(labels)]
     are_places = all(number is not None and number <= len(numbers) for number in numbers)
-    return (
-        heading(columns.label_heading) != "label"
-        or are_places
-        or 3 * len(numbers) <= 2 * len(labels)
-    )
+    # The words of an OCR dataset repeat too, but there are far more of them.
+    are_few = len(numbers) <= min(len(labels) * 2 / 3, 5 * len(labels) ** 0.5)
+    return heading(columns.label_heading) != "label" or are_places or are_few
