@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from input_files import labels_of, listing_of, named, read_all, tar_bytes, under, write
 from project import Project, contents, identities
-from published import pictures, publish
+from published import hub_parquet, pictures, publish
 
 from tensorbake.builder.plan.disk import check_fit, needed
 from tensorbake.cli import main
@@ -41,7 +41,11 @@ def copies_in(folder):
 
 
 def project_of(form, folder):
-    project = Project(folder).set(shard_size=2)
+    """Its jobs are so small that each wants only a little of a row group."""
+    project = Project(folder).set(shard_size=1)
+    if form == "parquet":
+        path = write(project.data / "x.parquet", hub_parquet(pictures(12), row_group_size=4))
+        return project.set(datasets={"pictures": {"kind": "table", "path": str(path)}})
     return project.set(datasets={"pictures": publish(form, project.data, pictures())})
 
 
@@ -193,6 +197,20 @@ def test_each_row_group_is_read_once_whatever_the_order(tmp_path, monkeypatch):
     assert not reads
     project.bake()
     assert len(reads) == 3
+
+
+@pytest.mark.parametrize(
+    ("shard_size", "keys"), [(1, {"subset": {"count": 3}}), (2, {"order": "list"})]
+)
+def test_groups_that_few_jobs_read_get_no_copy(shard_size, keys, tmp_path, made):
+    project = project_of("parquet", tmp_path).set(shard_size=shard_size).target(**keys)
+    assert needed(project.plan()).cache < 10_000
+    built = contents(project.bake(cores=2))
+    assert not made and not list(tmp_path.glob("results/.tensorbake/t/run/scratch/tmp*"))
+    project.set(targets={"whole": {"dataset": "pictures", "recipe": "small", "format": "bin"}})
+    project.bake("whole", shard_size=1)
+    shutil.rmtree(project.out), shutil.rmtree(tmp_path / "cache/pixels-v2")
+    assert len(made) == 3 and contents(project.bake()) == built
 
 
 def test_a_cached_listing_of_parquet_needs_no_pyarrow(tmp_path):

@@ -110,13 +110,14 @@ def make_copy(
     source: bytes,
     unpack: Callable[[], Chunks],
     damaged: os.stat_result | None = None,
+    wait: bool = True,
 ) -> None:
-    """Of several processes that want one copy, the first makes it and the others wait."""
+    """Of several processes that want one copy, the first makes it. The others may `wait`."""
     path = unpacking.copy
     folder = os.path.dirname(path)
     try:
         os.makedirs(folder, exist_ok=True)
-        with _locked(path) as temporary:
+        with contextlib.suppress(BlockingIOError), _locked(path, wait) as temporary:
             with contextlib.suppress(FileNotFoundError):
                 present = os.stat(path)
                 if not damaged or present.st_ctime_ns != damaged.st_ctime_ns:
@@ -142,7 +143,7 @@ def make_copy(
 
 
 @contextlib.contextmanager
-def _locked(path: bytes) -> Iterator[bytes]:
+def _locked(path: bytes, wait: bool) -> Iterator[bytes]:
     """Gives a temporary file's name. It is the same as before, so a kill leaves no second one."""
     lock, owner = b"%b.lock%b" % (path, TEMPORARY_SUFFIX.encode()), os.uname().nodename
     try:
@@ -151,7 +152,9 @@ def _locked(path: bytes) -> Iterator[bytes]:
         descriptor = os.open(lock, os.O_RDONLY | os.O_CREAT, 0o666)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise
         except OSError:  # Without locks, each process makes its own, and the bytes are the same.
             owner += f"-{os.getpid()}"
         yield path + os.fsencode(f".{owner}{TEMPORARY_SUFFIX}")

@@ -1,7 +1,7 @@
 """Parquet files: their small columns, and the images that one of their columns holds.
 
 A value cannot be read without the pages around it, and a shuffled target wants a few rows of every
-row group in each of its jobs. So a group's images are unpacked once, into a copy in the cache:
+row group in each of its jobs. Such a group's images are unpacked once, into a copy in the cache:
 
     the values, one after another | where each starts, and where the last one ends
 """
@@ -82,26 +82,32 @@ def leaf_of(array: Any) -> Any:
     return leaf.dictionary_decode() if hasattr(leaf, "dictionary_decode") else leaf
 
 
-def unpack_group(path: bytes, unpacking: Unpacking, limits: Limits) -> Iterator[bytes | memoryview]:
+def group_values(path: bytes, unpacking: Unpacking, limits: Limits) -> Iterator[bytes | memoryview]:
+    """One for each row. A null is empty."""
     column, group = unpacking.part[:2]
-    starts, end, released = bytearray(), 0, 0
+    count = size = released = 0
     # A page may hold a thousand images. Reading it, and Arrow's own allocator, keep more copies.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     with open(path, "rb") as stream:
         mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
     with open_parquet(path, mapped) as file:
         for value in binary_values(file, str(column), int(group)):
-            starts += _OFFSET.pack(end)
-            if value:
-                end += len(value)
-                check_inflation(path, len(mapped), end, limits)
-                yield value
-            if end > released:  # Mapped pages count as memory until they are given back.
+            count, size = count + 1, size + len(value or b"")
+            check_inflation(path, len(mapped), size, limits)
+            yield value or b""
+            if size > released:  # Mapped pages count as memory until they are given back.
                 mapped.madvise(mmap.MADV_DONTNEED)
-                released = end + _RELEASE_EVERY
-    if len(starts) != len(rows_of(unpacking)) * _OFFSET.size:
+                released = size + _RELEASE_EVERY
+    if count != len(rows_of(unpacking)):
         raise UserError(f"{spell(path)} is damaged: row group {group} lacks some of its rows")
-    yield bytes(starts) + _OFFSET.pack(end)
+
+
+def unpack_group(path: bytes, unpacking: Unpacking, limits: Limits) -> Iterator[bytes | memoryview]:
+    bounds = [0]
+    for value in group_values(path, unpacking, limits):
+        bounds.append(bounds[-1] + len(value))
+        yield value
+    yield b"".join(map(_OFFSET.pack, bounds))
 
 
 def find_row(copy: Copy, sample: Sample) -> tuple[int, int]:

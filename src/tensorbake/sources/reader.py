@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -74,7 +74,7 @@ class SampleReader:
     def _read(self, descriptor: int, sample: Sample) -> bytes:
         if sample.reader in ("file", "span", "planes", "parquet"):
             if sample.unpacking:
-                data = self._read_copy(descriptor, sample, sample.unpacking)
+                data = self._read_copy(sample, sample.unpacking)
             else:
                 data = read_span(descriptor, sample.offset, sample.size)
             if sample.reader == "planes":
@@ -95,7 +95,7 @@ class SampleReader:
         if sample.reader == "lmdb":
             from tensorbake.sources.lmdbs import open_lmdb
 
-            _refuse_changed(descriptor, sample)  # A shortened map is fatal to touch.
+            _refuse_changed(sample)  # A shortened map is fatal to touch.
             lookup = self._keep(sample, lambda: self._cleanup.enter_context(open_lmdb(path)))
             if (value := lookup(sample.member)) is None:
                 raise BadSample(f"the database has no key {sample.member}")
@@ -103,8 +103,8 @@ class SampleReader:
             return value
         raise ValueError(f"unknown reader {sample.reader!r}")
 
-    def _read_copy(self, descriptor: int, sample: Sample, unpacking: Unpacking) -> bytes:
-        from tensorbake.sources.copies import Chunks, Copy, use_copy
+    def _read_copy(self, sample: Sample, unpacking: Unpacking) -> bytes:
+        from tensorbake.sources.copies import Copy, use_copy
 
         def read(copy: Copy) -> bytes:
             if sample.reader != "parquet":
@@ -115,12 +115,9 @@ class SampleReader:
             self._check_size(size)
             return copy.read(size, offset)
 
-        def unpack() -> Chunks:
-            _refuse_changed(descriptor, sample)
-            yield from self._unpack(sample, unpacking)
-            _refuse_changed(descriptor, sample)
-
-        return use_copy(unpacking, sample.path, unpack, read)
+        return use_copy(
+            unpacking, sample.path, lambda: unchanged(sample, self._unpack(sample, unpacking)), read
+        )
 
     def _unpack(self, sample: Sample, unpacking: Unpacking) -> Iterable[bytes | memoryview]:
         if unpacking.method == "decompress":
@@ -171,9 +168,19 @@ class SampleReader:
             )
 
 
-def _refuse_changed(descriptor: int, sample: Sample) -> None:
-    if stamp(os.fstat(descriptor)) != sample.stamp:
-        raise _changed(sample, "changed")
+def unchanged(sample: Sample, values: Iterable[T]) -> Iterator[T]:
+    """The values, if the sample's file is as planned both before and after them."""
+    _refuse_changed(sample)
+    yield from values
+    _refuse_changed(sample)
+
+
+def _refuse_changed(sample: Sample) -> None:
+    try:
+        if stamp(os.stat(sample.path)) != sample.stamp:
+            raise _changed(sample, "changed")
+    except FileNotFoundError:
+        raise _changed(sample, "was removed") from None
 
 
 def _changed(sample: Sample, how: str) -> UserError:

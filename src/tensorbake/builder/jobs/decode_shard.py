@@ -1,6 +1,7 @@
 """Decode and resize one shard into the pixel cache."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 
 from tensorbake.builder.jobs.harness import Job
@@ -47,13 +48,25 @@ def decode_shard(job: Job) -> None:
         return results
 
     try:
-        parts = run_tasks(job, _tasks(samples, job.threads), work, tensors.runs_user_code)
+        with _unpacked(job, samples, {one.source for one in tensors.inputs}):
+            parts = run_tasks(job, _tasks(samples, job.threads), work, tensors.runs_user_code)
     except Unrepeatable:
         for one in tensors.inputs:
             supply.store(one.key).remove_packs(flat(job.name))
         raise
     results = {place: result for part in parts for place, result in part.items()}
     job.finish(_index([results[place] for place in range(len(samples))], tensors))
+
+
+def _unpacked(
+    job: Job, samples: list[Sample], sources: set[str | None]
+) -> AbstractContextManager[None]:
+    if not any(sample.unpacking for sample in samples):
+        return nullcontext()
+    from tensorbake.sources.row_groups import unpacked
+
+    build = job.build
+    return unpacked(samples, sources, len(build.decode_shards), job.state.scratch, build.limits)
 
 
 def _tasks(samples: list[Sample], workers: int) -> list[list[int]]:

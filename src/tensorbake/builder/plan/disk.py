@@ -16,6 +16,7 @@ from tensorbake.errors import UserError
 from tensorbake.imaging import Size
 from tensorbake.sources import SampleReader
 from tensorbake.sources.parquet import rows_of
+from tensorbake.sources.row_groups import files_of, needs_no_copy
 from tensorbake.sources.sample import Sample
 from tensorbake.support.wording import size_text
 
@@ -86,10 +87,10 @@ def _unpacked_bytes(plan: Plan) -> int:
     sources = {one.source for one in plan.resolved.tensors.inputs}
     sizes: dict[bytes, int] = {}
     for shard in (shard for shard in plan.build.decode_shards if shard.job in plan.stale):
-        samples = plan.samples_of(shard)
-        for name in sources:
-            own = [(sample.partners or {})[name] for sample in samples] if name else samples
-            sizes |= {one.unpacking.copy: one.unpacking.size for one in own if one.unpacking}
+        files = files_of(plan.samples_of(shard), sources)
+        if own := {one.unpacking.copy: one.unpacking.size for one in files if one.unpacking}:
+            spared = needs_no_copy(files, len(plan.build.decode_shards))
+            sizes |= {copy: size for copy, size in own.items() if copy not in spared}
     return sum(size for copy, size in sizes.items() if not os.path.exists(copy))
 
 
