@@ -15,12 +15,10 @@ from typing import Any
 import msgspec
 import xxhash
 
-from tensorbake.cache import index_folder, pixels_folder, version1
+from tensorbake.cache import pixels_folder, version1
 from tensorbake.cache.packs import SLOT, Location, PackIndex, PackWriter, pack_names, read_slots
 from tensorbake.imaging import Picture
 from tensorbake.support.limits import Limits
-
-__all__ = ["PixelStore", "index_folder"]
 
 PREFIX = struct.Struct("<QQ")
 ALIGNMENT = 16

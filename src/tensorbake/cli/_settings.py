@@ -11,8 +11,6 @@ from tensorbake.config.model import Config
 from tensorbake.config.reading import PROJECT_CONFIG, read_settings
 from tensorbake.errors import UserError, suggest
 
-__all__ = ["PROJECT_CONFIG", "add_config_options", "built_folder", "config_files", "read_config"]
-
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(

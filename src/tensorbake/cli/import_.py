@@ -23,6 +23,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SOURCE",
         help="timm:NAME, hf:NAME, mmocr:CONFIG, a preset, a file or a folder; and an ONNX file",
     )
+    add_import_options(parser)
+
+
+def add_import_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend",
         choices=["pil", "torchvision"],
@@ -38,12 +42,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def import_options(arguments: argparse.Namespace) -> dict[str, object]:
+    return {key: getattr(arguments, key) for key in ("backend", "test_size", "passes")}
+
+
 def run(arguments: argparse.Namespace) -> int:
     from tensorbake.recipes.text import recipe_yaml
     from tensorbake.tools.importers.models import model_recipe
 
-    options = {key: getattr(arguments, key) for key in ("backend", "test_size", "passes")}
-    steps, notes, _ = model_recipe(arguments.sources, **options)
+    steps, notes, _ = model_recipe(arguments.sources, **import_options(arguments))
     print(recipe_yaml(steps), end="")
     for note in notes:
         print(f"note: {note}", file=sys.stderr)

@@ -10,11 +10,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from tensorbake.cache.pixel_store import index_folder
+from tensorbake.cache import index_folder
 from tensorbake.cli._config_text import config_text, inline
-from tensorbake.cli._settings import PROJECT_CONFIG
+from tensorbake.cli.import_ import add_import_options, import_options
 from tensorbake.config.loading import load_config
 from tensorbake.config.model import Config
+from tensorbake.config.reading import PROJECT_CONFIG
 from tensorbake.datasets import Context, load_dataset
 from tensorbake.datasets._detect import KINDS, detect
 from tensorbake.errors import UserError
@@ -44,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="a preset, anything that `import` takes, or an ONNX file; give it twice for both",
     )
+    add_import_options(parser)
     parser.add_argument("-o", "--output", type=Path, default=PROJECT_CONFIG, metavar="FILE")
 
 
@@ -55,7 +57,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.model:
         from tensorbake.tools.importers.models import model_recipe
 
-        model = model_recipe(arguments.model)
+        model = model_recipe(arguments.model, **import_options(arguments))
+    elif any(import_options(arguments).values()):
+        raise UserError("--backend, --passes and --test-size go with --model")
     context = Context(index_folder(defaults.cache_dir))
     settings, reason = detect(arguments.path, context, arguments.kind)
     kind = settings["kind"]
@@ -162,9 +166,11 @@ def _describe(listing: Listing, split: str | None, splits: list[str]) -> None:
     if counts:
         more = len(counts) - CLASSES_SHOWN
         print(f"Its classes, by label{f' (and {more:,} more)' if more > 0 else ''}:")
+        shown = sorted(counts)[:CLASSES_SHOWN]
+        width = len(str(shown[-1]))
         rows = [
-            (f"{label}  {names.get(label, ''):.50}", counted(counts[label], "sample"))
-            for label in sorted(counts)[:CLASSES_SHOWN]
+            (f"{label:{width}}  {names.get(label, ''):.50}", counted(counts[label], "sample"))
+            for label in shown
         ]
         print(table(rows))
     elif texts := _first_texts(listing):

@@ -16,7 +16,7 @@ TEXT_KEYS = {
     *("output_dir", "cache_dir", "path", "root", "labels", "annotations", "include", "classes"),
     *("dataset", "split", "recipe", "source", "list", "exclude", "mmocr_config", "model"),
     *("masks", "detections", "function", "depends", "env", "naming", "suffix", "folder"),
-    *("file", "line", "header", "footer", "separator"),
+    *("file", "line", "header", "footer", "separator", "input"),
 }
 ALL_TEXT = "replace"  # Everything below this key is text.
 USERS_OWN = "args"  # Everything below this key is the user's, and has the type that YAML gives it.

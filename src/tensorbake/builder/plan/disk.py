@@ -1,7 +1,5 @@
 """How much disk a plan needs, and whether that is there."""
 
-import contextlib
-import math
 import os
 import statistics
 from collections import Counter
@@ -11,18 +9,14 @@ from typing import NamedTuple
 
 from tensorbake.builder.outputs.ownership import all_files
 from tensorbake.builder.plan.planner import Plan
+from tensorbake.builder.plan.probing import probed_sizes
 from tensorbake.cache.pixel_store import PixelStore
 from tensorbake.errors import UserError
-from tensorbake.imaging import Size
-from tensorbake.sources import SampleReader
-from tensorbake.sources.parquet import rows_of
 from tensorbake.sources.row_groups import files_of, needs_no_copy
-from tensorbake.sources.sample import Sample
 from tensorbake.support.wording import size_text
 
 DESCRIPTION_BYTES = 1000  # a sample's share of the manifest, the checksums and the bookkeeping
 BOOKKEEPING_FILES = 30
-PROBED_IMAGES = 24
 TWO_SIZES = ((375, 500), (600, 400))
 
 
@@ -98,33 +92,10 @@ def _sample_bytes(plan: Plan) -> tuple[int, int]:
     """A sample's bytes in the cache and in the outputs. If they vary, a few headers are read."""
     tensors = plan.resolved.tensors
     varies = len(set(map(tensors.estimate_bytes, TWO_SIZES))) > 1
-    if not (varies and (sizes := _probed_sizes(plan))):
+    if not (varies and (sizes := probed_sizes(plan.resolved, plan.build.limits, guess=True))):
         return tensors.estimate_bytes()
     cached, written = zip(*map(tensors.estimate_bytes, sizes), strict=True)
     return round(statistics.fmean(cached)), round(statistics.fmean(written))
-
-
-def _probed_sizes(plan: Plan) -> list[Size]:
-    from tensorbake.imaging.headers import stored_size
-
-    sizes = []
-    with SampleReader(plan.build.limits) as reader:
-        for samples in () if plan.resolved.is_demo else plan.resolved.splits.values():
-            for sample in samples[:: -(-len(samples) // PROBED_IMAGES)]:
-                with contextlib.suppress(UserError):  # The jobs will report it.
-                    sizes.append(_guessed_size(sample) or stored_size(reader.read(sample)))
-    return [size for size in sizes if size and size[0] * size[1] <= plan.build.limits.max_pixels]
-
-
-def _guessed_size(sample: Sample) -> Size | None:
-    """For an image that would have to be unpacked first: as many pixels as it has bytes."""
-    if not sample.unpacking or os.path.exists(sample.unpacking.copy):
-        return None
-    size = sample.size
-    if sample.reader == "parquet":
-        size = sample.unpacking.size // len(rows_of(sample.unpacking))
-    side = math.isqrt(size) + 1
-    return side, side
 
 
 def _shortfall(plans: list[Plan], needs: Iterable[Need]) -> str | None:

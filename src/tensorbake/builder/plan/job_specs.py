@@ -22,6 +22,7 @@ class Cost(NamedTuple):
 OURS = Cost(250, 100, 0.05, 16, 16)
 USER_CODE = Cost(1500, 400, 0.5, 64, 1)
 MMOCR = Cost(2000, 100, 0.5, 1, 1)
+ROW_GROUP_MB = 400  # for pyarrow, and the pages that it holds
 MB_PER_SECOND = 20
 START_MINUTES = 5
 CLUSTER_CORES = 4
@@ -74,7 +75,9 @@ def job_specs(
         group = "shard" if not waits and len(sources) == 1 else None
         for source in sources:
             own = spec(demo, source.count, decoding, decode_cores, group)
-            specs[source.job] = replace(own, priority=priority + lead)
+            is_parquet = resolved.splits[source.split][source.start].reader == "parquet"
+            memory = own.mem_mb + ROW_GROUP_MB * is_parquet
+            specs[source.job] = replace(own, priority=priority + lead, mem_mb=memory)
         inputs = [source.job for source in sources] + [jobs.screen] * waits
         files = emit_cores if output.pipeline.makes_tiles else shard.stop_file - shard.first_file
         own = spec(inputs, sum(s.count for s in sources), emitting, min(emit_cores, files), group)

@@ -1,24 +1,45 @@
 """The sizes of a few of a target's images, from their headers."""
 
 import contextlib
+import math
+import os
 
 from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.errors import UserError
 from tensorbake.imaging import Size
 from tensorbake.sources import SampleReader
+from tensorbake.sources.parquet import rows_of
+from tensorbake.sources.sample import Sample
 from tensorbake.support.limits import Limits
 
 PROBED_IMAGES = 24
 
 
-def probed_sizes(resolved: Resolved, limits: Limits) -> list[Size]:
-    """None for demo data, which may not exist yet."""
+def probed_sizes(resolved: Resolved, limits: Limits, guess: bool = False) -> list[Size]:
+    """Empty for demo data, which may not exist yet.
+
+    An image that would have to be unpacked first is left out, unless its size may be a `guess`.
+    """
     from tensorbake.imaging.headers import stored_size
 
     sizes = []
     with SampleReader(limits) as reader:
         for samples in () if resolved.is_demo else resolved.splits.values():
             for sample in samples[:: -(-len(samples) // PROBED_IMAGES)]:
+                if guessed := _guessed_size(sample):
+                    sizes.append(guessed if guess else None)
+                    continue
                 with contextlib.suppress(UserError):  # The jobs will report it.
                     sizes.append(stored_size(reader.read(sample)))
     return [size for size in sizes if size and size[0] * size[1] <= limits.max_pixels]
+
+
+def _guessed_size(sample: Sample) -> Size | None:
+    """For an image that is still packed: as many pixels as it has bytes."""
+    if not sample.unpacking or os.path.exists(sample.unpacking.copy):
+        return None
+    size = sample.size
+    if sample.reader == "parquet":
+        size = sample.unpacking.size // len(rows_of(sample.unpacking))
+    side = math.isqrt(size) + 1
+    return side, side
