@@ -7,12 +7,17 @@ import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from project import BIN, Project, contents, identities, small_tensor
 
 import tensorbake
+from tensorbake.sources import tree
 from tensorbake.support import versions
+from tensorbake.support.digests import fingerprint, stamp
+from tensorbake.support.files import read_record, write_record
+from tensorbake.support.limits import Limits
 
 HERE = Path(__file__).parent
 DESCRIPTIONS = ("manifest.jsonl", "checksums.xxh128", "provenance.json")
@@ -70,3 +75,20 @@ def test_a_run_decodes_nothing_and_rewrites_only_descriptions(stored):
     same_encoder = provenance["versions"]["opencv"] == versions.installed("opencv")
     if same_encoder and not any(map(versions.if_untested, versions.SAME_BYTES)):
         assert "0 decoded" in run.err and run.decoded == 0
+
+
+def test_a_tars_listing_of_version_1_is_still_used(tmp_path, monkeypatch):
+    folder = copy_of("v1-formats", tmp_path).folder
+    tar, index = folder / "data/pets.tar", folder / "cache/index-v1"
+    fresh = tree.list_tree(tar, None, Limits()).images
+    # A listing holds for one path and one stamp, which a copy of the project does not have.
+    stored = [read_record(path, tuple[int, msgspec.Raw])[1] for path in index.iterdir()]
+    (listing,) = (one for one in stored if fresh[0].source.encode() in bytes(one))
+    listing = msgspec.msgpack.decode(listing)
+    listing["unreadable"] |= {"cat/holes.png": "a sparse file"}
+    name = fingerprint(2, bytes(tar.resolve()), "Members", (2,))
+    write_record(index / name, (stamp(tar.stat()), listing))
+    monkeypatch.setattr(tree, "scan_plain_tar", lambda *_: pytest.fail("it was listed again"))
+    *whole, faulty = tree.list_tree(tar, index, Limits()).images
+    assert whole == fresh
+    assert (faulty.source, faulty.reader) == ("cat/holes.png", "unreadable")

@@ -14,8 +14,8 @@ from tensorbake.support.files import read_record, write_record
 
 T = TypeVar("T")
 
-# Raise it when a scan would give another result for the same file.
-VERSION = 3
+# Raising it discards every listing. One scan that comes to give another result adds a setting.
+VERSION = 2
 
 
 def indexed(

@@ -21,12 +21,27 @@ class Members(Struct):
     offsets: list[int] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     details: list[str] = field(default_factory=list)  # each one's `Sample.member`
-    unreadable: list[int] = field(default_factory=list)  # the places of those with a cause there
+    faulty: list[int] = field(default_factory=list)  # the places of those with a cause there
     folders: list[str] = field(default_factory=list)
     inner_tars: int = 0
     hidden: int = 0
     notes: list[str] = field(default_factory=list)
     decompressed_size: int | None = None  # of a compressed tar
+    unreadable: dict[str, str] = field(default_factory=dict)  # how version 1 stored the faulty
+
+    def __post_init__(self) -> None:
+        for name, cause in self.unreadable.items():
+            self.add(name, cause)
+        self.unreadable = {}
+
+    def add(self, name: str, place: Place) -> None:
+        if isinstance(place, str):
+            self.faulty.append(len(self.names))
+            place = (0, 0, place)
+        self.names.append(name)
+        self.offsets.append(place[0])
+        self.sizes.append(place[1])
+        self.details.append(place[2])
 
 
 class MemberCollector:
@@ -89,13 +104,7 @@ class MemberCollector:
     def finish(self) -> Members:
         members = self.members
         for name, place in self._places.items():
-            if isinstance(place, str):
-                members.unreadable.append(len(members.names))
-                place = (0, 0, place)
-            members.names.append(name)
-            members.offsets.append(place[0])
-            members.sizes.append(place[1])
-            members.details.append(place[2])
+            members.add(name, place)
         # An archive need not have entries for its folders.
         folders = set()
         for folder in self._folders | {name.rpartition("/")[0] for name in self._places}:

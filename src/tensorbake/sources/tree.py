@@ -182,7 +182,9 @@ def _list_archive(
 ) -> None:
     kind, depth = _archive_kind(path), limits.max_archive_depth
     if kind == "zip":
-        members, file_stamp = indexed(path, Members, lambda: scan_zip(path), index_dir)
+        # Listings without this setting ignore the Unicode Path field, and may have wrong names.
+        scan = partial(scan_zip, path)
+        members, file_stamp = indexed(path, Members, scan, index_dir, "unicode paths")
     elif kind == "tar":
         scan = partial(scan_plain_tar, path, depth)
         members, file_stamp = indexed(path, Members, scan, index_dir, depth)
@@ -198,7 +200,7 @@ def _list_archive(
         unpacking = decompression(path, file_stamp, size, index_dir)
         for sample in samples:
             sample.unpacking = unpacking
-    for place in members.unreadable:
+    for place in members.faulty:
         samples[place].reader = "unreadable"
     for sample in samples:
         (tree.images if is_image(sample.source) else tree.others).append(sample)
