@@ -3,6 +3,7 @@
 Each folder is a project as a release left it: config, data, targets, bookkeeping and cache.
 """
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -14,6 +15,7 @@ from project import BIN, Project, contents, identities, small_tensor
 
 import tensorbake
 from tensorbake.sources import tree
+from tensorbake.sources.copies import Copy
 from tensorbake.support import versions
 from tensorbake.support.digests import fingerprint, stamp
 from tensorbake.support.files import read_record, write_record
@@ -62,7 +64,14 @@ def test_a_run_decodes_nothing_and_rewrites_only_descriptions(stored):
     def manifest(folder):
         return list(map(json.loads, (folder / "manifest.jsonl").read_bytes().splitlines()))
 
-    before = {folder: (data_files(folder), manifest(folder)) for folder in targets_of(stored)}
+    def is_repeatable(folder):
+        """Another OpenCV may encode other bytes, and is then rightly in the cache key."""
+        provenance = json.loads((folder / "provenance.json").read_bytes())
+        same_encoder = provenance["versions"]["opencv"] == versions.installed("opencv")
+        return same_encoder or provenance["dtype"] not in ("jpeg", "png")
+
+    folders = list(filter(is_repeatable, targets_of(stored)))
+    before = {folder: (data_files(folder), manifest(folder)) for folder in folders}
     run = stored.execute([BIN / "tensorbake", "run", *(folder.name for folder in before)])
     for folder, (files, lines) in before.items():
         assert data_files(folder) == files
@@ -71,10 +80,17 @@ def test_a_run_decodes_nothing_and_rewrites_only_descriptions(stored):
             assert old.items() <= new.items()
     assert not list((stored.folder / "built").glob(".tensorbake/*/displaced"))
     # A library that has not been compared yet is in the cache key, and rightly misses.
-    provenance = json.loads((HERE / "v1-formats/built/records/provenance.json").read_bytes())
-    same_encoder = provenance["versions"]["opencv"] == versions.installed("opencv")
-    if same_encoder and not any(map(versions.if_untested, versions.SAME_BYTES)):
+    if not any(map(versions.if_untested, versions.SAME_BYTES)):
         assert "0 decoded" in run.err and run.decoded == 0
+
+
+def test_an_unpacked_copy_of_version_1_reads(tmp_path):
+    folder = copy_of("v2", tmp_path).folder
+    (path,) = folder.glob("cache/unpacked-v1/*/*.copy")
+    with path.open("rb") as file:
+        copy = Copy(file.fileno(), bytes(path))
+        unpacked = copy.read(copy.size, 0)
+    assert unpacked == gzip.decompress((folder / "data/pets.tar.gz").read_bytes())
 
 
 def test_a_tars_listing_of_version_1_is_still_used(tmp_path, monkeypatch):
