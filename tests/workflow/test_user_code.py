@@ -177,6 +177,29 @@ def test_an_import_that_planning_cannot_see_must_be_declared(project):
     assert_tensors(project.bake(), [np.array([1])] * 10)
 
 
+def test_files_of_one_name_are_told_apart_by_their_folders(project):
+    code = "def f(image):\n    return [int(open('tables/day/k.txt').read())]"
+    use(project, code, depends="tables")
+    for day, night in ("12", "21"):
+        write(project, "tables/day/k.txt", day)
+        write(project, "tables/night/k.txt", night)
+        assert tensorbake.open_target(project.bake())[0][0].tolist() == [int(day)]
+
+
+def test_a_script_may_change_its_working_directory(project):
+    write(project, "own/k.txt", "7")
+    code = """
+        import os
+        os.chdir("own")
+        def f(path):
+            return [os.path.getsize(path), int(open("k.txt").read())]
+    """
+    use(project, code, takes="path").set(datasets={"pictures": {"path": "data"}})
+    project.bake(output_dir="results")
+    assert os.getcwd() == str(project.folder)
+    assert_tensors(project.out, [np.array([path.stat().st_size, 7]) for path in project.pictures])
+
+
 def test_planning_never_imports_it(project):
     use(project, "open('imported', 'w').close()\ndef f(image):\n    return image")
     project.snakemake("t", "-n")

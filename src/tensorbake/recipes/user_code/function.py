@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # How torch, OpenCV and others say that an allocation failed.
 OUT_OF_MEMORY = re.compile(r"(can't|cannot|failed to) allocate|(insufficient|out of) memory", re.I)
+# Where each script went with `os.chdir`. Its functions share that, as it is imported only once.
+_folders: dict[tuple[str, str], str] = {}
 
 
 class UserFunction:
@@ -44,7 +46,8 @@ class UserFunction:
         name, files = self.step.function, self.code.files
         self._modules = set(sys.modules)
         try:
-            found: Callable[..., Any] = load_function(name, files)
+            with self._in_own_folder(is_loaded=False):
+                found: Callable[..., Any] = load_function(name, files)
         except (MemoryError, UserError):
             raise
         except (Exception, SystemExit) as error:
@@ -90,7 +93,8 @@ class UserFunction:
 
         function = self.function
         try:
-            returned = function(argument, **copy.deepcopy(self.step.args))
+            with self._in_own_folder():
+                returned = function(argument, **copy.deepcopy(self.step.args))
         except (Exception, SystemExit) as error:
             if isinstance(error, MemoryError) or OUT_OF_MEMORY.search(str(error)):
                 raise MemoryError from None
@@ -100,6 +104,20 @@ class UserFunction:
             self._refuse_unseen_imports()
             raise BadSample(self._describe(error)) from None
         return self._as_array(returned, source)
+
+    @contextlib.contextmanager
+    def _in_own_folder(self, is_loaded: bool = True) -> Iterator[None]:
+        """A script may change the working directory, and our own relative paths must not follow."""
+        ours = os.getcwd()
+        script = ours, self.step.function.rpartition(":")[0]
+        if is_loaded and script in _folders:
+            os.chdir(_folders[script])
+        try:
+            yield
+        finally:
+            if (theirs := os.getcwd()) != ours:
+                _folders[script] = theirs
+                os.chdir(ours)
 
     def _as_array(self, returned: object, source: Source) -> NDArray[Any]:
         import numpy as np
@@ -150,7 +168,7 @@ class UserFunction:
 @contextlib.contextmanager
 def _real_file(source: Source) -> Iterator[str]:
     if source.path is not None:
-        yield source.path
+        yield os.path.abspath(source.path)
         return
     import tempfile
 

@@ -4,6 +4,7 @@ import ast
 import importlib.machinery
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -21,12 +22,12 @@ class Code(NamedTuple):
 
     files: dict[str, str]  # the digest of each, by its real path
     libraries: dict[str, str]  # the version of each
+    named: list[tuple[str, str]]  # each file's portable name and digest
 
     @property
     def identity(self) -> object:
-        """It holds no folder, so a project that is moved or copied keeps its cache."""
-        named = sorted((os.path.basename(path), digest) for path, digest in self.files.items())
-        return named, self.libraries
+        """It holds no absolute path, so a project that is moved or copied keeps its cache."""
+        return self.named, self.libraries
 
 
 def home_of(function: str) -> tuple[Path | None, list[str]]:
@@ -47,6 +48,7 @@ def survey(function: str, depends: tuple[str, ...]) -> Code:
         surveyor.add_file(file)
     else:
         surveyor.add_module(function.rpartition(":")[0], always_read=True)
+    listed = []  # A function may go by the layout of a folder that it depends on.
     for name in depends:
         path = Path(name).expanduser()
         if not path.exists():
@@ -54,8 +56,20 @@ def survey(function: str, depends: tuple[str, ...]) -> Code:
         for found in sorted(path.rglob("*")) if path.is_dir() else [path]:
             if found.is_file() and not set(found.parts).intersection(NOT_SOURCES):
                 surveyor.add_file(found.absolute())
+                listed.append((str(found.relative_to(path)), surveyor.as_found[found.absolute()]))
     surveyor.finish()
-    return Code(surveyor.files, library_versions(surveyor.top_names, surveyor.search_path))
+    libraries = library_versions(surveyor.top_names, surveyor.search_path)
+    return Code(surveyor.files, libraries, sorted(_shortest_names(surveyor.as_found)) + listed)
+
+
+def _shortest_names(digests: dict[Path, str]) -> list[tuple[str, str]]:
+    """Each with just enough folders to tell `day/lut.py` from `night/lut.py`."""
+    tails = {path: [path.parts[-n:] for n in range(1, len(path.parts) + 1)] for path in digests}
+    uses = Counter(tail for own in tails.values() for tail in own)
+    return [
+        ("/".join(next(tail for tail in tails[path] if uses[tail] == 1)), digest)
+        for path, digest in digests.items()
+    ]
 
 
 class _Surveyor:
@@ -64,6 +78,7 @@ class _Surveyor:
     def __init__(self, folders: list[str]) -> None:
         self.search_path = [*folders, *sys.path]
         self.files: dict[str, str] = {}
+        self.as_found: dict[Path, str] = {}  # the same digests, with links not followed
         self.top_names: set[str] = set()
         self._wanted: set[str] = set()
         self._unread: list[Path] = []
@@ -73,6 +88,7 @@ class _Surveyor:
             self.files[real] = file_digest(real)
             if path.suffix == ".py":
                 self._unread.append(path)
+        self.as_found[path.absolute()] = self.files[real]
 
     def add_module(self, name: str, always_read: bool = False) -> None:
         self._wanted.add(name)
