@@ -116,6 +116,20 @@ def test_outputs_that_are_all_of_another_size_or_type(target, score):
     assert "--classes" in score() and score("--classes", 8000)["top5"] == 0.8
 
 
+def test_outputs_of_the_wrong_size_are_refused_for_any_dataset(target, score):
+    target.set(datasets={"pictures": {"kind": "folder"}}).target(batch_size=5).bake()
+    right = np.eye(10, dtype="f4") + np.random.default_rng(0).random((10, 10), "f4") / 2
+    dump(target, right.astype("f8"))
+    assert "Set --dtype" in score() and score("--dtype", "float64")["top1"] == 1
+    dump(target, np.concatenate([right, right]))
+    assert "--classes" in score()
+    dump(target, np.pad(right, [(0, 0), (0, 7)]))  # A model with classes that the data lacks.
+    assert score()["top1"] == 1
+    for number, rows in enumerate(np.split(right, 2)):
+        write(target.folder / "turned" / f"batch-{number:05d}.npy", rows.T)
+    assert "the shape (10, 5)" in score(outputs="turned")
+
+
 def test_several_outputs_or_runs_must_be_named(target, score):
     target.bake()
     dump(target, logits(), "2026_12_25-10_00_00/{stem}_1.bin")

@@ -15,8 +15,12 @@ from tensorbake.support.wording import counted, table
 from tensorbake.tools.score.pairing import SUFFIXES, pair_outputs
 
 MOST_SHOWN = 10
+# With more top classes beyond the target's, the rows are misread or the labels are not the model's.
+MOST_STRAY = 0.25
 # With this many distinct low halves, real float32 values would show one that is no small float16.
 TELLING_VALUES = 128
+# No score is this large, while the low half of a float64 often is when read as a float32.
+LARGEST_SCORE = 1e15
 
 
 class Options(NamedTuple):
@@ -47,6 +51,8 @@ class Run:
         self.classes = options.classes or self._count_classes(sizes)
         self._refuse_wrong_sizes(sizes)
         self._check_classes(built)
+        if options.classes is None and built.labels.max() >= 0:
+            self._refuse_other_shapes()
 
     def rows(self) -> Iterator[NDArray[np.float64]]:
         """In the manifest's order, without a batch's padding."""
@@ -107,11 +113,36 @@ class Run:
             )
         if self._is_raw() and self._looks_like_float16():
             raise UserError(f"{self.path} holds float16 values, by their look. Set --dtype.")
+        if self._is_raw() and built.labels.max() >= 0 and self._has_absurd_values():
+            raise UserError(f"{self.path} holds no float32 scores, by their look. Set --dtype.")
         if known and self.classes > known + 1 and not self._options.classes:
             message = f"{found}, and the target has {known:,} classes"
-            if is_imagenet:
+            if is_imagenet or self._share_above(known) > MOST_STRAY:
                 raise UserError(f"{message}. If the model has that many, say so with --classes.")
             self.warnings.append(message)
+
+    def _refuse_other_shapes(self) -> None:
+        """An `.npy` file says how its values are arranged, and the right count is not enough."""
+        for batch in self._batches:
+            if batch.path.suffix.lower() != ".npy":
+                continue
+            shape = self._read(batch.path).shape
+            sides = [side for side in shape if side > 1]
+            if len(sides) > 1 and sides[-1] != self.classes:
+                raise UserError(
+                    f"{batch.path} has the shape {shape}, and not one row of scores for each of "
+                    f"{counted(batch.places, 'sample')}"
+                )
+
+    def _share_above(self, last: int) -> float:
+        """The share of samples whose top class is none of the target's."""
+        return float(np.mean([row.argmax() > last for row in self.rows()]))
+
+    def _has_absurd_values(self) -> bool:
+        rows = (
+            self._read(one.path).reshape(-1, self.classes)[: one.samples] for one in self._batches
+        )
+        return any((own > LARGEST_SCORE).any() for own in rows)
 
     def _is_raw(self) -> bool:
         suffix = self._batches[0].path.suffix.lower()
