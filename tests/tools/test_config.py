@@ -21,6 +21,8 @@ MISTAKES = [
     (target(batch_size=0), "imagenet_val_bin.batch_size"),
     (target(format="bni"), "unknown format `bni`"),
     (target(subset={"cont": 3}), "subset: unknown key `cont`.*`count`"),
+    (target(tensors={"m": {"derive": "mask"}}), "tensors.m.derive: .*Choose from: .*valid_mask"),
+    (target(tensors={"m": {"recipee": "smlp"}}), "tensors.m: unknown key `recipee`.*`recipe`"),
     ({"datasets": {"coco": {"pth": "x"}}}, "datasets.coco: unknown key `pth`.*`path`"),
     ({"recipes": {"smlp": [{"resise": {}}]}}, "recipes.smlp.*Did you mean `resize`"),
     ({"limits": {"max_pixel": 1}}, "Did you mean `max_pixels`"),

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from tensorbake.config.model import Config, Steps, Target
+from tensorbake.config.model import Config, Steps, Target, Tensor
 from tensorbake.config.reading import merge, read_config_file, retyped
 from tensorbake.datasets import load_dataset
 from tensorbake.errors import UserError, suggest
@@ -111,6 +111,8 @@ def _load_target(settings: object, where: str) -> Target:
     common = {key: value for key, value in settings.items() if key in COMMON_KEYS}
     if isinstance(tensors := common.get("tensors"), Mapping):
         common["tensors"] = {name: keys for name, keys in tensors.items() if keys is not None}
+        for name, keys in common["tensors"].items():  # One by one, so that an error names its own.
+            validate(keys, Tensor, f"{where}.tensors.{name}")
     target = validate(common, Target, where)
     rest = {key: value for key, value in settings.items() if key not in COMMON_KEYS}
     if isinstance(rest.get("naming"), Mapping):
