@@ -267,9 +267,10 @@ def test_random_results_are_not_kept(project):
     assert not list(project.folder.rglob("*.pack"))
 
 
-def test_a_cut_jpeg_is_refused_before_a_function_can_fill_it_in(project):
+@pytest.mark.parametrize("thumbnail", [b"", b"\xff\xe2\0\6\xff\xd8\xff\xd9"])
+def test_a_cut_jpeg_is_refused_before_a_function_can_fill_it_in(project, thumbnail):
     draw(path := project.data / "ant/cut.jpg", 1, (64, 64))
-    path.write_bytes(path.read_bytes()[:-500])
+    path.write_bytes(b"\xff\xd8" + thumbnail + path.read_bytes()[2:-500])
     with pytest.raises(UserError, match=r"cut\.jpg +truncated"):
         use(project, "import cv2\nf = lambda path: cv2.imread(path)", takes="path").bake()
 

@@ -13,6 +13,7 @@ from tensorbake.sources.sample import Sample
 LARGEST_SHARD = 2048
 SMALLEST_SHARD = 256
 SHARD_WITH_USER_CODE = 8192  # Each job imports that code, which may take seconds.
+SHARD_OF_ROWS = 4096  # A row of an array takes far less time than an image.
 BYTES_PER_SHARD = 4 << 30
 MOST_SHARDS = 256
 
@@ -47,7 +48,8 @@ def cut(split: str, samples: list[Sample], output: BaseFormat, size: int | None)
 def _shard_size(count: int, output: BaseFormat) -> int:
     """A power of two, so that it seldom changes as the dataset grows."""
     by_bytes = BYTES_PER_SHARD // max(output.tensors.estimate_bytes()[1], 1)
-    largest = SHARD_WITH_USER_CODE if output.tensors.runs_user_code else LARGEST_SHARD
+    largest = LARGEST_SHARD if output.pipeline.holds_images else SHARD_OF_ROWS
+    largest = SHARD_WITH_USER_CODE if output.tensors.runs_user_code else largest
     return 1 << int(math.log2(max(min(by_bytes, largest), SMALLEST_SHARD, count / MOST_SHARDS)))
 
 

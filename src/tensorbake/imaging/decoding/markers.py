@@ -28,6 +28,12 @@ def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         yield marker, start + 2, position
 
 
+def has_end(data: bytes) -> bool:
+    """Whether an end marker follows the first scan's start. A thumbnail's comes before it."""
+    scan = next((stop for marker, _, stop in segments(data) if marker == SCAN), len(data))
+    return data.rfind(END_BYTES, scan) >= 0
+
+
 def has_regular_header(data: bytes) -> bool:
     """Whether libjpeg has no complaint about the header. A few harmless ones also give False."""
     position, frame = 2, 0

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from tensorbake.support.limits import Limits
 
 MOST_COLOR_CHANNELS = 4
-JPEG_START, JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 
 
 class UserSteps:
@@ -92,7 +91,7 @@ class UserSteps:
 
 def _refuse_cut_jpeg(data: bytes, limits: Limits) -> None:
     """`cv2.imread` would fill in the missing rows. A whole file costs no second decode."""
-    if data.startswith(JPEG_START) and not data.endswith(JPEG_END):
-        from tensorbake.imaging.decoding import Request, decode
+    from tensorbake.imaging.decoding import Request, decode, markers
 
+    if data.startswith(markers.SIGNATURE) and not markers.has_end(data):
         decode(data, Request("pillow", "rgb", False, limits, []))
