@@ -84,6 +84,11 @@ def test_a_run_decodes_nothing_and_rewrites_only_descriptions(stored):
         assert "0 decoded" in run.err and run.decoded == 0
 
 
+def test_the_plan_does_not_blame_the_sources_for_an_upgrade(tmp_path):
+    said = copy_of("v1", tmp_path).execute([BIN / "tensorbake", "plan", "t"]).out
+    assert "stale: another release built it, so its outputs will be checked\n" in said
+
+
 def test_an_unpacked_copy_of_version_1_reads(tmp_path):
     folder = copy_of("v2", tmp_path).folder
     (path,) = folder.glob("cache/unpacked-v1/*/*.copy")

@@ -113,6 +113,15 @@ def test_init_with_a_preset_and_a_quantised_model(project, monkeypatch):
     assert built.provenance["target"]["batch_size"] == 4
 
 
+def test_init_writes_nothing_if_the_preset_does_not_fit_the_model(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.folder)
+    save_model("m.onnx", image("float32", (1, 3, 299, 299)))
+    assert main(["init", "data", "--model", "deit", "--model", "m.onnx"]) == 1
+    said = capsys.readouterr().err
+    assert "3 x 299 x 299" in said and "3 x 224 x 224" in said
+    assert not (project.folder / "tensorbake.yaml").exists()
+
+
 def test_an_onnx_file_alone_guesses_nothing(project, monkeypatch, capsys):
     monkeypatch.chdir(project.folder)
     save_model("m.onnx", image("int8"), scale=0.5)

@@ -188,6 +188,20 @@ def test_a_file_of_an_unknown_kind_is_not_taken_for_raw_values(target, score):
     assert score("--dtype", "float32", outputs="all.dat")["top1"] == 0.6
 
 
+def test_log_probabilities_may_be_minus_infinity(target, score):
+    target.bake()
+    dump(target, np.where(logits() > -2, logits(), -np.inf).astype("f4"))
+    report = score("--against", target.folder / "out")
+    assert (report["top1"], report["top5"]) == (0.6, 0.8) and report["cosine"] == pytest.approx(1)
+
+
+def test_a_stacked_raw_file_with_twice_the_rows(project, capsys):
+    out = project.bake()
+    write(project.folder / "all.bin", np.tile(np.float32([3, 2, 1]), 20))
+    assert main(["score", str(out), str(project.folder / "all.bin")]) == 1
+    assert "6 values for each sample" in capsys.readouterr().err
+
+
 def test_without_labels_runs_can_only_be_compared(target, score):
     flat = {"kind": "folder", "classes": "none"}
     target.set(datasets={"pictures": flat}).target(recipe=small_recipe()).bake()

@@ -57,6 +57,7 @@ class Fingerprints(Struct, frozen=True):
     format: str
     labels: str
     description: str
+    version: int = 1  # of the records
 
 
 class Build(Struct, frozen=True, kw_only=True):

@@ -92,6 +92,8 @@ def run(arguments: argparse.Namespace) -> int:
         **({"recipes": {MODEL_RECIPE: model.steps}} if model else {}),
         "targets": {target_name: target},
     }
+    if model and model.is_complete and "model" in target:
+        _refuse_misfit(load_config(config), target_name)
     unused = [name for name in defaults.targets if name != target_name]
     arguments.output.write_bytes(config_text(config, unused).encode())
 
@@ -106,6 +108,19 @@ def run(arguments: argparse.Namespace) -> int:
     advice = "Check it" if not model or model.is_complete else "Complete its recipe"
     print(f"Wrote {arguments.output}. {advice}, then: {command}")
     return 0
+
+
+def _refuse_misfit(config: Config, name: str) -> None:
+    from tensorbake.builder.plan.model_check import check_model
+    from tensorbake.builder.plan.resolve import resolve
+
+    try:
+        check_model(config, resolve(config, name))
+    except UserError as error:
+        raise UserError(
+            f"{error}\nNo config was written. Name another --model, or leave out the ONNX file "
+            "and change the recipe that is written."
+        ) from None
 
 
 def _split_to_build(kind: str, splits: list[str]) -> str | None:

@@ -75,6 +75,8 @@ def reasons(plan: Plan) -> list[str]:
     before, now = read_record(plan.state.fingerprints, Fingerprints), plan.build.fingerprints
     if before is None:
         return found or ["not built yet"]
+    if before.version != now.version:
+        return [*found, "another release built it, so its outputs will be checked"]
     changed = [key for key in CHANGES if getattr(before, key) != getattr(now, key)]
     implied = {IMPLIES.get(key) for key in changed}
     changed = [key for key in changed if key not in implied]

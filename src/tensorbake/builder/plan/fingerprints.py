@@ -51,6 +51,7 @@ def make_fingerprints(
     versions = library_versions()
     decoders = {name: version for name, version in versions.items() if name != "tensorbake"}
     return Fingerprints(
+        version=RECORDS_VERSION,
         sources=fingerprint(counts, sources),
         geometry=fingerprint(
             RECORDS_VERSION, tensors.prepare_key(), config.limits, conda, decoders

@@ -22,7 +22,10 @@ def import_recipe(
     if scheme not in SCHEMES:
         scheme, name = "", source
         if not os.path.exists(os.path.expanduser(name)):
-            raise UserError(f"{source}: no such file. Name a model as timm:NAME or hf:NAME.")
+            raise UserError(
+                f"{source}: no such file. Name a model as timm:NAME or hf:NAME, or one of the "
+                "presets that `tensorbake recipes` lists."
+            )
     if not name:
         raise UserError(f"{source}: a name or a path must follow the colon")
     notes: list[str] = []

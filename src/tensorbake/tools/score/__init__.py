@@ -80,5 +80,7 @@ def _measure(runs: list[Run], labels: NDArray[np.int64]) -> tuple[Any, Any, Any]
 
 
 def _cosine(a: NDArray[Any], b: NDArray[Any]) -> float:
+    finite = np.isfinite(a + b)
+    a, b = a[finite], b[finite]
     lengths = float(np.sqrt((a @ a) * (b @ b)))
     return min(float(a @ b) / lengths, 1.0) if lengths else float(np.array_equal(a, b))

@@ -58,7 +58,7 @@ class Run:
         """In the manifest's order, without a batch's padding."""
         for batch in self._batches:
             for row in self._read(batch.path).reshape(-1, self.classes)[: batch.samples]:
-                if not np.isfinite(row).all():
+                if not np.isfinite(row.max()):  # A log-probability may be minus infinity.
                     raise UserError(f"{batch.path} holds NaN or infinity{self._dtype_hint()}")
                 yield np.asarray(row, np.float64)
 
@@ -117,7 +117,9 @@ class Run:
             raise UserError(f"{self.path} holds no float32 scores, by their look. Set --dtype.")
         if known and self.classes > known + 1 and not self._options.classes:
             message = f"{found}, and the target has {known:,} classes"
-            if is_imagenet or self._share_above(known) > MOST_STRAY:
+            # Raw values do not say whether there are twice the classes, or twice the rows.
+            is_doubled = self._is_raw() and self.classes == 2 * known
+            if is_imagenet or is_doubled or self._share_above(known) > MOST_STRAY:
                 raise UserError(f"{message}. If the model has that many, say so with --classes.")
             self.warnings.append(message)
 
