@@ -48,7 +48,7 @@ CONTESTS = {
         {
             "floor: read, decode, write": ("reference", "pools.py", "floor"),
             "only writing the files": ("reference", "pools.py", "only_write"),
-            "original: one DataLoader worker": ("reference", "dataloader.py", "1"),
+            "the script's method: one DataLoader worker": ("reference", "dataloader.py", "1"),
             "a DataLoader worker on each core": ("reference", "dataloader.py", "CORES"),
             "Pillow and numpy pool": ("reference", "pools.py", "pillow"),
             "OpenCV pool": ("reference", "pools.py", "opencv"),
@@ -60,7 +60,7 @@ CONTESTS = {
         20_000,
         1300,
         lambda data, n: inputs.class_folders(data, inputs.photographs("imagenet/*/*"), n),
-        {"original: the function in a process pool": ("ours", "function_pool.py")},
+        {"the script's method: a process pool": ("ours", "function_pool.py")},
         {"targets": {"python_step": PYTHON_STEP}},
     ),
     "coco_val_bin": Contest(
@@ -70,7 +70,7 @@ CONTESTS = {
         lambda data, n: inputs.flat_folder(data, inputs.photographs("coco/val2017/*"), n),
         {
             "floor: read, decode, write": ("reference", "pools.py", "floor_coco"),
-            "original: mmcv pool": ("reference", "mmcv_pool.py"),
+            "the script's method: an mmcv pool": ("reference", "mmcv_pool.py"),
         },
     ),
     "mmocr_test_bin": Contest(
@@ -78,7 +78,7 @@ CONTESTS = {
         20_000,
         100,
         lambda data, n: inputs.words(data, inputs.photographs("ocr/recog/imgs/*"), n),
-        {"original: MMOCR's loader": ("mmocr", "mmocr_loader.py")},
+        {"the script's method: MMOCR's loader": ("mmocr", "mmocr_loader.py")},
     ),
     "imagenet_convnet": Contest(
         "imagenet",
@@ -87,14 +87,14 @@ CONTESTS = {
         lambda data, n: inputs.archives(
             data, inputs.photographs("imagenet/*/*"), n - n // 26, n // 26
         ),
-        {"original: OpenCV threads": ("reference", "opencv_threads.py")},
+        {"the script's method: OpenCV threads": ("reference", "opencv_threads.py")},
     ),
     "arrays_ofrecord": Contest(
         "arrays",
         20_000,
         200,
         inputs.arrays,
-        {"original: json and protobuf": ("reference", "json_protobuf.py")},
+        {"the script's method: json and protobuf": ("reference", "json_protobuf.py")},
     ),
 }
 
@@ -147,7 +147,7 @@ def compete(
 
     for _ in range(rounds):
         run(OURS, ours)
-        # One file in a hundred is kept, to hold against the original's.
+        # One file in a hundred is kept, to hold against the script's.
         shutil.rmtree(folder / "kept", ignore_errors=True)
         (folder / "kept").mkdir()
         for path in sorted(folder.glob(f"results/{target}/bin/*"))[::100]:
@@ -162,7 +162,7 @@ def compete(
             clear(folder)
         for name, command in rivals.items():
             run(name, command)
-            if name.startswith("original") and any((folder / "kept").iterdir()):
+            if name.startswith("the script") and any((folder / "kept").iterdir()):
                 names = os.listdir(folder / "kept")
                 same = filecmp.cmpfiles(folder / "kept", folder / "out", names, shallow=False)[0]
                 if len(same) < len(names):

@@ -41,8 +41,8 @@ def main() -> None:
     parser.add_argument("--scratch", help="a folder with 12 GB and 1.5 million inodes free")
     arguments = parser.parse_args()
     print(machine(), "\n")
-    print("| Dataset | Run | Seconds | Times trivial | CPU seconds | Largest process, MB |")
-    print("| --- | --- | --: | --: | --: | --: |")
+    print("| Dataset | Run | Seconds | Times trivial | CPU seconds | Peak MB | Cache files |")
+    print("| --- | --- | --: | --: | --: | --: | --: |")
     cases = [("folders", 0, arguments.val), ("tar", 0, arguments.val)] if arguments.val else []
     for layout, train, val in cases + [("tar of tars", count, 1000) for count in arguments.train]:
         with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
@@ -56,10 +56,11 @@ def measure(folder: Path, layout: str, train: int, val: int, rounds: int) -> Non
     def show(run: str, timing: Timing) -> None:
         # Timed beside each figure, as a machine's speed drifts over a long benchmark.
         trivial = repeated([SNAKEMAKE, "-s", "trivial.smk", "--cores", "32"])
+        cached = sum(path.is_file() for path in (folder / ".cache").rglob("*"))
         print(
             f"| {train or val:,}, {layout} | {run} | {timing.seconds:.1f} "
             f"| {timing.seconds / trivial.seconds:.1f} | {timing.cpu_seconds:.1f} "
-            f"| {timing.peak_mb:.0f} |",
+            f"| {timing.peak_mb:.0f} | {cached:,} |",
             flush=True,
         )
 
