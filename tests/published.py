@@ -16,7 +16,7 @@ from PIL import Image
 CLASSES = ["ant", "bee", "cat"]
 
 
-class Picture(NamedTuple):
+class ImageArray(NamedTuple):
     name: str
     label: int
     pixels: np.ndarray
@@ -34,7 +34,7 @@ class Picture(NamedTuple):
 def pictures(count=7, shape=(32, 32, 3), seed=0):
     """Their classes take turns, so that their own order is not that of the classes."""
     pixels = np.random.default_rng(seed).integers(0, 256, (count, *shape), np.uint8)
-    return [Picture(f"{number:03d}", number % 3, one) for number, one in enumerate(pixels)]
+    return [ImageArray(f"{number:03d}", number % 3, one) for number, one in enumerate(pixels)]
 
 
 def class_folders(rows):

@@ -27,15 +27,15 @@ from tensorbake.support.digests import digest
 from tensorbake.support.limits import Limits
 
 FACTS = ("ori_shape", "img_shape", "scale", "offset", "padding", "valid_ratio")
-Results = list[list[Any]]  # for each image: its tensor's digest, shape and facts
+Results = list[list[Any]]  # for each image: its tensor's digest, shape and metadata
 
 
 def results_of(pipeline: Pipeline, images: list[str]) -> Results:
     results = []
     for image in images:
         picture = pipeline.finish(pipeline.prepare(Path(image).read_bytes(), Limits()))
-        facts = [picture.facts[key] for key in FACTS]
-        results.append([digest(picture.array.tobytes()), list(picture.array.shape), facts])
+        metadata = [picture.metadata[key] for key in FACTS]
+        results.append([digest(picture.array.tobytes()), list(picture.array.shape), metadata])
     return results
 
 

@@ -72,9 +72,9 @@ def file_of(image):
     return image() if callable(image) else bmp(*image)
 
 
-def places(facts):
+def places(metadata):
     """The picture's height and width, and the padding at its right."""
-    return [*facts["img_shape"][:2], facts["padding"]["right"]]
+    return [*metadata["img_shape"][:2], metadata["padding"]["right"]]
 
 
 def boxes(height, width, count):

@@ -179,7 +179,7 @@ def test_outputs_in_npy_files(diff, shape):
 
 @pytest.mark.parametrize("options", [[], ["--shape", "3,96,96"]])
 def test_large_files_are_streamed(tmp_path, capsys, monkeypatch, options):
-    monkeypatch.setattr("tensorbake.tools.forensics.readings.MOST_LOADED_BYTES", 1 << 20)
+    monkeypatch.setattr("tensorbake.tools.forensics.readings.MAX_LOADED_BYTES", 1 << 20)
     monkeypatch.setattr("tensorbake.tools.forensics.readings.BLOCK_VALUES", 1 << 16)
     batch = np.stack([tensor()] * 200)
     batch.tofile(tmp_path / "a")
@@ -201,7 +201,7 @@ def test_the_order_of_passes_is_named(diff):
         steps = [DECODE, {"resize": resize | {"passes": passes}}, BYTES]
         made = {f"bin/{n}.bin": bake(steps, scene(*size)) for n, size in enumerate(sizes)}
         lines = [
-            json.dumps({"file": name, "shape": [64, 64, 3], "dtype": "uint8"} | picture.facts)
+            json.dumps({"file": name, "shape": [64, 64, 3], "dtype": "uint8"} | picture.metadata)
             for name, picture in made.items()
         ]
         return {name: p.array for name, p in made.items()}, "\n".join(lines).encode()

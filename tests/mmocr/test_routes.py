@@ -147,7 +147,7 @@ def test_a_1x_tensor_has_been_through_the_models_preprocessor(tmp_path):
     floats = (pixels - np.float32(STATISTICS["mean"])) / np.float32(STATISTICS["std"])
     expected = np.pad(floats, ((0, 16), (0, 0), (0, 0))).transpose(2, 0, 1)
     assert picture.array.tobytes() == expected.tobytes()
-    assert picture.facts["valid_ratio"] == 116 / 160
+    assert picture.metadata["valid_ratio"] == 116 / 160
 
 
 def test_resize_short_divides_first():
@@ -215,7 +215,7 @@ def in_environment(version, *arguments, **options):
 
 
 def through_mmocr(version, jobs, folder):
-    """For each (config, image): its tensor and facts, or its error."""
+    """For each (config, image): its tensor and metadata, or its error."""
     program = """
 import json, sys
 from tensorbake.errors import BadSample, UserError
@@ -225,7 +225,7 @@ results = []
 for spec, data in json.load(sys.stdin):
     try:
         picture = load_pipeline(spec).prepare(bytes.fromhex(data), Limits())
-        results.append([picture.array.tolist(), picture.facts])
+        results.append([picture.array.tolist(), picture.metadata])
     except UserError as error:
         results.append(f"{type(error).__name__}: {error}")
 json.dump(results, open("results.json", "w"))
@@ -252,7 +252,7 @@ def test_both_routes_agree_in_the_real_environment(version, tmp_path):
         native = run(load_target(config, "auto")[1], data)
         assert native.array.tolist() == result[0], config.read_text()
         for key in ("ori_shape", "img_shape", "padding", "valid_ratio"):
-            assert native.facts[key] == result[1][key], (config.read_text(), key)
+            assert native.metadata[key] == result[1][key], (config.read_text(), key)
 
 
 def test_the_real_environment_runs_custom_code_and_refuses_what_it_must(tmp_path):

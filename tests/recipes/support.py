@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tensorbake.imaging import Source
+from tensorbake.imaging import SourceImage
 from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.support.limits import Limits
 
@@ -47,13 +47,13 @@ def bake(steps, data, **limits):
 
 
 def every_tile(recipe, data, box=None):
-    """The array, or all the tiles stacked, and the facts of each. They must be as was foreseen."""
-    prepared = recipe.prepare_source(Source(data, box=box and tuple(box)), Limits())
+    """The array, or all the tiles stacked, and the metadata of each, as was foreseen."""
+    prepared = recipe.prepare_source(SourceImage(data, box=box and tuple(box)), Limits())
     foreseen = recipe.outputs(list(map(recipe.describe, prepared)), Limits())
     pictures = list(map(recipe.finisher(prepared), range(len(foreseen))))
     arrays = [picture.array for picture in pictures]
     assert [one.shape for one in foreseen] == [array.shape for array in arrays]
-    return np.stack(arrays) if recipe.makes_tiles else arrays[0], [one.facts for one in pictures]
+    return np.stack(arrays) if recipe.makes_tiles else arrays[0], [one.metadata for one in pictures]
 
 
 def opened(data):

@@ -93,10 +93,10 @@ def test_a_rectangle_maps_back_to_within_a_pixel():
         steps, data, drawn, box = random_case(random.Random(seed))
         try:
             recipe = compile_recipe(steps)
-            arrays, facts = every_tile(recipe, data, box)
+            arrays, metadata = every_tile(recipe, data, box)
         except UserError:
             continue
-        for array, own in zip(arrays if recipe.makes_tiles else [arrays], facts, strict=True):
+        for array, own in zip(arrays if recipe.makes_tiles else [arrays], metadata, strict=True):
             # Template fields foresee the same without pixels.
             foreseen = recipe.geometry(own["ori_shape"][:2], box, Tile.of(own))
             assert foreseen["scale"] == pytest.approx(own["scale"]), steps
@@ -104,7 +104,7 @@ def test_a_rectangle_maps_back_to_within_a_pixel():
             assert foreseen["padding"] == own["padding"], steps
             # Padding may hide that a crop cut the rectangle.
             if not is_cut_then_padded(steps) and (corners := rectangle_in(array)) is not None:
-                found = np.sort(Placement.from_facts(own).to_source(corners, False), axis=0)
+                found = np.sort(Placement.from_metadata(own).to_source(corners, False), axis=0)
                 assert np.abs(found.ravel() - drawn).max() < 1, steps
                 checked.add(seed)
     assert len(checked) > 250

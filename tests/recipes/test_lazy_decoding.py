@@ -23,7 +23,7 @@ SAMPLINGS = {"444": 0x111111, "422": 0x211111, "420": 0x221111, "440": 0x121111,
 
 
 def request(color="rgb", library="opencv", exif=False, **limits):
-    return decoding.Request(library, color, exif, Limits(**limits), [])
+    return decoding.DecodeRequest(library, color, exif, Limits(**limits), [])
 
 
 def jpeg(height, width, sampling="420", restarts=0):

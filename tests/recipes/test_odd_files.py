@@ -28,7 +28,7 @@ libraries = pytest.mark.parametrize("library", ["pillow", "opencv"])
 
 
 def decode(data, library="pillow", color="rgb", exif=False, **limits):
-    request = decoding.Request(library, color, exif, Limits(**limits), [])
+    request = decoding.DecodeRequest(library, color, exif, Limits(**limits), [])
     return decoding.decode(data, request), request.warnings
 
 

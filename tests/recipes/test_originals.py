@@ -27,4 +27,4 @@ def test_digests(shared, either_path, recipe, record, folder):
     for name, expected in outputs.items():
         made = bake(steps, images[Path(expected.get("source", name)).stem].read_bytes())
         assert hashlib.sha256(made.array).hexdigest() == expected["sha256"], name
-        assert made.facts | expected.get("meta", {}) == made.facts
+        assert made.metadata | expected.get("meta", {}) == made.metadata

@@ -22,7 +22,7 @@ from recipes.support import (
 )
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging import Picture
+from tensorbake.imaging import ImageArray
 from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.support.limits import Limits
 
@@ -165,7 +165,7 @@ def test_grey_keeps_its_channel_axis(either_path, filter):
     grey = {"decode": DECODE["decode"] | {"color": "gray"}}
     half = {"normalize": {"like": "torchvision", "mean": 0.5, "std": [0.5]}}
     made = bake([grey, resize(filter, exact=BOX), half, FLOATS], noise(20, 20))
-    assert (made.array.shape, made.facts["img_shape"]) == ((1, 60, 90), [60, 90, 1])
+    assert (made.array.shape, made.metadata["img_shape"]) == ((1, 60, 90), [60, 90, 1])
 
 
 def test_facts_map_a_point_of_the_source_into_the_tensor():
@@ -173,25 +173,25 @@ def test_facts_map_a_point_of_the_source_into_the_tensor():
     pixels[80:88, 170:178] = 255
     steps = [crop(180, 260), resize(short_side=90), crop(80, 100), pad(height=91, width=128)]
     made = bake([DECODE, *steps, BYTES], pixels)
-    facts, weights = made.facts, made.array[..., 0] / made.array[..., 0].sum()
+    metadata, weights = made.metadata, made.array[..., 0] / made.array[..., 0].sum()
     for axis, centre, places in zip("yx", (84, 174), np.indices(weights.shape), strict=True):
         seen = (weights * (places + 0.5)).sum()
-        assert centre * facts["scale"][axis] + facts["offset"][axis] == pytest.approx(
+        assert centre * metadata["scale"][axis] + metadata["offset"][axis] == pytest.approx(
             seen, abs=0.05
         )
-    assert facts["padding"] == {"top": 5, "left": 14, "bottom": 6, "right": 14}
-    assert (facts["ori_shape"], facts["img_shape"]) == ([200, 300, 3], [80, 100, 3])
-    assert facts["scale_factor"] == 0.5
+    assert metadata["padding"] == {"top": 5, "left": 14, "bottom": 6, "right": 14}
+    assert (metadata["ori_shape"], metadata["img_shape"]) == ([200, 300, 3], [80, 100, 3])
+    assert metadata["scale_factor"] == 0.5
 
 
 def test_finish_takes_a_picture_as_a_cache_returns_it():
     steps = [DECODE, resize(fit=BOX), NORMALIZE, pad(**BOX), FLOATS]
     recipe, data = compile_recipe(steps), encode(noise(77, 31))
-    array, facts, _ = recipe.prepare(data, Limits())
+    array, metadata, _ = recipe.prepare(data, Limits())
     stored = np.frombuffer(array.tobytes(), np.uint8).reshape(array.shape)
-    again = recipe.finish(Picture(stored, json.loads(json.dumps(facts))))
+    again = recipe.finish(ImageArray(stored, json.loads(json.dumps(metadata))))
     assert_same(again.array, bake(steps, data).array)
-    assert again.facts == bake(steps, data).facts
+    assert again.metadata == bake(steps, data).metadata
 
 
 @pytest.mark.parametrize(
@@ -211,7 +211,7 @@ def test_resize_height(like, old_width, width):
     made = bake([DECODE, step, pad("top-left", width=100), BYTES], pixels)
     expected = np.pad(cv2.resize(pixels, (width, 32)), [(0, 0), (0, 100 - width), (0, 0)])
     assert_same(made.array, expected)
-    assert made.facts["valid_ratio"] == width / 100
+    assert made.metadata["valid_ratio"] == width / 100
 
 
 @pytest.mark.parametrize(
@@ -236,7 +236,7 @@ def test_a_jpeg_shows_true_colours(color):
     decode = {"decode": DECODE["decode"] | {"color": color}}
     made = bake([decode, crop(32, 48), {"jpeg": {"quality": 95}}], pixels)
     shown = np.atleast_3d(Image.open(io.BytesIO(made.array.tobytes())))
-    assert made.array.ndim == 1 and list(shown.shape) == made.facts["shape"]
+    assert made.array.ndim == 1 and list(shown.shape) == made.metadata["shape"]
     assert math.dist(shown[9, 9], [115] if color == "gray" else [200, 90, 20]) < 3
 
 

@@ -99,7 +99,7 @@ def test_mmocr(project, shared):
     project.tensorbake("compat", "mmocr", "--cfg-path", config, "--save-dir", "out")
     wanted = json.loads((shared / "expected/satrn_small.json").read_text())["outputs"]
     found = {k: hashlib.sha256(v).hexdigest() for k, v in contents(project.folder / "out").items()}
-    assert found == {name: facts["sha256"] for name, facts in wanted.items()}
+    assert found == {name: metadata["sha256"] for name, metadata in wanted.items()}
 
 
 def test_convnet(project):

@@ -36,7 +36,7 @@ def expected(shared, name):
 
 
 def expected_digests(shared, name):
-    return {file: facts["sha256"] for file, facts in expected(shared, name).items()}
+    return {file: metadata["sha256"] for file, metadata in expected(shared, name).items()}
 
 
 def test_all_targets_build_from_demo_data_exactly_as_the_dry_run_said(bare):
@@ -116,10 +116,10 @@ def test_coco_equals_the_solov2_script(bare, shared, zipped):
         path = shutil.make_archive(bare.folder / "val2017", "zip", path, "val2017")
     out = bare.bake("coco_val_bin", coco=str(path))
     assert digests(out / "bin") == expected_digests(shared, "solov2")
-    for name, facts in expected(shared, "solov2").items():
+    for name, metadata in expected(shared, "solov2").items():
         data = (out / "meta" / name.replace(".bin", ".pk")).read_bytes()
         assert b"numpy" not in data and data[1] <= 4
-        wanted = {k: tuple(v) if isinstance(v, list) else v for k, v in facts["meta"].items()}
+        wanted = {k: tuple(v) if isinstance(v, list) else v for k, v in metadata["meta"].items()}
         assert pickle.loads(data) == wanted
     shutil.rmtree(out)
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.errors import BadSample, UserError
-from tensorbake.imaging import Source
+from tensorbake.imaging import SourceImage
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.support.files import AnyPath
@@ -80,12 +80,12 @@ def _look_up(
     return steps, config.limits
 
 
-def _source(image: object) -> Source:
+def _source(image: object) -> SourceImage:
     if isinstance(image, bytes):
-        return Source(image)
+        return SourceImage(image)
     if isinstance(image, str | os.PathLike):
-        return Source(Path(image).read_bytes(), name=Path(image).name, path=os.fspath(image))
-    return Source(_as_png(image), name="image.png")
+        return SourceImage(Path(image).read_bytes(), name=Path(image).name, path=os.fspath(image))
+    return SourceImage(_as_png(image), name="image.png")
 
 
 def _as_png(image: object) -> bytes:

@@ -85,7 +85,7 @@ class BuiltTarget(Sequence[Pair]):
             return np.empty((0, 4))
         if given.shape[-1:] != (4,):
             raise UserError(f"expected boxes of x1, y1, x2, y2, not the shape {given.shape}")
-        corners = Placement.from_facts(line).to_source(given.reshape(-1, 2, 2), upright)
+        corners = Placement.from_metadata(line).to_source(given.reshape(-1, 2, 2), upright)
         return np.sort(corners, axis=1).reshape(given.shape)
 
     def _read(self, tensor: str, line: dict[str, Any], row: int) -> NDArray[Any]:

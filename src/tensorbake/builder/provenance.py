@@ -9,10 +9,10 @@ import msgspec
 
 from tensorbake import __version__
 from tensorbake.builder.outputs.folder import FORMAT_VERSION, PROVENANCE
-from tensorbake.builder.records import Build, Screening
+from tensorbake.builder.records import Build, Validation
 from tensorbake.errors import UserError
 from tensorbake.recipes.pipeline import Pipeline
-from tensorbake.recipes.tensors import MAIN, TensorSpec
+from tensorbake.recipes.tensors import MAIN, TensorDefinition
 from tensorbake.support import versions
 
 LIBRARIES = ("pillow", "opencv", "simplejpeg")
@@ -26,13 +26,13 @@ def library_versions() -> dict[str, str]:
 
 
 def provenance(
-    build: Build, main: Pipeline, screening: Screening, input_digest: str, dropped: list[str]
+    build: Build, main: Pipeline, validation: Validation, input_digest: str, dropped: list[str]
 ) -> dict[str, Any]:
     settings = msgspec.to_builtins(build.target)
     settings |= settings.pop("format_keys", {})
     if listed := settings.get("subset", {}).get("list"):
         settings["subset"]["list"] = os.path.basename(listed)
-    spec, dtypes = dict(main.spec), {variant[MAIN].dtype for variant in screening.variants}
+    spec, dtypes = dict(main.spec), {variant[MAIN].dtype for variant in validation.variants}
     further = {name: _described(one) for name, one in build.tensors.items() if name != MAIN}
     return {
         "format_version": FORMAT_VERSION,
@@ -47,15 +47,15 @@ def provenance(
         "classes": len(build.class_names) + build.target.label_offset
         if build.class_names
         else None,
-        "samples": screening.counts,
-        "skipped": len(screening.skipped),
+        "samples": validation.counts,
+        "skipped": len(validation.skipped),
         "dropped": dropped,
         "input_digest": f"xxh128:{input_digest}",
         "versions": library_versions(),
     }
 
 
-def _described(spec: TensorSpec) -> dict[str, Any]:
+def _described(spec: TensorDefinition) -> dict[str, Any]:
     if spec.pipeline is None:
         derived: dict[str, Any] = msgspec.to_builtins(spec.derived)
         return derived

@@ -10,8 +10,8 @@ from tensorbake.cache.packs import Location
 from tensorbake.config.model import Target
 from tensorbake.formats import BaseFormat, Contents, format_class
 from tensorbake.imaging import Size
-from tensorbake.recipes.pipeline import CORE, Description
-from tensorbake.recipes.tensors import Outputs, TensorSet, TensorSpec
+from tensorbake.recipes.pipeline import CORE, TensorSpec
+from tensorbake.recipes.tensors import Outputs, TensorDefinition, TensorSet
 from tensorbake.support.limits import Limits
 from tensorbake.support.plugins import Plugin
 from tensorbake.support.validation import validate
@@ -66,7 +66,7 @@ class Build(Struct, frozen=True, kw_only=True):
     name: str
     target: Target
     dataset: dict[str, Any]
-    tensors: dict[str, TensorSpec]
+    tensors: dict[str, TensorDefinition]
     code_files: dict[str, str]  # the digests of the user's code when the run was planned
     format: Plugin
     model_inputs: dict[str, ModelInput]  # by the tensors that feed them
@@ -86,7 +86,7 @@ class Build(Struct, frozen=True, kw_only=True):
     screen_job: str
     publish_job: str
     jobs: dict[str, JobSpec]
-    to_withdraw: list[str]  # the descriptions to move aside before the first output changes
+    to_unpublish: list[str]  # the descriptions to move aside before the first output changes
 
     def load_format(self) -> BaseFormat:
         return make_format(self.format, self.target, TensorSet(self.tensors), "")
@@ -100,7 +100,7 @@ def make_format(plugin: Plugin, target: Target, tensors: TensorSet, where: str) 
     return kind(validate(own, kind.Keys, where), contents)
 
 
-Prepared = tuple[tuple[Description, ...], ...]  # one sample's pictures, for each input
+Prepared = tuple[tuple[TensorSpec, ...], ...]  # one sample's pictures, for each input
 
 
 class CacheEntry(Struct, array_like=True, gc=False):
@@ -109,7 +109,7 @@ class CacheEntry(Struct, array_like=True, gc=False):
     location: Location
 
 
-class Verdicts(Struct):
+class DecodeResults(Struct):
     """What decoding learnt of a shard's samples. Most lists have an item for each."""
 
     kinds: list[Prepared]  # the distinct ones
@@ -119,7 +119,7 @@ class Verdicts(Struct):
     warnings: dict[int, tuple[str, ...]]
 
 
-class Packs(Struct):
+class PackFiles(Struct):
     """The files in the cache that a shard's pixels lie in, for each input."""
 
     store_keys: list[str]
@@ -127,7 +127,7 @@ class Packs(Struct):
 
 
 class ShardIndex(Struct):
-    """From `decode_shard`. Its readers take it as `Verdicts` or `Packs` where those are enough."""
+    """From `decode_shard`. It also reads as `DecodeResults` or `PackFiles`."""
 
     kinds: list[Prepared]
     kind_of: list[int]
@@ -139,7 +139,7 @@ class ShardIndex(Struct):
     entries: list[list[CacheEntry]]  # for each sample and input
 
 
-class Screening(Struct):
+class Validation(Struct):
     """From `screen_samples`: how many samples each shard gives, and what the user should hear."""
 
     shard_counts: list[int]
@@ -175,7 +175,7 @@ class Row(Struct, array_like=True, gc=False):
     row: int
     source_size: Size | None
     tensors: Outputs
-    facts: bytes  # further manifest fields, as the bytes of a JSON object
+    metadata: bytes  # further manifest fields, as the bytes of a JSON object
 
 
 class Completion(Struct):

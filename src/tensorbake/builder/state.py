@@ -1,6 +1,6 @@
 """One target's bookkeeping folder, `<output_dir>/.tensorbake/<target>/`.
 
-A *job* is named by the one file that it makes there: `<stage>/<fingerprint>-<generation>`.
+A *job* is named by the one file that it makes there: `<stage>/<fingerprint>-<attempt>`.
 Those are the only files that Snakemake sees.
 """
 

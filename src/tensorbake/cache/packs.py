@@ -18,8 +18,8 @@ SUFFIX = ".pack"
 HEAD = struct.Struct("<8sQ")
 SLOT = struct.Struct("<QQQ")
 # `gc` removes whole packs, so one should be a small part of a cache.
-MOST_ENTRIES = 1024
-MOST_BYTES = 256 << 20
+MAX_ENTRIES = 1024
+MAX_BYTES = 256 << 20
 
 
 class Location(NamedTuple):
@@ -39,7 +39,7 @@ def read_slots(path: Path) -> bytes:
     """The slots that are in use. A pack that is gone or damaged has none."""
     try:
         with open(path, "rb", buffering=0) as file:
-            head = file.read(HEAD.size + MOST_ENTRIES * SLOT.size)
+            head = file.read(HEAD.size + MAX_ENTRIES * SLOT.size)
         magic, capacity = HEAD.unpack_from(head)
     except (OSError, struct.error):
         return b""
@@ -83,13 +83,13 @@ class PackWriter:
     def __init__(self, folder: Path, prefix: str, expected: int) -> None:
         self._folder = folder
         self._prefix = prefix
-        self._capacity = min(max(expected, 1), MOST_ENTRIES)
+        self._capacity = min(max(expected, 1), MAX_ENTRIES)
         self._descriptor: int | None = None
         self._name = ""
         self._count = self._end = 0
 
     def add(self, key: int, chunks: list[bytes | memoryview]) -> Location:
-        if self._count == self._capacity or self._end > MOST_BYTES:
+        if self._count == self._capacity or self._end > MAX_BYTES:
             self.close()
         try:
             if self._descriptor is None:

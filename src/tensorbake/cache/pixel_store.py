@@ -17,13 +17,13 @@ import xxhash
 
 from tensorbake.cache import pixels_folder, version1
 from tensorbake.cache.packs import SLOT, Location, PackIndex, PackWriter, pack_names, read_slots
-from tensorbake.imaging import Picture
+from tensorbake.imaging import ImageArray
 from tensorbake.support.limits import Limits
 
 PREFIX = struct.Struct("<QQ")
 ALIGNMENT = 16
 SECONDS_BETWEEN_TOUCHES = 24 * 3600
-MOST_OPEN_PACKS = 64
+MAX_OPEN_PACKS = 64
 
 
 class Header(msgspec.Struct, array_like=True):
@@ -59,18 +59,18 @@ class PixelStore:
         self._index = self._index or PackIndex(self.folder)
         return self._index
 
-    def find(self, name: str) -> tuple[list[Picture], Location] | None:
+    def find(self, name: str) -> tuple[list[ImageArray], Location] | None:
         own = self._written.get(name)
         for location in [own] if own else self.load_index().find(_key(name)):
             if pictures := self.read(name, location):
                 return pictures, location
         return None
 
-    def find_in_version_1(self, name: str) -> Picture | None:
+    def find_in_version_1(self, name: str) -> ImageArray | None:
         entry = version1.read_entry(self._old_folder, name) if self._has_old_entries else None
         return entry[0] if entry and self._allows(entry[1]) else None
 
-    def read(self, name: str, location: Location) -> list[Picture] | None:
+    def read(self, name: str, location: Location) -> list[ImageArray] | None:
         import numpy as np
 
         try:
@@ -88,15 +88,15 @@ class PixelStore:
         if not self._allows(header.limits):
             return None
         pictures, end = [], PREFIX.size + length
-        for dtype, shape, facts, warnings in header.pictures:
+        for dtype, shape, metadata, warnings in header.pictures:
             start = end + -end % ALIGNMENT
             array = np.frombuffer(data, dtype, math.prod(shape), start).reshape(shape)
-            pictures.append(Picture(array, facts, warnings))
+            pictures.append(ImageArray(array, metadata, warnings))
             end = start + array.nbytes
         return pictures
 
-    def put(self, name: str, pictures: Sequence[Picture]) -> Location:
-        described = [(p.array.dtype.str, p.array.shape, p.facts, p.warnings) for p in pictures]
+    def put(self, name: str, pictures: Sequence[ImageArray]) -> Location:
+        described = [(p.array.dtype.str, p.array.shape, p.metadata, p.warnings) for p in pictures]
         header = _encode_header(Header(self._limits, described))
         chunks: list[bytes | memoryview] = [header]
         for picture in pictures:
@@ -124,7 +124,7 @@ class PixelStore:
         known = self._open_packs.get(location.pack)
         if known and known[1] >= location.offset + location.size:
             return known
-        if not known and len(self._open_packs) >= MOST_OPEN_PACKS:
+        if not known and len(self._open_packs) >= MAX_OPEN_PACKS:
             self._close_packs()
         descriptor = known[0] if known else os.open(self.folder / location.pack, os.O_RDONLY)
         status = os.fstat(descriptor)

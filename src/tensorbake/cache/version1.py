@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import xxhash
 
-from tensorbake.imaging import Picture
+from tensorbake.imaging import ImageArray
 
 MAGIC = b"TBPIX001"
 PREFIX = struct.Struct("<8s8sQ")  # magic, checksum of the name and all that follows, header length
@@ -17,12 +17,12 @@ ALIGNMENT = 16
 class Header(msgspec.Struct, array_like=True):
     dtype: str
     shape: tuple[int, ...]
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
     warnings: tuple[str, ...]
     limits: tuple[int, ...]
 
 
-def read_entry(folder: Path, digest: str) -> tuple[Picture, tuple[int, ...]] | None:
+def read_entry(folder: Path, digest: str) -> tuple[ImageArray, tuple[int, ...]] | None:
     """The picture and the limits that it was made under, unless it is missing or damaged."""
     import numpy as np
 
@@ -36,4 +36,4 @@ def read_entry(folder: Path, digest: str) -> tuple[Picture, tuple[int, ...]] | N
     end = PREFIX.size + length
     header = msgspec.msgpack.decode(data[PREFIX.size : end], type=Header)
     array = np.frombuffer(data, header.dtype, offset=end + -end % ALIGNMENT)
-    return Picture(array.reshape(header.shape), header.facts, header.warnings), header.limits
+    return ImageArray(array.reshape(header.shape), header.metadata, header.warnings), header.limits

@@ -23,7 +23,7 @@ USERS_OWN = "args"  # Everything below this key is the user's, and has the type 
 WORDS = {"true": True, "false": False, "null": None}
 TAG = "tag:yaml.org,2002:"
 FLOAT = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-MOST_DEPTH = 50
+MAX_DEPTH = 50
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -142,7 +142,7 @@ def _is_unicode(text: str) -> bool:
 
 def _mark_text(node: yaml.Node, place: tuple[str, ...], seen: set[int]) -> None:
     """Settle each scalar's type before PyYAML guesses it, and refuse a key that stands twice."""
-    if len(place) > MOST_DEPTH:
+    if len(place) > MAX_DEPTH:
         raise yaml.MarkedYAMLError(problem="it is nested too deeply", problem_mark=node.start_mark)
     if isinstance(node, yaml.ScalarNode):
         if node.tag == f"{TAG}timestamp" or (_is_text(place) and node.tag != f"{TAG}null"):

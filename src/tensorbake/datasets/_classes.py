@@ -12,7 +12,7 @@ from tensorbake.sources.tables import bare
 from tensorbake.sources.text import read_lines
 from tensorbake.support.wording import some_of
 
-_MOST_NAMED_NUMBERS = 1_000_000
+_MAX_NAMED_NUMBERS = 1_000_000
 
 
 class Numbering(NamedTuple):
@@ -32,7 +32,7 @@ def number_classes(classes: str, names: Collection[str], root: Path) -> Numberin
 def number_names(labels: Iterable[int | None]) -> list[str]:
     """The names of classes that have none but their numbers."""
     count = max((label for label in labels if label is not None), default=-1) + 1
-    return list(map(str, range(count))) if count <= _MOST_NAMED_NUMBERS else []
+    return list(map(str, range(count))) if count <= _MAX_NAMED_NUMBERS else []
 
 
 def name_groups(samples: list[Sample], class_names: list[str]) -> None:

@@ -20,7 +20,7 @@ from tensorbake.sources.tree import unreadable
 from tensorbake.support.wording import some_of
 
 _NAMES_TO_JUDGE_BY = 50
-_MOST_SUBFOLDERS = 50
+_MAX_SUBFOLDERS = 50
 
 
 class NamedFiles:
@@ -99,7 +99,7 @@ def _subfolders(folder: Path) -> list[Path]:
     with os.scandir(folder) as scan:
         found = [Path(entry) for entry in scan if entry.name[0] != "." and entry.is_dir()]
     found = [path for path in found if os.access(path, os.R_OK | os.X_OK)]
-    return sorted(found) if len(found) <= _MOST_SUBFOLDERS else []
+    return sorted(found) if len(found) <= _MAX_SUBFOLDERS else []
 
 
 def named_rows(images: Images) -> list[int]:

@@ -22,7 +22,7 @@ from tensorbake.support.wording import printable, some_of
 Group = dict[str, Sample]  # the members that share a key, by their extensions
 ANNOTATIONS = ("cls", "txt", "json")
 _FIELD = "json."
-_MOST_VALUE_BYTES = 1 << 20
+_MAX_VALUE_BYTES = 1 << 20
 
 
 class Dataset(ImageDataset, frozen=True, kw_only=True):
@@ -144,7 +144,7 @@ def _values(
     members = [group.get("json" if field else _extension(name)) for group in groups.values()]
 
     def read(reader: SampleReader, member: Sample) -> bytes | None:
-        if member.size > _MOST_VALUE_BYTES:
+        if member.size > _MAX_VALUE_BYTES:
             raise UserError(f"{shard}: {member.source} is over 1 MB, too large for a label or text")
         try:
             data = reader.read(member)

@@ -23,14 +23,14 @@ from tensorbake.config.reading import as_typed, read_settings
 from tensorbake.driver.console import reporting_mistakes, say
 from tensorbake.driver.engine import Engine
 from tensorbake.driver.interruption import Interruption
-from tensorbake.driver.stages import Stage
+from tensorbake.driver.stages import RuleStage
 from tensorbake.driver.summary import announce, job_errors, summary
 from tensorbake.errors import UserError
 from tensorbake.support.digests import digest
 from tensorbake.support.files import read_record
 from tensorbake.support.installation import workflow_root
 
-MOST_ERRORS = 5
+MAX_ERRORS = 5
 
 
 class Session:
@@ -49,8 +49,8 @@ class Session:
             self.config = load_config(as_typed(config, typed))
             self.state = _plain_path(os.path.join(self.config.output_dir, STATE_FOLDER))
 
-    def stage(self, name: str) -> Stage:
-        return Stage(name, self.state, self._job)
+    def stage(self, name: str) -> RuleStage:
+        return RuleStage(name, self.state, self._job)
 
     def goals(self, *targets: str) -> list[str]:
         """The files that stand for finished targets. Only those that are asked for are planned."""
@@ -127,7 +127,7 @@ class Session:
             for plan in plans:
                 if plan.stale or any(plan.state.progress.glob("*")):
                     say(plan.build.name, summary(plan))
-            errors = [message for plan in plans for message in job_errors(plan)[:MOST_ERRORS]]
+            errors = [message for plan in plans for message in job_errors(plan)[:MAX_ERRORS]]
         lines = [f"error: {message}" for message in errors]
         if self._interruption.happened:
             lines = ["interrupted. Run the same command to resume."]

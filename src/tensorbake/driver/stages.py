@@ -9,14 +9,14 @@ from tensorbake.builder.records import JobSpec
 from tensorbake.driver.console import reporting_mistakes
 
 
-class Stage:
+class RuleStage:
     def __init__(self, name: str, state: str, find: Callable[[str, str], JobSpec]) -> None:
         """`find` gives the spec for a target and a job."""
         self.name, self._state, self._find = name, state, find
         self.file = os.path.join(state, "{target}", name, "{job}")
         self.log = os.path.join(state, "{target}", "run", "logs", name, "{job}.log")
 
-    def needs(self, earlier: "Stage") -> Callable[[Any], list[str]]:
+    def needs(self, earlier: "RuleStage") -> Callable[[Any], list[str]]:
         """An input function: the files of `earlier`'s jobs that a job of this stage reads."""
 
         def inputs(wildcards: Any) -> list[str]:

@@ -58,11 +58,11 @@ class Member(Struct, gc=False):
 
 
 class Item(NamedTuple):
-    """A member with its arrays, by name, and the facts of the main one."""
+    """A member with its arrays, by name, and the metadata of the main one."""
 
     member: Member
     arrays: dict[str, NDArray[Any]]
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
 
 
 class OutputFile(NamedTuple):
@@ -80,7 +80,7 @@ class Placed(NamedTuple):
     row: int
 
 
-class Layout(NamedTuple):
+class TargetLayout(NamedTuple):
     """Where every sample goes. It is known once all are decoded, before any file changes."""
 
     counts: Counts
@@ -126,7 +126,7 @@ class BaseFormat:
         """What the user should know before the build."""
         return []
 
-    def check(self, layout: Layout) -> None:
+    def check(self, layout: TargetLayout) -> None:
         """Raise UserError for all that `write` or `publish` would refuse."""
 
     def file_count(self, count: int) -> int:
@@ -152,7 +152,7 @@ class BaseFormat:
 
     def publish(
         self,
-        layout: Layout,
+        layout: TargetLayout,
         labels: Sequence[int | None],
         statistics: NDArray[Any] | None,
         create: Create,

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from tensorbake.errors import UserError
-from tensorbake.formats import FormatKeys, Layout
+from tensorbake.formats import FormatKeys, TargetLayout
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.support.limits import Positive
 
@@ -30,7 +30,7 @@ class Aipp(FormatKeys, frozen=True):
             raise ValueError("`mean` and `std` are on the 0-1 scale, and `std` is above 0")
 
 
-def aipp_settings(aipp: Aipp, layout: Layout) -> str:
+def aipp_settings(aipp: Aipp, layout: TargetLayout) -> str:
     shapes = {variant[MAIN].shape for variant in layout.variants}
     height, width, channels = min(shapes)
     if len(shapes) > 1 or channels != 3:

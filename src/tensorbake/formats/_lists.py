@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from tensorbake.errors import UserError
-from tensorbake.formats import Create, FormatKeys, Layout, Placed
+from tensorbake.formats import Create, FormatKeys, Placed, TargetLayout
 from tensorbake.formats._templates import Template, stem_of
 from tensorbake.recipes.tensors import MAIN, TensorSet
 from tensorbake.support.wording import some_of
@@ -55,11 +55,11 @@ class ListFile:
             field: name for field, name in paths.items() if field in self.template.fields
         }
 
-    def check(self, layout: Layout) -> None:
+    def check(self, layout: TargetLayout) -> None:
         for _ in self._lines(layout):
             pass
 
-    def write(self, layout: Layout, create: Create) -> list[str]:
+    def write(self, layout: TargetLayout, create: Create) -> list[str]:
         """Returns a remark if a runner may misread it."""
         keys, spaced = self._keys, []
         spaces = keys.line.count(" ")
@@ -77,7 +77,7 @@ class ListFile:
             return []
         return [f"runners split {self.name} at spaces, and may misread {some_of(spaced)}"]
 
-    def _lines(self, layout: Layout) -> Iterator[str]:
+    def _lines(self, layout: TargetLayout) -> Iterator[str]:
         everything = layout.placed()
         if self._kind in ONE_LINE_FOR_A_FILE:
             everything = (placed for placed in everything if placed.row == 0)

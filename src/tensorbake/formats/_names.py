@@ -7,7 +7,7 @@ from tensorbake.support.wording import counted, table
 
 LONGEST_PART = 255  # bytes, on common file systems
 LONGEST_NAME = 2048
-MOST_SHOWN = 20
+MAX_SHOWN = 20
 
 
 def check_names(names: Iterable[tuple[str, str]]) -> None:
@@ -31,7 +31,7 @@ def check_names(names: Iterable[tuple[str, str]]) -> None:
     if clashes:
         raise UserError(
             f"{counted(len(clashes), 'output name')} would be used twice\n"
-            f"{table(clashes[:MOST_SHOWN])}\nRename the sources, or choose another `naming`."
+            f"{table(clashes[:MAX_SHOWN])}\nRename the sources, or choose another `naming`."
         )
 
 

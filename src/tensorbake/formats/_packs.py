@@ -6,7 +6,7 @@ import io
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import UserError
-from tensorbake.formats import TRAINING, BaseFormat, Layout, decode_image, raw_bytes
+from tensorbake.formats import TRAINING, BaseFormat, TargetLayout, decode_image, raw_bytes
 from tensorbake.formats._npy_header import npy_header
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.sources.ordering import shuffled
@@ -44,7 +44,7 @@ class InParts(Packs):
             self._check_parts(split, len(samples))
         return super().arrange(split, samples)
 
-    def check(self, layout: Layout) -> None:
+    def check(self, layout: TargetLayout) -> None:
         for split, count in layout.counts.items():
             self._check_parts(split, count)
 

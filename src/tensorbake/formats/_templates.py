@@ -145,10 +145,10 @@ class Template:
         case = member.source_size, member.sample.box, member.tensors[MAIN].tile
         if self._geometry[0] != case:
             self._geometry = case, self._main.geometry(*case)
-        facts = self._geometry[1]
+        metadata = self._geometry[1]
         if name == "scale_factor":  # A resize that bends the aspect has none.
-            return facts[name] if isinstance(facts[name], float) else None
-        return facts[OF_GEOMETRY[name][0]][OF_GEOMETRY[name][1]]
+            return metadata[name] if isinstance(metadata[name], float) else None
+        return metadata[OF_GEOMETRY[name][0]][OF_GEOMETRY[name][1]]
 
     def _formatted(self, name: str, value: object, spec: str, member: Member) -> str:
         if value is None:

@@ -18,12 +18,12 @@ from tensorbake.formats import (
     Create,
     FormatKeys,
     Item,
-    Layout,
     Member,
     OutputFile,
     Placed,
     Seed,
     Sink,
+    TargetLayout,
     _aipp,
     raw_bytes,
 )
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 NO_LABEL = -1
 LABELS = "labels.npy"
 PICKLE_PROTOCOL = 4  # the newest that Python 3.7 reads
-MOST_EMPTY_PLACES = 10_000_000
+MAX_EMPTY_PLACES = 10_000_000
 
 
 class TensorKeys(FormatKeys, frozen=True):
@@ -137,7 +137,7 @@ class TensorFormat(BaseFormat):
             )
         return notes
 
-    def check(self, layout: Layout) -> None:
+    def check(self, layout: TargetLayout) -> None:
         (count,) = layout.counts.values()
         self._check_count(count)
         if self.names_need_pixels or (self.positional and self._names.are_mixed):
@@ -197,7 +197,7 @@ class TensorFormat(BaseFormat):
 
     def publish(
         self,
-        layout: Layout,
+        layout: TargetLayout,
         labels: Sequence[int | None],
         statistics: NDArray[Any] | None,
         create: Create,
@@ -242,10 +242,10 @@ class TensorFormat(BaseFormat):
         size, samples = self._batch_size(count), counted(count, "sample")
         if self.file_count(count) == 0:
             raise UserError(f"`tail: drop` leaves nothing: {samples} cannot fill a batch of {size}")
-        if size - count > MOST_EMPTY_PLACES:
+        if size - count > MAX_EMPTY_PLACES:
             raise UserError(
                 f"`batch_size` is {size:,} for {samples}, and a batch may have at most "
-                f"{MOST_EMPTY_PLACES:,} empty places. For one file of all, set `batch_size: all`."
+                f"{MAX_EMPTY_PLACES:,} empty places. For one file of all, set `batch_size: all`."
             )
 
     def _check_names(self, members: Iterable[Member], count: int) -> None:
@@ -265,9 +265,9 @@ class TensorFormat(BaseFormat):
         import pickle
 
         meta = {
-            "img_shape": tuple(item.facts["img_shape"]),
-            "scale_factor": item.facts["scale_factor"],
-            "ori_shape": item.facts["ori_shape"] and tuple(item.facts["ori_shape"]),
+            "img_shape": tuple(item.metadata["img_shape"]),
+            "scale_factor": item.metadata["scale_factor"],
+            "ori_shape": item.metadata["ori_shape"] and tuple(item.metadata["ori_shape"]),
         }
         with create(self._names.meta_file(self._index(item.member), item.member)) as file:
             file.write(pickle.dumps(meta, PICKLE_PROTOCOL))

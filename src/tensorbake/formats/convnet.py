@@ -17,10 +17,10 @@ from tensorbake.formats import (
     Create,
     FormatKeys,
     Item,
-    Layout,
     Member,
     OutputFile,
     Seed,
+    TargetLayout,
     decode_image,
 )
 from tensorbake.formats._python2_pickle import dump, load_plain
@@ -74,7 +74,7 @@ class Format(BaseFormat):
     def folders(self, splits: Iterable[str]) -> list[str]:
         return []
 
-    def check(self, layout: Layout) -> None:
+    def check(self, layout: TargetLayout) -> None:
         sides = sorted({min(variant[MAIN].shape[:2]) for variant in layout.variants})
         if len(sides) > 1:
             raise UserError(
@@ -117,7 +117,7 @@ class Format(BaseFormat):
 
     def publish(
         self,
-        layout: Layout,
+        layout: TargetLayout,
         labels: Sequence[int | None],
         statistics: NDArray[Any] | None,
         create: Create,

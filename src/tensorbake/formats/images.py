@@ -13,10 +13,10 @@ from tensorbake.formats import (
     Create,
     FormatKeys,
     Item,
-    Layout,
     Member,
     OutputFile,
     Placed,
+    TargetLayout,
 )
 from tensorbake.formats._names import check_names
 from tensorbake.formats._packs import file_bytes, file_suffix, read_file_bytes
@@ -82,7 +82,7 @@ class Format(BaseFormat):
                 ]
         return []
 
-    def check(self, layout: Layout) -> None:
+    def check(self, layout: TargetLayout) -> None:
         if self.names_need_pixels or self.positional:
             check_names(self._all_names(placed.member for placed in layout.placed()))
 

@@ -16,10 +16,10 @@ from tensorbake.formats import (
     Create,
     FormatKeys,
     Item,
-    Layout,
     Member,
     OutputFile,
     Seed,
+    TargetLayout,
     add_statistics,
     decode_image,
 )
@@ -75,7 +75,7 @@ class Format(InParts):
             return []
         return ["the dataset has no class labels, so the records hold images alone"]
 
-    def check(self, layout: Layout) -> None:
+    def check(self, layout: TargetLayout) -> None:
         super().check(layout)
         if layout.dataset.get("num_classes") is not None and self.contents.label_offset > 0:
             self._class_count(layout, [placed.member.sample.label for placed in layout.placed()])
@@ -102,7 +102,7 @@ class Format(InParts):
 
     def publish(
         self,
-        layout: Layout,
+        layout: TargetLayout,
         labels: Sequence[int | None],
         statistics: NDArray[Any] | None,
         create: Create,
@@ -150,7 +150,7 @@ class Format(InParts):
             .astype("float32" if dtype == "bfloat16" else dtype)
         )
 
-    def _class_count(self, layout: Layout, labels: Sequence[int | None]) -> int:
+    def _class_count(self, layout: TargetLayout, labels: Sequence[int | None]) -> int:
         largest = max([-1, *(label for label in labels if label is not None)])
         given: int | None = layout.dataset.get("num_classes")
         if given is not None and given <= largest:

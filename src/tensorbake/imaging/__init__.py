@@ -20,15 +20,15 @@ Box = tuple[float, float, float, float]  # x, y, width, height
 PerChannel = float | tuple[float, ...]
 
 
-class Picture(NamedTuple):
-    """A C-contiguous array, and JSON-ready facts about how it was made."""
+class ImageArray(NamedTuple):
+    """A C-contiguous array, and JSON-ready metadata about how it was made."""
 
     array: NDArray[Any]
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
     warnings: tuple[str, ...] = ()
 
 
-class Source(Struct):
+class SourceImage(Struct):
     """One file, as a recipe meets it."""
 
     data: bytes
@@ -55,8 +55,8 @@ class Tile(NamedTuple):
     tiled_width: int
 
     @classmethod
-    def of(cls, facts: Mapping[str, Any]) -> Tile | None:
-        return cls(*(facts[name] for name in cls._fields)) if "tile" in facts else None
+    def of(cls, metadata: Mapping[str, Any]) -> Tile | None:
+        return cls(*(metadata[name] for name in cls._fields)) if "tile" in metadata else None
 
 
 def check_pixels(size: Size, max_pixels: int | None, how: str) -> None:

@@ -1,13 +1,13 @@
 """A canvas without pixels, on which steps show where they would put an image of some size."""
 
-from tensorbake.imaging import PerChannel, Size, Source
+from tensorbake.imaging import PerChannel, Size, SourceImage
 from tensorbake.imaging.canvas import Canvas, PadMode
 from tensorbake.imaging.placement import Placement
 from tensorbake.imaging.warp import Matrix
 
 
 class Blank(Canvas):
-    def __init__(self, size: Size, source: Source | None = None) -> None:
+    def __init__(self, size: Size, source: SourceImage | None = None) -> None:
         self.size, self.source, self.placement = size, source, Placement(size)
 
     def resize(

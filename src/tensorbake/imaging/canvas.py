@@ -15,7 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from tensorbake.imaging import PerChannel, Picture, Size, Source, Tile, check_pixels
+from tensorbake.imaging import ImageArray, PerChannel, Size, SourceImage, Tile, check_pixels
 from tensorbake.imaging.placement import Placement
 from tensorbake.imaging.render import Border, render
 from tensorbake.imaging.resample import Resampling, resample, source_region
@@ -64,7 +64,7 @@ class Canvas:
             self.size, self.channels = pixels.size, pixels.channels
             self._unread, pixels = pixels, NO_PIXELS
         self.color = color  # Known only in the costly half.
-        self.source: Source | None = None  # Likewise.
+        self.source: SourceImage | None = None  # Likewise.
         self.layout = "hwc"
         self.encoded: NDArray[np.uint8] | None = None
         self.placement = Placement(self.size)
@@ -77,9 +77,9 @@ class Canvas:
         self._border: Border | None = None
 
     @classmethod
-    def resume(cls, picture: Picture) -> Canvas:
+    def resume(cls, picture: ImageArray) -> Canvas:
         canvas = cls(picture.array, warnings=picture.warnings)
-        canvas.placement = Placement.from_facts(picture.facts)
+        canvas.placement = Placement.from_metadata(picture.metadata)
         return canvas
 
     def resize(
@@ -176,13 +176,13 @@ class Canvas:
             self.placement.forget(self.size, size)
         self._pixels, self.size, self.channels = pixels, size, pixels.shape[2]
 
-    def picture(self) -> Picture:
-        facts = self.placement.facts(self.size, self.channels)
+    def picture(self) -> ImageArray:
+        metadata = self.placement.metadata(self.size, self.channels)
         if self.encoded is not None:
-            array, facts["shape"] = self.encoded, [*self.size, self.channels]
+            array, metadata["shape"] = self.encoded, [*self.size, self.channels]
         else:
             array = render(self._resampled(), self._table, self._border, self.layout)
-        return Picture(array, facts, tuple(self.warnings))
+        return ImageArray(array, metadata, tuple(self.warnings))
 
     def renderer(self) -> Callable[[NDArray[np.uint8]], NDArray[Any]]:
         """The pending table and layout, for other 8-bit pixels with as many channels."""

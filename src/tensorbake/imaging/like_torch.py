@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tensorbake.imaging import Size
 
 RADIUS = {"bilinear": 1, "bicubic": 2}
-MOST_BITS = 22
+MAX_BITS = 22
 
 
 def resample(
@@ -54,6 +54,6 @@ def _taps(kernel: str, old: int, new: int) -> tuple[NDArray[np.int32], NDArray[n
     weights[(sources >= end) | (d >= RADIUS[kernel])] = 0
     weights /= weights.cumsum(axis=1)[:, -1:]
     largest = float(weights.max())
-    bits = next((n for n in range(MOST_BITS) if 0.5 + largest * (2 << n) >= 1 << 15), MOST_BITS)
+    bits = next((n for n in range(MAX_BITS) if 0.5 + largest * (2 << n) >= 1 << 15), MAX_BITS)
     fixed = np.trunc(weights * (1 << bits) + np.copysign(0.5, weights))
     return np.minimum(sources, old - 1), fixed.astype(np.int32), bits

@@ -79,10 +79,10 @@ class Placement(Struct):
         self.resize(old, new, None)
         self.is_known = False
 
-    def facts(self, size: Size, channels: int) -> dict[str, Any]:
+    def metadata(self, size: Size, channels: int) -> dict[str, Any]:
         top, left, bottom, right = self.padding
         height, width = size[0] - top - bottom, size[1] - left - right
-        facts: dict[str, Any] = {
+        metadata: dict[str, Any] = {
             "ori_shape": self.original and [*self.original, channels],
             "img_shape": [height, width, channels],
             "scale_factor": self.ratio or [abs(self.scale[1]), abs(self.scale[0])],
@@ -92,27 +92,27 @@ class Placement(Struct):
             "valid_ratio": width / size[1],
         }
         if not self.is_known:
-            facts["scale"] = facts["offset"] = None
+            metadata["scale"] = metadata["offset"] = None
         if self.orientation != AS_STORED:
-            facts["orientation"] = self.orientation
+            metadata["orientation"] = self.orientation
         if self.tile:
-            facts |= self.tile._asdict()
-        return facts
+            metadata |= self.tile._asdict()
+        return metadata
 
     @classmethod
-    def from_facts(cls, facts: Mapping[str, Any]) -> Placement:
-        original, ratio = facts["ori_shape"], facts["scale_factor"]
-        is_known = facts["scale"] is not None
-        scale = facts["scale"] if is_known else dict(zip("xy", ratio, strict=True))
-        offset = facts["offset"] if is_known else {"x": 0, "y": 0}
+    def from_metadata(cls, metadata: Mapping[str, Any]) -> Placement:
+        original, ratio = metadata["ori_shape"], metadata["scale_factor"]
+        is_known = metadata["scale"] is not None
+        scale = metadata["scale"] if is_known else dict(zip("xy", ratio, strict=True))
+        offset = metadata["offset"] if is_known else {"x": 0, "y": 0}
         return cls(
             original and (original[0], original[1]),
             (scale["y"], scale["x"]),
             (offset["y"], offset["x"]),
-            tuple(facts["padding"][edge] for edge in EDGES),
+            tuple(metadata["padding"][edge] for edge in EDGES),
             ratio if isinstance(ratio, float) else None,
-            facts.get("orientation", AS_STORED),
-            Tile.of(facts),
+            metadata.get("orientation", AS_STORED),
+            Tile.of(metadata),
             is_known,
         )
 

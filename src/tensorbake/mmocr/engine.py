@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import UserError
-from tensorbake.imaging import Picture, Size
+from tensorbake.imaging import ImageArray, Size
 from tensorbake.mmocr.evaluation import Evaluation, flatten, type_of
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.support.digests import digest, fingerprint
@@ -18,7 +18,7 @@ from tensorbake.support.limits import Limits
 if TYPE_CHECKING:
     from tensorbake.mmocr.runner import Runner
 
-# Raise it when the same config and libraries would give other bytes or facts.
+# Raise it when the same config and libraries would give other bytes or metadata.
 VERSION = 1
 # What envs/mmocr0.yaml and envs/mmocr1.yaml install.
 LIBRARIES = {
@@ -70,13 +70,13 @@ class MmocrPipeline(Pipeline):
         typical = _TYPICAL_WORD_BYTES if is_word else _TYPICAL_SCENE_BYTES
         return typical, typical
 
-    def prepare(self, data: bytes, limits: Limits) -> Picture:
+    def prepare(self, data: bytes, limits: Limits) -> ImageArray:
         from tensorbake.mmocr.runner import Runner
 
         self._runner = self._runner or Runner(self.spec)
         return self._runner.run(data, limits)
 
-    def finish(self, picture: Picture) -> Picture:
+    def finish(self, picture: ImageArray) -> ImageArray:
         return picture
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.errors import UserError
-from tensorbake.imaging import Picture, memory
-from tensorbake.imaging.decoding import Request, decode
+from tensorbake.imaging import ImageArray, memory
+from tensorbake.imaging.decoding import DecodeRequest, decode
 from tensorbake.mmocr.config import INHERITS
 from tensorbake.mmocr.evaluation import Transform, flatten, type_of
 from tensorbake.support.digests import digest
@@ -49,15 +49,15 @@ class Runner:
             memory.raise_if_exhausted(error)
             raise UserError(f"MMOCR cannot build the config's pipeline: {_brief(error)}") from None
 
-    def run(self, data: bytes, limits: Limits) -> Picture:
+    def run(self, data: bytes, limits: Limits) -> ImageArray:
         # OpenCV fills in a truncated image and has no limits, so our decoder looks first.
-        request = Request("opencv", "bgr", False, limits, [])
+        request = DecodeRequest("opencv", "bgr", False, limits, [])
         size = decode(data, request).shape[:2]
         with tempfile.NamedTemporaryFile() as file:
             file.write(data)
             file.flush()
             tensor = memory.confirmed(lambda: self._tensor(data, file.name, size, corner=0))
-            facts = self._facts(tensor.shape)
+            metadata = self._metadata(tensor.shape)
             if self._may_use_annotations and not np.array_equal(
                 tensor,
                 memory.confirmed(lambda: self._tensor(data, file.name, size, corner=1)),
@@ -69,7 +69,7 @@ class Runner:
                 )
         if tensor.dtype != self._dtype:
             raise UserError(f"the config's pipeline gives {tensor.dtype}, not {self._dtype}")
-        return Picture(tensor, facts, tuple(request.warnings))
+        return ImageArray(tensor, metadata, tuple(request.warnings))
 
     def _tensor(self, data: bytes, path: str, size: tuple[int, ...], corner: int) -> NDArray[Any]:
         import mmcv
@@ -116,7 +116,7 @@ class Runner:
             return [*before, {**last, "transforms": self._observed(last["transforms"])}]
         return [*before, observe, last]
 
-    def _facts(self, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _metadata(self, shape: tuple[int, ...]) -> dict[str, Any]:
         channels, *padded = shape
         original = [int(side) for side in self._seen.get("ori_shape", padded)[:2]]
         height, width = (int(side) for side in self._seen.get("img_shape", padded)[:2])

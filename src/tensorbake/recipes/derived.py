@@ -61,25 +61,25 @@ class Derived(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
             return -(-size[0] // self.stride), -(-size[1] // self.stride)
         return () if self.derive == "label" else (len(self._axes),)
 
-    def compute(self, facts: Mapping[str, Any], label: int | None) -> NDArray[Any]:
+    def compute(self, metadata: Mapping[str, Any], label: int | None) -> NDArray[Any]:
         import numpy as np
 
         if self.derive == "label":
             return np.array(label, self.type)
-        height, width = facts["img_shape"][:2]
+        height, width = metadata["img_shape"][:2]
         if self.derive == "valid_mask":
-            pad = facts["padding"]
+            pad = metadata["padding"]
             size = pad["top"] + height + pad["bottom"], pad["left"] + width + pad["right"]
             mask = np.full(size, self.invert, self.type)
             mask[pad["top"] :, pad["left"] :][:height, :width] = not self.invert
             return np.ascontiguousarray(mask[:: self.stride, :: self.stride])
-        if self.derive != "image_size" and facts["ori_shape"] is None:
+        if self.derive != "image_size" and metadata["ori_shape"] is None:
             raise UserError(f"`derive: {self.derive}` needs a source whose size can be read")
         if self.derive == "source_size":
-            height, width = facts["ori_shape"][:2]
+            height, width = metadata["ori_shape"][:2]
         values = {"y": height, "x": width}
         if self.derive == "scale_factor":
-            values = facts["scale"] or dict(zip("xy", facts["scale_factor"], strict=True))
+            values = metadata["scale"] or dict(zip("xy", metadata["scale_factor"], strict=True))
         return np.array([abs(values[axis]) for axis in self._axes], self.type)
 
     @property

@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorbake.imaging import Picture, Size, Source, Tile
+from tensorbake.imaging import ImageArray, Size, SourceImage, Tile
 
 if TYPE_CHECKING:
     from tensorbake.support.limits import Limits
@@ -21,7 +21,7 @@ CORE = "core"  # the environment of every pipeline that needs only our own libra
 ENCODINGS = ("jpeg", "png")  # types whose array is an image file's bytes
 
 
-class Description(NamedTuple):
+class TensorSpec(NamedTuple):
     """An array without its values. An encoded image has the shape of its pixels."""
 
     shape: tuple[int, ...]
@@ -68,47 +68,47 @@ class Pipeline:
         """The digests of the user's files that decide its results, by their paths."""
         return {}
 
-    def outputs(self, prepared: Sequence[Description], limits: Limits) -> list[Description]:
+    def outputs(self, prepared: Sequence[TensorSpec], limits: Limits) -> list[TensorSpec]:
         """What `finish` will give for one source: one array, or one for each tile.
 
         Raises BadSample for anything that would make `finish` fail.
         """
-        return [Description(one.shape, self.dtype or one.dtype) for one in prepared]
+        return [TensorSpec(one.shape, self.dtype or one.dtype) for one in prepared]
 
-    def prepare(self, data: bytes, limits: Limits) -> Picture:
+    def prepare(self, data: bytes, limits: Limits) -> ImageArray:
         """Decode, resize and crop one file's bytes. Raises BadSample."""
         raise NotImplementedError
 
-    def finish(self, picture: Picture) -> Picture:
+    def finish(self, picture: ImageArray) -> ImageArray:
         """Normalise and lay out a prepared picture, whose array may be read-only.
 
-        The result's facts are manifest fields; `Placement.facts` has those of an image.
+        The result's metadata are manifest fields; `Placement.metadata` has those of an image.
         """
         raise NotImplementedError
 
     def start(self) -> None:
         """Load what `prepare` needs, so that the workers of a job can share it."""
 
-    def cache_name(self, source: Source) -> str:
+    def cache_name(self, source: SourceImage) -> str:
         """What finds a source's pictures among those of one `prepare_key`."""
         return source.digest
 
-    def prepare_source(self, source: Source, limits: Limits) -> list[Picture]:
+    def prepare_source(self, source: SourceImage, limits: Limits) -> list[ImageArray]:
         """As `prepare`, for pipelines that use a source's name or box, or that cut tiles."""
         source.decodes += 1
         return [self.prepare(source.data, limits)]
 
-    def upgrade(self, picture: Picture, source: Source) -> Picture | None:
-        """Add the facts that version 1 of the cache did not store, or refuse to use its entry."""
+    def upgrade(self, picture: ImageArray, source: SourceImage) -> ImageArray | None:
+        """Add the metadata that version 1 of the cache did not store, or refuse its entry."""
         return picture
 
-    def finisher(self, prepared: Sequence[Picture]) -> Callable[[int], Picture]:
+    def finisher(self, prepared: Sequence[ImageArray]) -> Callable[[int], ImageArray]:
         """A function from a tile's number, or 0 without tiles, to the finished picture."""
         return lambda tile: self.finish(prepared[0])
 
-    def describe(self, picture: Picture) -> Description:
-        shape = picture.facts.get("shape", picture.array.shape)
-        return Description(tuple(shape), _name_of(picture.array.dtype), Tile.of(picture.facts))
+    def describe(self, picture: ImageArray) -> TensorSpec:
+        shape = picture.metadata.get("shape", picture.array.shape)
+        return TensorSpec(tuple(shape), _name_of(picture.array.dtype), Tile.of(picture.metadata))
 
 
 def load_pipeline(spec: Mapping[str, Any]) -> Pipeline:

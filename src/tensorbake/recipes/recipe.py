@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import BadSample, UserError
-from tensorbake.imaging import Box, Picture, Size, Source, Tile, check_pixels
+from tensorbake.imaging import Box, ImageArray, Size, SourceImage, Tile, check_pixels
 from tensorbake.recipes.checking import (
     PROBE_SIZES,
     check_steps,
@@ -22,8 +22,8 @@ from tensorbake.recipes.checking import (
     step_name,
     with_postponed,
 )
-from tensorbake.recipes.pipeline import ENCODINGS, Description, Pipeline, item_bytes
-from tensorbake.steps import Half, Outline, Step
+from tensorbake.recipes.pipeline import ENCODINGS, Pipeline, TensorSpec, item_bytes
+from tensorbake.steps import Outline, Stage, Step
 from tensorbake.steps.decode import Decode
 from tensorbake.steps.python import Python
 from tensorbake.steps.tiles import Tiles
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 __all__ = ["Recipe", "compile_recipe", "parse_step", "resolve_step"]
 
 TYPICAL_COMPRESSION = {"jpeg": 6, "png": 2}
-MOST_NUMBERS_NAMED = 16
+MAX_NUMBERS_NAMED = 16
 
 
 class Recipe(Pipeline):
@@ -96,7 +96,7 @@ class Recipe(Pipeline):
             return (after // TYPICAL_COMPRESSION[self.dtype],) * 2
         return before, after * item_bytes(self.dtype)
 
-    def outputs(self, prepared: Sequence[Description], limits: Limits) -> list[Description]:
+    def outputs(self, prepared: Sequence[TensorSpec], limits: Limits) -> list[TensorSpec]:
         if not self._finishing:
             return [one._replace(dtype=self.dtype or one.dtype) for one in prepared]
         assert self.dtype and self.layout
@@ -107,22 +107,22 @@ class Recipe(Pipeline):
             for size, tile in _sizes(self._finishing, (height, width), limits.max_pixels):
                 sides = {"h": size[0], "w": size[1], "c": channels}
                 shape = tuple(sides[axis] for axis in self.layout)
-                found.append(Description(shape, self.dtype, tile or earlier_tile))
+                found.append(TensorSpec(shape, self.dtype, tile or earlier_tile))
         return found
 
     def geometry(self, size: Size, box: Box | None, tile: Tile | None) -> dict[str, Any]:
         """The manifest's fields for a source of `size`, if no step is the user's own."""
         from tensorbake.imaging.blank import Blank
 
-        canvas = Blank(size, Source(b"", box=box))
+        canvas = Blank(size, SourceImage(b"", box=box))
         for step in self._steps[:-1]:
             if isinstance(step, Tiles) and tile:
                 canvas.crop(tile.top, tile.left, step.size_after(canvas.size))
             elif step.moves_pixels:
                 step.apply(canvas)
-        return canvas.placement.facts(canvas.size, self._channels)
+        return canvas.placement.metadata(canvas.size, self._channels)
 
-    def describe(self, picture: Picture) -> Description:
+    def describe(self, picture: ImageArray) -> TensorSpec:
         """Whole numbers that some type cannot hold follow the type's name, for `outputs` to check.
 
         Few are listed, as in `uint16 255 300`. Many are given as a span: `uint16 128..4000`.
@@ -139,7 +139,7 @@ class Recipe(Pipeline):
         from tensorbake.imaging.whole_numbers import unusual
 
         numbers = unusual(pixels)
-        many = len(numbers) > MOST_NUMBERS_NAMED
+        many = len(numbers) > MAX_NUMBERS_NAMED
         words = [f"{numbers[0]}..{numbers[-1]}"] if many else map(str, numbers)
         return found._replace(dtype=" ".join([found.dtype, *words]))
 
@@ -151,7 +151,7 @@ class Recipe(Pipeline):
         if self._calls:
             self._user_steps.load()
 
-    def cache_name(self, source: Source) -> str:
+    def cache_name(self, source: SourceImage) -> str:
         extras = (
             self._decode and self._decode.cache_salt(source),
             self._uses_name and source.name,
@@ -159,34 +159,34 @@ class Recipe(Pipeline):
         )
         return fingerprint(source.digest, extras) if any(extras) else source.digest
 
-    def prepare(self, data: bytes, limits: Limits) -> Picture:
+    def prepare(self, data: bytes, limits: Limits) -> ImageArray:
         if self.makes_tiles:
             raise UserError("this recipe cuts `tiles`, so it gives several arrays for one image")
-        return self.prepare_source(Source(data), limits)[0]
+        return self.prepare_source(SourceImage(data), limits)[0]
 
-    def prepare_source(self, source: Source, limits: Limits) -> list[Picture]:
+    def prepare_source(self, source: SourceImage, limits: Limits) -> list[ImageArray]:
         if self._decode:
             return self._prepare(1, self._decode.open_source(source, limits))
         opened = self._user_steps.open(source, limits)
-        return [opened] if isinstance(opened, Picture) else self._prepare(1, opened)
+        return [opened] if isinstance(opened, ImageArray) else self._prepare(1, opened)
 
-    def upgrade(self, picture: Picture, source: Source) -> Picture | None:
+    def upgrade(self, picture: ImageArray, source: SourceImage) -> ImageArray | None:
         if any("stray bytes" in warning for warning in picture.warnings):
             return None  # Version 1 let these hide damage further on.
         if self._decode and (orientation := self._decode.orientation(source)) != 1:
-            return picture._replace(facts=picture.facts | {"orientation": orientation})
+            return picture._replace(metadata=picture.metadata | {"orientation": orientation})
         return picture
 
-    def finish(self, picture: Picture) -> Picture:
+    def finish(self, picture: ImageArray) -> ImageArray:
         return self.finisher([picture])(0)
 
-    def finisher(self, prepared: Sequence[Picture]) -> Callable[[int], Picture]:
+    def finisher(self, prepared: Sequence[ImageArray]) -> Callable[[int], ImageArray]:
         steps, pixels = self._finishing, prepared[0].array
         if not steps:
             return prepared.__getitem__
         if self._is_pointwise and pixels.dtype == "uint8":
             render = self._renderers.get(pixels.shape[2]) or self._compile(prepared[0])
-            return lambda tile: Picture(render(prepared[tile].array), *prepared[tile][1:])
+            return lambda tile: ImageArray(render(prepared[tile].array), *prepared[tile][1:])
 
         from tensorbake.imaging.canvas import Canvas
 
@@ -217,14 +217,14 @@ class Recipe(Pipeline):
         except ValueError as reason:
             raise BadSample(str(reason)) from None
 
-    def _compile(self, picture: Picture) -> Callable[[Any], Any]:
+    def _compile(self, picture: ImageArray) -> Callable[[Any], Any]:
         """Steps that leave the geometry alone do the same to every image, so they run only once."""
         from tensorbake.imaging.canvas import Canvas
 
         canvas = _apply(self._finishing, Canvas.resume(picture))
         return self._renderers.setdefault(canvas.channels, canvas.renderer())
 
-    def _prepare(self, start: int, canvas: Canvas) -> list[Picture]:
+    def _prepare(self, start: int, canvas: Canvas) -> list[ImageArray]:
         for place in range(start, len(self._preparing)):
             step = self._preparing[place]
             if isinstance(step, Tiles):
@@ -267,10 +267,10 @@ def _sizes(
 
 
 def _start_of_finishing(steps: Sequence[Step]) -> int:
-    halves = [step.half for step in steps]
-    least = max((place + 1 for place, half in enumerate(halves) if half is Half.USER), default=1)
-    split = halves.index(Half.FINISH, least) if Half.FINISH in halves[least:] else len(halves)
-    while halves[split - 1] is Half.EITHER:
+    stages = [step.stage for step in steps]
+    least = max((place + 1 for place, stage in enumerate(stages) if stage is Stage.USER), default=1)
+    split = stages.index(Stage.FINISH, least) if Stage.FINISH in stages[least:] else len(stages)
+    while stages[split - 1] is Stage.EITHER:
         split -= 1
     return split
 

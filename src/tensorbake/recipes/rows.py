@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging import Picture, Size
+from tensorbake.imaging import ImageArray, Size
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.sources.array_rows import shape_mismatch
 from tensorbake.support.digests import fingerprint
@@ -50,7 +50,7 @@ class RowPipeline(Pipeline):
         row = 4 * math.prod(self._shape)
         return row, row
 
-    def prepare(self, data: bytes, limits: Limits) -> Picture:
+    def prepare(self, data: bytes, limits: Limits) -> ImageArray:
         """Rows of bytes stay uint8, a quarter of the size to cache."""
         import numpy as np
 
@@ -68,10 +68,10 @@ class RowPipeline(Pipeline):
                 values = values.astype(np.float64, copy=False).astype(np.float32)
             if not np.isfinite(values).all():
                 raise BadSample("holds NaN, infinity or a number too large for float32")
-        return Picture(values.reshape(self._shape), {})
+        return ImageArray(values.reshape(self._shape), {})
 
-    def finish(self, picture: Picture) -> Picture:
-        return Picture(picture.array.astype("float32", copy=False), picture.facts)
+    def finish(self, picture: ImageArray) -> ImageArray:
+        return ImageArray(picture.array.astype("float32", copy=False), picture.metadata)
 
 
 def from_spec(spec: Mapping[str, Any]) -> RowPipeline:

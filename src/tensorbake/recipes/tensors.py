@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging import Picture, Size
+from tensorbake.imaging import ImageArray, Size
 from tensorbake.recipes.derived import Derived
-from tensorbake.recipes.pipeline import CORE, Description, Pipeline, item_bytes, load_pipeline
+from tensorbake.recipes.pipeline import CORE, Pipeline, TensorSpec, item_bytes, load_pipeline
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.limits import Limits
 from tensorbake.support.wording import counted
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MAIN = "image"
-Outputs = dict[str, Description]  # one sample's tensors, by name
+Outputs = dict[str, TensorSpec]  # one sample's tensors, by name
 
 
-class TensorSpec(Struct, frozen=True, omit_defaults=True):
+class TensorDefinition(Struct, frozen=True, omit_defaults=True):
     """One tensor: a pipeline on the image or on one of its partners, or else a derived one."""
 
     pipeline: dict[str, Any] | None = None
@@ -51,7 +51,7 @@ class TensorSet:
     """The constructor raises ValueError where the tensors do not go together."""
 
     def __init__(
-        self, specs: Mapping[str, TensorSpec], loaded: Mapping[str, Pipeline] | None = None
+        self, specs: Mapping[str, TensorDefinition], loaded: Mapping[str, Pipeline] | None = None
     ) -> None:
         self.specs = dict(specs)
         self.pipelines = dict(
@@ -101,7 +101,7 @@ class TensorSet:
             written += math.prod(derived.shape((side, side))) * item_bytes(derived.type)
         return cached, written
 
-    def outputs(self, prepared: Sequence[Sequence[Description]], limits: Limits) -> list[Outputs]:
+    def outputs(self, prepared: Sequence[Sequence[TensorSpec]], limits: Limits) -> list[Outputs]:
         """The samples that one source gives, from what was prepared of each input.
 
         Raises BadSample for anything that would make finishing fail.
@@ -121,13 +121,13 @@ class TensorSet:
         for outputs in found:
             for name, derived in self.derived.items():
                 size = size_of(outputs[MAIN].shape, self.main.layout)
-                outputs[name] = Description(derived.shape(size), derived.type)
+                outputs[name] = TensorSpec(derived.shape(size), derived.type)
         return found
 
     def finisher(
-        self, prepared: Sequence[Sequence[Picture]], label: int | None
+        self, prepared: Sequence[Sequence[ImageArray]], label: int | None
     ) -> Callable[[int], tuple[dict[str, NDArray[Any]], dict[str, Any]]]:
-        """A function from a tile's number to its arrays, and to the main one's facts."""
+        """A function from a tile's number to its arrays, and to the main one's metadata."""
         finishers = [
             (name, pipeline.finisher(prepared[self._input_of[name]]), pipeline.makes_tiles)
             for name, pipeline in self.pipelines.items()
@@ -136,10 +136,10 @@ class TensorSet:
         def finish(tile: int) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
             pictures = {name: own(tile if tiled else 0) for name, own, tiled in finishers}
             arrays = {name: picture.array for name, picture in pictures.items()}
-            facts = pictures[MAIN].facts
+            metadata = pictures[MAIN].metadata
             for name, derived in self.derived.items():
-                arrays[name] = derived.compute(facts, label)
-            return arrays, facts
+                arrays[name] = derived.compute(metadata, label)
+            return arrays, metadata
 
         return finish
 

@@ -14,7 +14,7 @@ from tensorbake.sources.text import decode_text, read_text
 from tensorbake.sources.tree import Tree, file_sample, is_folder, list_tree, scan_folder, unreadable
 from tensorbake.support.limits import Limits
 
-_MOST_KEPT_BYTES = 64 << 20
+_MAX_KEPT_BYTES = 64 << 20
 
 
 class Files:
@@ -95,7 +95,7 @@ class Files:
 
     def read(self, sample: Sample) -> bytes:
         """A small member of a compressed archive is kept, so that planning needs no copy of it."""
-        if not sample.unpacking or sample.size > _MOST_KEPT_BYTES:
+        if not sample.unpacking or sample.size > _MAX_KEPT_BYTES:
             return self.read_once(sample)
         archive, place = Path(os.fsdecode(sample.path)), (sample.offset, sample.size)
         return indexed(archive, bytes, lambda: self.read_once(sample), self._index_dir, place)[0]

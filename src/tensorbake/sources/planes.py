@@ -11,7 +11,7 @@ from tensorbake.sources.sample import Sample
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOR_TYPES = {1: 0, 3: 2}
-_MOST_IN_A_BLOCK = 65535
+_MAX_IN_A_BLOCK = 65535
 
 
 def plane_samples(
@@ -38,8 +38,8 @@ def png_of(planes: bytes, shape: str) -> bytes:
     # Each row starts with its filter, which is none.
     rows = b"\0" + b"\0".join([pixels[at : at + stride] for at in range(0, len(pixels), stride)])
     stream = [b"\x78\x01"]
-    for at in range(0, len(rows), _MOST_IN_A_BLOCK):
-        block = rows[at : at + _MOST_IN_A_BLOCK]
+    for at in range(0, len(rows), _MAX_IN_A_BLOCK):
+        block = rows[at : at + _MAX_IN_A_BLOCK]
         is_last = at + len(block) == len(rows)
         stream += [struct.pack("<?HH", is_last, len(block), len(block) ^ 0xFFFF), block]
     stream.append(zlib.adler32(rows).to_bytes(4, "big"))

@@ -20,7 +20,7 @@ from tensorbake.sources.sample import Sample
 from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Limits
 
-MOST_READERS = 3  # A group that more jobs may want is worth a copy in the cache.
+MAX_READERS = 3  # A group that more jobs may want is worth a copy in the cache.
 
 
 def needs_no_copy(samples: list[Sample], jobs: int) -> set[bytes]:
@@ -28,7 +28,7 @@ def needs_no_copy(samples: list[Sample], jobs: int) -> set[bytes]:
     return {
         copy
         for copy, own in _by_group(samples).items()
-        if own[0].unpacking and min(jobs, len(rows_of(own[0].unpacking)) / len(own)) <= MOST_READERS
+        if own[0].unpacking and min(jobs, len(rows_of(own[0].unpacking)) / len(own)) <= MAX_READERS
     }
 
 

@@ -15,10 +15,10 @@ from tensorbake.imaging import PerChannel, Size
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
-__all__ = ["Half", "Outline", "PerChannel", "Size", "Step"]
+__all__ = ["Outline", "PerChannel", "Size", "Stage", "Step"]
 
 
-class Half(enum.Enum):
+class Stage(enum.Enum):
     """Where a step runs. What follows a FINISH step runs there too, unless a USER step does."""
 
     PREPARE = enum.auto()  # Costly, and gives bytes: its result is cached.
@@ -75,7 +75,7 @@ class Outline(Struct):
 class Step(Struct, frozen=True, forbid_unknown_fields=True):
     """A step's keys are its fields. `__post_init__` may raise ValueError to refuse them."""
 
-    # Raise it whenever the same keys come to give other bytes or facts: it is in the cache key.
+    # Raise it whenever the same keys come to give other bytes or metadata: it is in the cache key.
     version: ClassVar[int] = 1
     # Whether it only maps each value by itself, or sets the layout, whatever the image's size.
     is_pointwise: ClassVar[bool] = False
@@ -91,8 +91,8 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
         return False
 
     @property
-    def half(self) -> Half:
-        return Half.PREPARE
+    def stage(self) -> Stage:
+        return Stage.PREPARE
 
     def libraries(self) -> dict[str, str]:
         """The versions of the libraries that decide this step's bytes, for the cache key."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from tensorbake.imaging import Source
+from tensorbake.imaging import SourceImage
 from tensorbake.steps import Outline, Step
 from tensorbake.support import versions
 
@@ -32,27 +32,27 @@ class Decode(Step, frozen=True):
         outline.channels = 1 if self.color in ("gray", "index") else 3
         outline.indices = self.color == "index"
 
-    def cache_salt(self, source: Source) -> str:
+    def cache_salt(self, source: SourceImage) -> str:
         """What else decides the pixels of this one file. Nothing does for most."""
         from tensorbake.imaging.decoding import cache_salt
 
         return cache_salt(source.data, self.library, self.color)
 
-    def orientation(self, source: Source) -> int:
+    def orientation(self, source: SourceImage) -> int:
         """The EXIF turn that `open` applies."""
         from tensorbake.imaging.decoding import orientation
 
         return orientation(source.data, self.library) if self.exif == "apply" else 1
 
     def open(self, data: bytes, limits: Limits) -> Canvas:
-        return self.open_source(Source(data, is_shared=True), limits)
+        return self.open_source(SourceImage(data, is_shared=True), limits)
 
-    def open_source(self, source: Source, limits: Limits) -> Canvas:
+    def open_source(self, source: SourceImage, limits: Limits) -> Canvas:
         from tensorbake.imaging.canvas import Canvas
-        from tensorbake.imaging.decoding import Request, decode, open_lazily
+        from tensorbake.imaging.decoding import DecodeRequest, decode, open_lazily
 
         if self not in source.decoded:
-            request = Request(self.library, self.color, self.exif == "apply", limits, [])
+            request = DecodeRequest(self.library, self.color, self.exif == "apply", limits, [])
             lazy = None if source.is_shared else open_lazily(source.data, request)
             source.decoded[self] = lazy or decode(source.data, request), request.warnings
             source.decodes += 1

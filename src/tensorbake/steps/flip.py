@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from tensorbake.steps import Half, Step
+from tensorbake.steps import Stage, Step
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
@@ -16,8 +16,8 @@ class Flip(Step, frozen=True):
     axis: Literal["horizontal", "vertical"]
 
     @property
-    def half(self) -> Half:
-        return Half.EITHER
+    def stage(self) -> Stage:
+        return Stage.EITHER
 
     def apply(self, canvas: Canvas) -> None:
         canvas.flip(1 if self.axis == "horizontal" else 0)

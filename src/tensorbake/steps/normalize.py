@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from msgspec.structs import force_setattr
 
-from tensorbake.steps import Half, Outline, PerChannel, Step
+from tensorbake.steps import Outline, PerChannel, Stage, Step
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -36,8 +36,8 @@ class Normalize(Step, frozen=True, kw_only=True):
             force_setattr(self, "precision", None)
 
     @property
-    def half(self) -> Half:
-        return Half.FINISH
+    def stage(self) -> Stage:
+        return Stage.FINISH
 
     def plan(self, outline: Outline) -> None:
         if outline.is_normalized:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from tensorbake.errors import BadSample
-from tensorbake.steps import Half, Outline, PerChannel, Size, Step
+from tensorbake.steps import Outline, PerChannel, Size, Stage, Step
 from tensorbake.steps._sizes import Align, Margin, Rounding, Side, corner, describe
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ class Pad(Step, frozen=True, kw_only=True):
             raise ValueError(f"`value` does not go with `mode: {self.mode}`")
 
     @property
-    def half(self) -> Half:
-        return Half.EITHER
+    def stage(self) -> Stage:
+        return Stage.EITHER
 
     def plan(self, outline: Outline) -> None:
         values = outline.per_channel("value", self.value)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from tensorbake.steps import Half, Outline, Step
+from tensorbake.steps import Outline, Stage, Step
 
 Text = Annotated[str, Meta(min_length=1)]
 FUNCTION = re.compile(r"(.+\.py|\w+(\.\w+)*):\w+(\.\w+)*", re.DOTALL)
@@ -29,8 +29,8 @@ class Python(Step, frozen=True, kw_only=True):
             )
 
     @property
-    def half(self) -> Half:
-        return Half.USER
+    def stage(self) -> Stage:
+        return Stage.USER
 
     @property
     def dependencies(self) -> tuple[str, ...]:

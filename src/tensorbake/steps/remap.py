@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from msgspec import Meta
 from msgspec.structs import force_setattr
 
-from tensorbake.steps import Half, Outline, Step
+from tensorbake.steps import Outline, Stage, Step
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -37,8 +37,8 @@ class Remap(Step, frozen=True):
         force_setattr(self, "values", values)
 
     @property
-    def half(self) -> Half:
-        return Half.EITHER
+    def stage(self) -> Stage:
+        return Stage.EITHER
 
     def plan(self, outline: Outline) -> None:
         if outline.floats or (outline.channels != 1 and not outline.is_unknown):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from tensorbake.steps import Half, Outline, PerChannel, Step
+from tensorbake.steps import Outline, PerChannel, Stage, Step
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -24,8 +24,8 @@ class Rescale(Step, frozen=True, kw_only=True):
             raise ValueError("give either `multiply` or `divide`")
 
     @property
-    def half(self) -> Half:
-        return Half.FINISH
+    def stage(self) -> Stage:
+        return Stage.FINISH
 
     def plan(self, outline: Outline) -> None:
         key = "divide" if self.multiply is None else "multiply"

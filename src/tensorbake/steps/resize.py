@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
 from tensorbake.errors import BadSample
-from tensorbake.steps import Half, Outline, Size, Step
+from tensorbake.steps import Outline, Size, Stage, Step
 from tensorbake.steps._filters import (
     Filter,
     Passes,
@@ -119,8 +119,8 @@ class Resize(Step, frozen=True, kw_only=True):
         return [name for name in (self.filter, self.enlarge) if isinstance(name, str)]
 
     @property
-    def half(self) -> Half:
-        return Half.FINISH if self.precision else Half.PREPARE
+    def stage(self) -> Stage:
+        return Stage.FINISH if self.precision else Stage.PREPARE
 
     def libraries(self) -> dict[str, str]:
         if self.precision:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
-from tensorbake.steps import Half, Outline, Step
+from tensorbake.steps import Outline, Stage, Step
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -55,8 +55,8 @@ class Tensor(Step, frozen=True):
             raise ValueError("`rounding` and `overflow` go with an integer type, without `scale`")
 
     @property
-    def half(self) -> Half:
-        return Half.FINISH
+    def stage(self) -> Stage:
+        return Stage.FINISH
 
     def plan(self, outline: Outline) -> None:
         if self.layout == "hw" and outline.channels != 1 and not outline.is_unknown:

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import Tile
-from tensorbake.steps import Half, Size, Step
+from tensorbake.steps import Size, Stage, Step
 from tensorbake.steps._sizes import Side, describe
 
-MOST_TILES = 1_000_000
+MAX_TILES = 1_000_000
 
 
 class Strides(Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,8 +27,8 @@ class Tiles(Step, frozen=True):
     stride: Side | Strides
 
     @property
-    def half(self) -> Half:
-        return Half.EITHER
+    def stage(self) -> Stage:
+        return Stage.EITHER
 
     def size_after(self, size: Size) -> Size:
         return min(self.height, size[0]), min(self.width, size[1])
@@ -40,8 +40,8 @@ class Tiles(Step, frozen=True):
             (stride, stride) if isinstance(stride, int) else (stride.height, stride.width)
         )
         tops, lefts = _starts(size[0], self.height, down), _starts(size[1], self.width, across)
-        if len(tops) * len(lefts) > MOST_TILES:
-            raise BadSample(f"over {MOST_TILES:,} tiles: it is {describe(size)}. Raise `stride`.")
+        if len(tops) * len(lefts) > MAX_TILES:
+            raise BadSample(f"over {MAX_TILES:,} tiles: it is {describe(size)}. Raise `stride`.")
         height, width = self.size_after(size)
         return [
             Tile(number, top, left, top + height, left + width, *size)

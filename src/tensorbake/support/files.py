@@ -13,7 +13,7 @@ AnyPath = str | os.PathLike[str]
 # Records can always be derived again, so one of another version simply counts as absent.
 RECORD_MAGIC = b"TBREC001"
 TEMPORARY_SUFFIX = ".tensorbake-tmp"
-MOST_CHUNKS = 1024  # in one `writev`
+MAX_CHUNKS = 1024  # in one `writev`
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
@@ -32,7 +32,7 @@ def _create(path: str) -> int:
 
 def write_all(descriptor: int, *chunks: bytes | memoryview) -> None:
     """In one call where the disk allows, which lets the kernel allocate large pages."""
-    written = os.writev(descriptor, chunks[:MOST_CHUNKS])
+    written = os.writev(descriptor, chunks[:MAX_CHUNKS])
     # A full disk takes half without an error, and refuses the rest with one.
     for chunk in chunks:
         while written < len(chunk):

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.jobs.members import Decoded, Outcomes, shard_members
-from tensorbake.builder.records import EmitShard, Screening, Verdicts
+from tensorbake.builder.records import DecodeResults, EmitShard, Validation
 from tensorbake.formats import BaseFormat, Counts
 
 
@@ -24,10 +24,10 @@ class Assignment:
         planned_files = output.file_count(build.counts[shard.split])
         self.is_last = shard is _last_of_split(job, shard)
         if build.positions_shift:
-            screening = job.read(job.state.file(build.screen_job), Screening)
-            self.counts, origin = screening.counts, 0
+            validation = job.read(job.state.file(build.screen_job), Validation)
+            self.counts, origin = validation.counts, 0
             self._shards = [i for i, s in enumerate(build.decode_shards) if s.split == shard.split]
-            sizes = [screening.shard_counts[place] for place in self._shards]
+            sizes = [validation.shard_counts[place] for place in self._shards]
             # Each job takes the share of the files that it was planned to.
             files, planned = output.file_count(self.counts[shard.split]), max(planned_files, 1)
             stop = files if self.is_last else shard.stop_file * files // planned
@@ -60,8 +60,8 @@ class Assignment:
         if build.positions_shift or not self._output.positional:
             return False
         jobs = (build.decode_shards[place].job for place in self._shards)
-        verdicts = (self._job.read(state.file(job), Verdicts) for job in jobs)
-        return any(isinstance(one, str) for own in verdicts for one in self._outcomes.of_shard(own))
+        results = (self._job.read(state.file(job), DecodeResults) for job in jobs)
+        return any(isinstance(one, str) for own in results for one in self._outcomes.of_shard(own))
 
     def members(self, span: range) -> Iterator[Decoded | None]:
         """None stands for a rejected source."""

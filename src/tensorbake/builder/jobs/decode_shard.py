@@ -14,7 +14,7 @@ from tensorbake.imaging import Size
 from tensorbake.recipes.tensors import TensorSet
 from tensorbake.sources.sample import Sample
 
-MOST_IN_A_TASK = 8
+MAX_IN_A_TASK = 8
 TASKS_FOR_A_WORKER = 16
 
 Result = tuple[Prepared, Size | None, tuple[str, ...], list[CacheEntry]]
@@ -31,7 +31,7 @@ def decode_shard(job: Job) -> None:
         found = [supply.prepare(sample, place) for place in range(len(tensors.inputs))]
         pairs = zip(tensors.inputs, found, strict=True)
         kind = tuple(tuple(map(one.pipeline.describe, own.pictures)) for one, own in pairs)
-        size = found[0].pictures[0].facts.get("ori_shape")
+        size = found[0].pictures[0].metadata.get("ori_shape")
         warnings = tuple(dict.fromkeys(w for own in found for w in own.pictures[0].warnings))
         return kind, size and (size[0], size[1]), warnings, [own.entry for own in found]
 
@@ -75,7 +75,7 @@ def _tasks(samples: list[Sample], workers: int) -> list[list[int]]:
     def location(place: int) -> tuple[bytes, int, str]:
         return samples[place].path, samples[place].offset, samples[place].source
 
-    size = min(MOST_IN_A_TASK, len(samples) // (workers * TASKS_FOR_A_WORKER))
+    size = min(MAX_IN_A_TASK, len(samples) // (workers * TASKS_FOR_A_WORKER))
     tasks: list[list[int]] = []
     for _, places in groupby(sorted(range(len(samples)), key=location), location):
         if not tasks or len(tasks[-1]) >= size:

@@ -18,7 +18,7 @@ from tensorbake.builder.jobs.pixels import PixelSupply
 from tensorbake.builder.jobs.workers import run_tasks
 from tensorbake.builder.outputs.folder import stamp_of
 from tensorbake.builder.outputs.writer import OutputWriter, Written
-from tensorbake.builder.records import EmitShard, Packs, Receipt, Row, Totals
+from tensorbake.builder.records import EmitShard, PackFiles, Receipt, Row, Totals
 from tensorbake.builder.state import flat
 from tensorbake.formats import BaseFormat, Item, OutputFile, Placed, add_statistics
 from tensorbake.recipes.tensors import MAIN
@@ -60,7 +60,7 @@ def emit_shard(job: Job) -> None:
     names = sorted(written)
     totals = Totals(
         {name: written[name].digest for name in names},
-        [written[name].mark for name in names],
+        [written[name].signature for name in names],
         None if statistics is None else statistics.tobytes(),
         assignment.dropped(),
     )
@@ -91,7 +91,7 @@ class _Emitter:
         # Each worker has a folder of its own, as the kernel locks a folder for every new file.
         scratch = f"{scratch}/{os.getpid()}"
         os.makedirs(scratch, exist_ok=True)
-        self._writer = OutputWriter(job.state, build.folder, build.to_withdraw, scratch)
+        self._writer = OutputWriter(job.state, build.folder, build.to_unpublish, scratch)
         self._further = [name for name in output.tensors.specs if name != MAIN]
         self._rows: list[Row] = []
         self._finisher: tuple[int, Callable[[int], Any]] | None = None
@@ -139,8 +139,12 @@ class _Emitter:
             ]
             finisher = self._output.tensors.finisher(prepared, member.sample.label)
             self._finisher = source_place, finisher
-        arrays, facts = self._finisher[1](tile)
-        fields = {key: facts[key] for key in facts if key != "shape"} if "shape" in facts else facts
+        arrays, metadata = self._finisher[1](tile)
+        fields = (
+            {key: metadata[key] for key in metadata if key != "shape"}
+            if "shape" in metadata
+            else metadata
+        )
         if self._further:
             fields = fields | {"tensors": self._further_tensors(Placed(member, file, row))}
         self._rows.append(
@@ -154,7 +158,7 @@ class _Emitter:
                 _encode_json(fields),
             )
         )
-        return Item(member, arrays, facts)
+        return Item(member, arrays, metadata)
 
     def _further_tensors(self, placed: Placed) -> dict[str, Any]:
         found = {}
@@ -179,5 +183,5 @@ def _drop_pixels(job: Job, shard: EmitShard, output: BaseFormat) -> None:
     supply = PixelSupply(job, output.tensors, 0)
     for place in shard.sources:
         decode_job = job.build.decode_shards[place].job
-        for key in job.read(job.state.file(decode_job), Packs).store_keys:
+        for key in job.read(job.state.file(decode_job), PackFiles).store_keys:
             supply.store(key).remove_packs(flat(decode_job))

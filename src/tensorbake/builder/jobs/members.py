@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensorbake.builder.jobs.harness import Job
-from tensorbake.builder.records import Prepared, ShardIndex, Verdicts
+from tensorbake.builder.records import DecodeResults, Prepared, ShardIndex
 from tensorbake.errors import BadSample
 from tensorbake.formats import BaseFormat, Counts, Member, Placed
 from tensorbake.recipes.tensors import Outputs
@@ -17,10 +17,10 @@ class Outcomes:
         self._tensors, self._limits = output.tensors, job.build.limits
         self._known: dict[Prepared, list[Outputs] | str] = {}
 
-    def of_shard(self, verdicts: Verdicts | ShardIndex) -> list[list[Outputs] | str]:
-        by_kind = [self._of_kind(kind) for kind in verdicts.kinds]
-        outcomes = [by_kind[kind] for kind in verdicts.kind_of]
-        for place, reason in verdicts.rejected.items():
+    def of_shard(self, results: DecodeResults | ShardIndex) -> list[list[Outputs] | str]:
+        by_kind = [self._of_kind(kind) for kind in results.kinds]
+        outcomes = [by_kind[kind] for kind in results.kind_of]
+        for place, reason in results.rejected.items():
             outcomes[place] = reason
         return outcomes
 

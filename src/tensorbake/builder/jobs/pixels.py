@@ -10,7 +10,7 @@ from tensorbake.builder.records import CacheEntry
 from tensorbake.builder.state import flat
 from tensorbake.cache.pixel_store import PixelStore
 from tensorbake.errors import BadSample, UserError
-from tensorbake.imaging import Picture, Source
+from tensorbake.imaging import ImageArray, SourceImage
 from tensorbake.recipes.tensors import TensorSet
 from tensorbake.sources import SampleReader
 from tensorbake.sources.sample import Sample
@@ -18,7 +18,7 @@ from tensorbake.support.digests import digest
 
 
 class Found(NamedTuple):
-    pictures: list[Picture]
+    pictures: list[ImageArray]
     entry: CacheEntry
 
 
@@ -31,7 +31,7 @@ class PixelSupply:
         uses = Counter(one.source for one in self._inputs)
         self._shared = {source for source, count in uses.items() if count > 1}
         self._stores: dict[str, PixelStore] = {}
-        self._last: dict[str | None, tuple[tuple[object, ...], Source]] = {}
+        self._last: dict[str | None, tuple[tuple[object, ...], SourceImage]] = {}
         self._is_started = False
 
     def __enter__(self) -> "PixelSupply":
@@ -89,7 +89,7 @@ class PixelSupply:
             ) from None
         return Found(pictures, CacheEntry(source.digest, name, store.put(name, pictures)))
 
-    def fetch(self, sample: Sample, place: int, key: str, entry: CacheEntry) -> list[Picture]:
+    def fetch(self, sample: Sample, place: int, key: str, entry: CacheEntry) -> list[ImageArray]:
         """What `decode_shard` prepared. If it was damaged or trimmed since, it is made again."""
         if pictures := self.store(key).read(entry.name, entry.location):
             return pictures
@@ -102,7 +102,7 @@ class PixelSupply:
             raise UserError(f"{sample.source} changed during the run. Run the same command again.")
         return found.pictures
 
-    def _read(self, sample: Sample, partner: str | None) -> Source:
+    def _read(self, sample: Sample, partner: str | None) -> SourceImage:
         """The last file of each kind is kept, for a sample's other tensors and an image's boxes."""
         identity = sample.source, sample.path, sample.offset, sample.member
         if (last := self._last.get(partner)) and last[0] == identity:
@@ -110,6 +110,6 @@ class PixelSupply:
         self._last.pop(partner, None)
         data = self._reader.read(sample)
         path = os.fsdecode(sample.path) if sample.reader == "file" else None
-        source = Source(data, digest(data), sample.source, path)
+        source = SourceImage(data, digest(data), sample.source, path)
         self._last[partner] = identity, source
         return source

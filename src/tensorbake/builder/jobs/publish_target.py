@@ -15,10 +15,10 @@ from tensorbake.builder.outputs.checksums import checksum_lines
 from tensorbake.builder.outputs.folder import CHECKSUMS, MANIFEST, PROVENANCE, SKIPPED
 from tensorbake.builder.outputs.publication import Publication
 from tensorbake.builder.provenance import provenance
-from tensorbake.builder.records import Completion, Receipt, Row, Screening, Totals
+from tensorbake.builder.records import Completion, Receipt, Row, Totals, Validation
 from tensorbake.builder.state import STAGES
 from tensorbake.errors import UserError
-from tensorbake.formats import Layout, Member, Placed, Sink, add_statistics
+from tensorbake.formats import Member, Placed, Sink, TargetLayout, add_statistics
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.sources.sample import Sample
 from tensorbake.support.digests import file_digest
@@ -29,33 +29,33 @@ _encode = msgspec.json.Encoder().encode
 
 def publish_target(job: Job) -> None:
     build, folder, output = job.build, job.build.folder, job.build.load_format()
-    screening = job.read(job.state.file(build.screen_job), Screening)
+    validation = job.read(job.state.file(build.screen_job), Validation)
     totals, statistics = _add_totals(job)
     publication = Publication(job.state, folder)
 
     with publication.create(MANIFEST) as file:
         labels, input_digest = _write_manifest(job, file)
-    if len(labels) + len(totals.dropped) != sum(screening.counts.values()):
+    if len(labels) + len(totals.dropped) != sum(validation.counts.values()):
         raise AssertionError("the outputs do not hold every sample")
     if build.skip:
         with publication.create(SKIPPED) as file:
-            for split, source, reason in screening.skipped:
+            for split, source, reason in validation.skipped:
                 file.write(_encode({"source": source, "reason": reason, "split": split}) + b"\n")
-    layout = Layout(
-        screening.counts,
+    layout = TargetLayout(
+        validation.counts,
         build.class_names,
         build.dataset,
-        screening.variants,
+        validation.variants,
         lambda: _placed(job),
         folder.absolute_path,
     )
-    remarks = screening.remarks + output.publish(layout, labels, statistics, publication.create)
+    remarks = validation.remarks + output.publish(layout, labels, statistics, publication.create)
     with publication.create(PROVENANCE) as file:
-        facts = provenance(build, output.pipeline, screening, input_digest, totals.dropped)
-        file.write(msgspec.json.format(_encode(facts), indent=2) + b"\n")
+        metadata = provenance(build, output.pipeline, validation, input_digest, totals.dropped)
+        file.write(msgspec.json.format(_encode(metadata), indent=2) + b"\n")
     data_files = sorted(totals.digests)
     with publication.create(CHECKSUMS) as file:
-        described = {name: draft.digest for name, draft in publication.drafts.items()}
+        described = {name: writer.digest for name, writer in publication.writers.items()}
         for names, digests in ((data_files, totals.digests), (list(described), described)):
             for text in checksum_lines(names, digests):
                 file.write(text)
@@ -67,7 +67,7 @@ def publish_target(job: Job) -> None:
     write_record(job.state.fingerprints, build.fingerprints)
     record_origin(job.state, build)
     _forget_other_builds(job)
-    published = list(publication.drafts)
+    published = list(publication.writers)
     receipts = [shard.job for shard in build.emit_shards]
     job.finish(Completion(receipts, published, folder.stamps(published), len(labels), remarks))
 
@@ -130,7 +130,9 @@ def _write_manifest(job: Job, file: Sink) -> tuple[list[int | None], str]:
         if sample.box:
             line["box"] = sample.box
         text = _encode(line)
-        file.write(b"%b,%b\n" % (text[:-1], row.facts[1:]) if row.facts != b"{}" else text + b"\n")
+        file.write(
+            b"%b,%b\n" % (text[:-1], row.metadata[1:]) if row.metadata != b"{}" else text + b"\n"
+        )
         labels.append(sample.label)
         inputs.update(f"{sample.source}\0{row.source_digest}\0".encode())
     return labels, inputs.hexdigest()

@@ -7,7 +7,7 @@ from typing import Any
 from tensorbake.builder.model import ModelInput, shape_text
 from tensorbake.config.model import Target
 from tensorbake.errors import UserError
-from tensorbake.recipes.pipeline import Description
+from tensorbake.recipes.pipeline import TensorSpec
 from tensorbake.recipes.tensors import MAIN, Outputs, TensorSet
 
 COLOR_CHANNELS = (1, 3, 4)
@@ -71,7 +71,7 @@ def check_fit(
                 )
 
 
-def _shape_advice(name: str, wanted: ModelInput, given: Description, tensors: TensorSet) -> str:
+def _shape_advice(name: str, wanted: ModelInput, given: TensorSpec, tensors: TensorSet) -> str:
     if wanted.shape is None:
         return ""
     rank, where = len(given.shape), _where(name)
@@ -97,7 +97,7 @@ def _shape_advice(name: str, wanted: ModelInput, given: Description, tensors: Te
     return f"Change the size of the last `resize`, `crop` or `pad` in {where}."
 
 
-def _batch_advice(wanted: ModelInput, given: Description, batch: int | None, is_short: bool) -> str:
+def _batch_advice(wanted: ModelInput, given: TensorSpec, batch: int | None, is_short: bool) -> str:
     if wanted.shape is None or batch is None:
         return ""
     size = wanted.shape[0] if len(wanted.shape) > len(given.shape) else 1
@@ -106,7 +106,7 @@ def _batch_advice(wanted: ModelInput, given: Description, batch: int | None, is_
     return "The last batch is short. Set the target's `tail: pad`." if size and is_short else ""
 
 
-def _type_advice(name: str, wanted: ModelInput, given: Description, tensors: TensorSet) -> str:
+def _type_advice(name: str, wanted: ModelInput, given: TensorSpec, tensors: TensorSet) -> str:
     scale, zero_point = _quantisation(name, tensors)
     # Plain uint8 pixels may be just what a quantised input expects, so they need no scale.
     same_steps = wanted.scale is None or (

@@ -9,7 +9,7 @@ from tensorbake.builder.model import ModelInput
 from tensorbake.errors import UserError
 from tensorbake.sources.index import indexed
 
-MOST_BYTES = 2 << 30  # protobuf's limit. A larger model keeps its weights in other files.
+MAX_BYTES = 2 << 30  # protobuf's limit. A larger model keeps its weights in other files.
 # These move values without changing them.
 MOVES = ("Identity", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
@@ -28,7 +28,7 @@ def _parse(path: Path) -> list[ModelInput]:
     import onnx
     from google.protobuf.message import DecodeError
 
-    if path.stat().st_size > MOST_BYTES:
+    if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is not an ONNX model: it has over 2 GB")
     try:
         graph = onnx.load(path, format="protobuf", load_external_data=False).graph

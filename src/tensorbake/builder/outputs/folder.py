@@ -10,7 +10,7 @@ from tensorbake.support.digests import stamp
 MANIFEST = "manifest.jsonl"
 SKIPPED = "skipped.jsonl"
 CHECKSUMS = "checksums.xxh128"
-PROVENANCE = "provenance.json"  # written last and withdrawn first: it marks a finished target
+PROVENANCE = "provenance.json"  # written last and unpublished first: it marks a finished target
 DESCRIPTIONS = (MANIFEST, SKIPPED, CHECKSUMS, PROVENANCE)
 
 FORMAT_VERSION = 1  # of all the above, recorded in the provenance

@@ -1,9 +1,10 @@
 """Which files tensorbake wrote, and so may replace or delete.
 
-A name alone proves nothing, so each file that we write gets a *mark*: a digest of its name, size
-and mtime. A finished build keeps its marks in one record. Until then each job appends a mark to its
-journal before the file appears, so that no kill leaves a file of ours unaccounted for. A file whose
-mark is lost, as after `touch` or `cp`, is still ours if it matches the folder's own checksums.
+A name alone proves nothing, so each file that we write gets a *signature*: a digest of its name,
+size and mtime. A finished build keeps its signatures in one record. Until then each job appends one
+to its journal before the file appears, so that no kill leaves a file of ours unaccounted for. A
+file whose signature is lost, as after `touch` or `cp`, is still ours if it matches the folder's own
+checksums.
 """
 
 import bisect
@@ -20,8 +21,8 @@ from pathlib import Path
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
+from tensorbake.builder.outputs.atomic import move_into_place
 from tensorbake.builder.outputs.checksums import read_checksums
-from tensorbake.builder.outputs.draft import move_into_place
 from tensorbake.builder.outputs.folder import (
     CHECKSUMS,
     DESCRIPTIONS,
@@ -44,21 +45,21 @@ class Owned(Marks):
     published: list[str] = field(default_factory=list)  # the files that describe the whole
 
 
-def mark_of(name: str, status: os.stat_result) -> int:
+def signature_of(name: str, status: os.stat_result) -> int:
     return xxh3_64_intdigest(f"{name}\0{status.st_size} {status.st_mtime_ns}".encode())
 
 
 class Journal:
-    """Entries end in a zero byte. Each is a name, or a slash and the mark of the name before it."""
+    """Entries end in a zero byte. A name is followed by a slash and its signature."""
 
     def __init__(self, state: State) -> None:
         self._path = state.journals / os.urandom(8).hex()
         self._descriptor: int | None = None
 
-    def claim(self, name: str, mark: int) -> None:
+    def claim(self, name: str, signature: int) -> None:
         if self._descriptor is None:
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-        write_all(self._descriptor, f"{name}\0/{mark}\0".encode())
+        write_all(self._descriptor, f"{name}\0/{signature}\0".encode())
 
     def close(self) -> None:
         if self._descriptor is not None:
@@ -79,9 +80,12 @@ class Ownership:
             status = os.lstat(path)
             if not stat.S_ISREG(status.st_mode):
                 return False
-            mark, finished = mark_of(name, status), self._finished_marks
-            place = bisect.bisect_left(finished, mark)
-            if finished[place : place + 1].tolist() == [mark] or {mark, name} & self._journalled:
+            signature, finished = signature_of(name, status), self._finished_signatures
+            place = bisect.bisect_left(finished, signature)
+            if (
+                finished[place : place + 1].tolist() == [signature]
+                or {signature, name} & self._journalled
+            ):
                 return True
             if name == CHECKSUMS:
                 return bool(_checksums_at(path))
@@ -98,7 +102,7 @@ class Ownership:
         if not (self._folder.routes or self.is_ours(name, path)):
             self._displace(name, path)
 
-    def withdraw(self, names: Iterable[str]) -> None:
+    def unpublish(self, names: Iterable[str]) -> None:
         """Move descriptions aside. Those whose bytes stay the same come back, mtime and all."""
         for name in sorted(names, key=lambda name: name != PROVENANCE):
             path = self._folder.path(name)
@@ -138,7 +142,7 @@ class Ownership:
                 move_into_place(path, str(next(p for p in places if not os.path.lexists(p))))
 
     @functools.cached_property
-    def _finished_marks(self) -> memoryview:
+    def _finished_signatures(self) -> memoryview:
         return memoryview((read_record(self._state.owned, Marks) or Marks()).marks).cast("Q")
 
     @functools.cached_property

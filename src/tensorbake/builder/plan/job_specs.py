@@ -26,7 +26,7 @@ ROW_GROUP_MB = 400  # for pyarrow, and the pages that it holds
 MB_PER_SECOND = 20
 START_MINUTES = 5
 CLUSTER_CORES = 4
-SAMPLES_PER_MB = 1000  # when screening and publishing
+SAMPLES_PER_MB = 1000  # when validation and publishing
 
 
 def job_specs(

@@ -16,7 +16,7 @@ from tensorbake.config.model import Config
 from tensorbake.errors import BadSample
 from tensorbake.imaging import Size
 from tensorbake.recipes.checking import PROBE_SIZES, check_steps
-from tensorbake.recipes.pipeline import Description, Pipeline
+from tensorbake.recipes.pipeline import Pipeline, TensorSpec
 from tensorbake.recipes.tensors import MAIN, Outputs, TensorSet, size_of
 
 
@@ -45,18 +45,18 @@ def _foreseen(tensors: TensorSet, size: Size) -> Outputs:
                 outputs[name] = description
     for name, derived in tensors.derived.items() if MAIN in outputs else ():
         shape = derived.shape(size_of(outputs[MAIN].shape, tensors.main.layout))
-        outputs[name] = Description(shape, derived.type)
+        outputs[name] = TensorSpec(shape, derived.type)
     return outputs
 
 
-def _result_of(pipeline: Pipeline, size: Size) -> Description | None:
+def _result_of(pipeline: Pipeline, size: Size) -> TensorSpec | None:
     spec = pipeline.spec
     if not pipeline.holds_images:
-        return Description(tuple(spec["shape"]), str(pipeline.dtype))
+        return TensorSpec(tuple(spec["shape"]), str(pipeline.dtype))
     if "steps" not in spec or pipeline.runs_user_code:
         return None
     steps, outline = check_steps(spec["steps"], "recipe")
     for step in steps:
         size = step.size_after(size)
     sides = {"h": size[0], "w": size[1], "c": outline.channels}
-    return Description(tuple(sides[axis] for axis in outline.layout), str(outline.dtype))
+    return TensorSpec(tuple(sides[axis] for axis in outline.layout), str(outline.dtype))

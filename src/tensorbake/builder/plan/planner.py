@@ -13,7 +13,7 @@ from tensorbake.builder.plan.job_specs import job_specs
 from tensorbake.builder.plan.model_check import check_model
 from tensorbake.builder.plan.overlaps import refuse_shared_folder
 from tensorbake.builder.plan.resolve import Resolved, folder_of, resolve
-from tensorbake.builder.plan.staleness import Survey
+from tensorbake.builder.plan.staleness import StalenessCheck
 from tensorbake.builder.records import Build, DecodeShard, EmitShard, Fingerprints
 from tensorbake.builder.state import State
 from tensorbake.config.model import Config
@@ -81,7 +81,9 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
         refuse_demo_over_real(str(target.dataset), state, folder)
     cache_dir = config.cache_dir if target.cache else str(state.passing_pixels)
     model_inputs = check_model(config, resolved)
-    jobs = Survey(config, resolved, folder, cache_dir, execution.use_conda, model_inputs).jobs()
+    jobs = StalenessCheck(
+        config, resolved, folder, cache_dir, execution.use_conda, model_inputs
+    ).jobs()
 
     # Waiting for the screen keeps earlier outputs whole when an image is bad. A first build has
     # none to keep, so there a shard goes straight on, and its two stages are one cluster job.
@@ -114,7 +116,7 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
         screen_job=jobs.screen,
         publish_job=jobs.publish,
         jobs=job_specs(resolved, jobs, execution.cores, all_wait, stale_wait),
-        to_withdraw=[] if stays_true else finished_files(state, folder).published,
+        to_unpublish=[] if stays_true else finished_files(state, folder).published,
     )
     return Plan(
         resolved, execution, state, build, jobs.stale, jobs.intact, jobs.altered, jobs.pixels_lost

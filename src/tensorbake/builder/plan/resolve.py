@@ -19,7 +19,7 @@ from tensorbake.formats import TRAINING, BaseFormat, find_format
 from tensorbake.recipes.derived import Derived
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.recipe import compile_recipe
-from tensorbake.recipes.tensors import MAIN, TensorSet, TensorSpec
+from tensorbake.recipes.tensors import MAIN, TensorDefinition, TensorSet
 from tensorbake.sources.sample import Listing, Sample
 from tensorbake.support.validation import validate
 from tensorbake.support.wording import counted
@@ -143,7 +143,7 @@ def _one_pipeline(recipe: Pipeline | None, own: Pipeline | None, where: str) -> 
 def _tensors(config: Config, target: Target, main: Pipeline, where: str) -> TensorSet:
     if target.tensors and not main.holds_images:
         raise ValueError("this dataset holds no images, so it takes no `tensors`")
-    specs, pipelines = {MAIN: TensorSpec(main.spec)}, {MAIN: main}
+    specs, pipelines = {MAIN: TensorDefinition(main.spec)}, {MAIN: main}
     for name, keys in sorted(target.tensors.items()):
         own, spec, derived = f"{where}.tensors.{name}", None, None
         if keys.recipe is None:
@@ -154,7 +154,7 @@ def _tensors(config: Config, target: Target, main: Pipeline, where: str) -> Tens
             )
             spec = pipelines[name].spec
         source = None if keys.source == MAIN else keys.source
-        specs[name] = TensorSpec(spec, source, derived, keys.folder, keys.naming)
+        specs[name] = TensorDefinition(spec, source, derived, keys.folder, keys.naming)
     return TensorSet(specs, pipelines)
 
 

@@ -15,7 +15,7 @@ SMALLEST_SHARD = 256
 SHARD_WITH_USER_CODE = 8192  # Each job imports that code, which may take seconds.
 SHARD_OF_ROWS = 4096  # A row of an array takes far less time than an image.
 BYTES_PER_SHARD = 4 << 30
-MOST_SHARDS = 256
+MAX_SHARDS = 256
 
 
 class Cut(NamedTuple):
@@ -50,7 +50,7 @@ def _shard_size(count: int, output: BaseFormat) -> int:
     by_bytes = BYTES_PER_SHARD // max(output.tensors.estimate_bytes()[1], 1)
     largest = LARGEST_SHARD if output.pipeline.holds_images else SHARD_OF_ROWS
     largest = SHARD_WITH_USER_CODE if output.tensors.runs_user_code else largest
-    return 1 << int(math.log2(max(min(by_bytes, largest), SMALLEST_SHARD, count / MOST_SHARDS)))
+    return 1 << int(math.log2(max(min(by_bytes, largest), SMALLEST_SHARD, count / MAX_SHARDS)))
 
 
 def _bounds_by_name(samples: list[Sample], size: int) -> Iterator[int]:

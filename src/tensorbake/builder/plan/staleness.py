@@ -7,8 +7,8 @@ import msgspec
 
 from tensorbake.builder.outputs.folder import Folder, stamp_of
 from tensorbake.builder.outputs.ownership import has_unfinished_run
+from tensorbake.builder.plan.attempts import Attempts, NamedJob
 from tensorbake.builder.plan.fingerprints import labels_of, make_fingerprints, sources_of
-from tensorbake.builder.plan.generations import Generations, NamedJob
 from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.builder.plan.sharding import Cut, cut
 from tensorbake.builder.records import (
@@ -16,9 +16,9 @@ from tensorbake.builder.records import (
     DecodeShard,
     EmitShard,
     Fingerprints,
-    Packs,
+    PackFiles,
     Receipt,
-    Screening,
+    Validation,
 )
 from tensorbake.builder.state import DEMO, PIXELS, PUBLISHED, RECEIPTS, SCREENS, State
 from tensorbake.cache import pixels_folder
@@ -57,12 +57,12 @@ class _Shard(NamedTuple):
 class _Check(NamedTuple):
     """A receipt, held against its files."""
 
-    is_true: bool
+    is_valid: bool
     files: list[str]
     altered: list[str]
 
 
-class Survey:
+class StalenessCheck:
     """It only reads the disk."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Survey:
     ) -> None:
         self._resolved, self._folder, self._cache_dir = resolved, folder, cache_dir
         self._state = State.of_target(config.output_dir, resolved.name)
-        self._generations = Generations(self._state)
+        self._attempts = Attempts(self._state)
         self._skip = config.on_error == "skip"
         output = resolved.format
         self._shift = output.positional and (self._skip or output.pipeline.makes_tiles)
@@ -94,20 +94,22 @@ class Survey:
                 self._cuts.append((one, list(range(first, len(self._shards)))))
         sources, labels = [s.sources for s in self._shards], [s.labels for s in self._shards]
         self._prints = make_fingerprints(config, resolved, folder, use_conda, sources, labels)
-        if model:  # Other inputs need another screening, and so another run.
+        if model:  # Other inputs need another validation, and so another run.
             description = fingerprint(self._prints.description, model)
             self._prints = msgspec.structs.replace(self._prints, description=description)
 
     def jobs(self) -> Jobs:
-        name = self._generations.name
+        name = self._attempts.name
         emit_prints = [self._emit_fingerprint(*entry) for entry in self._cuts]
         checks = [self._check_receipt(own) for own in emit_prints]
-        emits = [name(RECEIPTS, own, c.is_true) for own, c in zip(emit_prints, checks, strict=True)]
+        emits = [
+            name(RECEIPTS, own, c.is_valid) for own, c in zip(emit_prints, checks, strict=True)
+        ]
         checks.append(self._check_completion(emits))
-        publish = name(PUBLISHED, fingerprint(self._prints), checks[-1].is_true)
+        publish = name(PUBLISHED, fingerprint(self._prints), checks[-1].is_valid)
         decodes, pixels_lost = self._decode_jobs(emits, publish)
         screen_print = self._screen_fingerprint(decodes)
-        screen = name(SCREENS, screen_print, bool(self._read(SCREENS, screen_print, Screening)))
+        screen = name(SCREENS, screen_print, bool(self._read(SCREENS, screen_print, Validation)))
         demo = self._demo_job() if self._resolved.is_demo else None
         every = [*emits, publish, *decodes, screen]
         if demo and any(job.is_stale for job in decodes):
@@ -173,12 +175,12 @@ class Survey:
         jobs, pixels_lost = [], False
         for place, shard in enumerate(self._shards):
             own = fingerprint(self._prints.geometry, shard.split, shard.sources)
-            is_true = not publish.is_stale
-            if not is_true and (packs := self._read(PIXELS, own, Packs)):
+            is_valid = not publish.is_stale
+            if not is_valid and (packs := self._read(PIXELS, own, PackFiles)):
                 is_read = place in read or (self._shift and bool(read))
-                is_true = not is_read or self._are_cached(packs)
-                pixels_lost |= not is_true
-            jobs.append(self._generations.name(PIXELS, own, is_true))
+                is_valid = not is_read or self._are_cached(packs)
+                pixels_lost |= not is_valid
+            jobs.append(self._attempts.name(PIXELS, own, is_valid))
         return jobs, pixels_lost
 
     def _demo_job(self) -> NamedJob:
@@ -186,10 +188,10 @@ class Survey:
         own = fingerprint(msgspec.to_builtins(self._resolved.dataset), stamps)
         receipt, folder = self._read(DEMO, own, Receipt), Folder(str(self._state.demo_data))
         is_intact = receipt is not None and not folder.altered(receipt.files, receipt.stamps)
-        return self._generations.name(DEMO, own, is_intact)
+        return self._attempts.name(DEMO, own, is_intact)
 
     def _check_receipt(self, own: str) -> _Check:
-        job, receipt = self._generations.existing(RECEIPTS, own), self._read(RECEIPTS, own, Receipt)
+        job, receipt = self._attempts.existing(RECEIPTS, own), self._read(RECEIPTS, own, Receipt)
         if job is None or receipt is None:
             return _Check(False, [], [])
         altered = self._folder.altered(receipt.files, receipt.stamps)
@@ -204,11 +206,11 @@ class Survey:
         same_receipts = emits == [NamedJob(job, False) for job in completion.receipts]
         return _Check(same_receipts and not altered, completion.files, altered)
 
-    def _are_cached(self, packs: Packs) -> bool:
+    def _are_cached(self, packs: PackFiles) -> bool:
         folder = pixels_folder(self._cache_dir)
         pairs = zip(packs.store_keys, packs.packs, strict=True)
         return all((folder / key / name).exists() for key, names in pairs for name in names)
 
     def _read(self, stage: str, own: str, model: type[T]) -> T | None:
-        job = self._generations.existing(stage, own)
+        job = self._attempts.existing(stage, own)
         return read_record(self._state.file(job), model) if job else None

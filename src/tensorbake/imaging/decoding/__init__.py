@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensorbake.imaging.decoding import markers
 from tensorbake.imaging.decoding.orientations import orientation
-from tensorbake.imaging.decoding.request import Request
+from tensorbake.imaging.decoding.request import DecodeRequest
 from tensorbake.imaging.decoding.salt import cache_salt
 
 if TYPE_CHECKING:
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
     from tensorbake.imaging.decoding.lazy_jpeg import LazyJpeg
 
-__all__ = ["Request", "cache_salt", "decode", "open_lazily", "orientation"]
+__all__ = ["DecodeRequest", "cache_salt", "decode", "open_lazily", "orientation"]
 
 
-def decode(data: bytes, request: Request) -> NDArray[Any]:
+def decode(data: bytes, request: DecodeRequest) -> NDArray[Any]:
     """Pixels as (height, width, channels): uint8, or for `color: index` also uint16.
 
     Raises BadSample with the cause, or MemoryError.
@@ -39,7 +39,7 @@ def decode(data: bytes, request: Request) -> NDArray[Any]:
     return libraries.decode(data, kind, request)
 
 
-def open_lazily(data: bytes, request: Request) -> LazyJpeg | None:
+def open_lazily(data: bytes, request: DecodeRequest) -> LazyJpeg | None:
     """An image of which a part can be decoded for less than the whole, or None: then use `decode`.
 
     Only its header has been checked. Its `read` gives the verdict, and must be called.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging.decoding.request import Request
+from tensorbake.imaging.decoding.request import DecodeRequest
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -49,12 +49,12 @@ def _largest_stored_value(image: Image) -> int | None:
     return {"L;2": 3, "L;4": 15}.get(stored[:3])
 
 
-def warn_if_lost(image: Image, request: Request) -> None:
+def warn_if_lost(image: Image, request: DecodeRequest) -> None:
     if request.color == "gray" and image.mode in ("P", "PA"):
         warn_about_palette(bytes(image.getpalette() or ()), request)
 
 
-def warn_about_palette(palette: bytes, request: Request) -> None:
+def warn_about_palette(palette: bytes, request: DecodeRequest) -> None:
     warning = "has a palette, whose indices `color: gray` loses; for a mask, use `color: index`"
     if not GREY_RAMP.startswith(palette) and warning not in request.warnings:
         request.warnings.append(warning)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tensorbake.errors import BadSample
 from tensorbake.imaging import Size, memory
 from tensorbake.imaging.decoding import libraries, markers
-from tensorbake.imaging.decoding.request import Request, truncated
+from tensorbake.imaging.decoding.request import DecodeRequest, truncated
 from tensorbake.imaging.decoding.strict_jpeg import strictly
 
 DAMAGE = ("bad Huffman code", "bad arithmetic code", "instead of RST")
@@ -24,7 +24,7 @@ RESTART = re.compile(rb"(?<!\xff)\xff+([\xd0-\xd7])")
 FILLER = bytes(range(1, 255)) * 4
 
 
-def decode(data: bytes, request: Request) -> NDArray[np.uint8]:
+def decode(data: bytes, request: DecodeRequest) -> NDArray[np.uint8]:
     file = Mended(data)
     request.check_size(*file.size)
     if not file.has_end:
@@ -36,7 +36,7 @@ def decode(data: bytes, request: Request) -> NDArray[np.uint8]:
         raise BadSample(f"damaged pixel data: {complaint.removeprefix('Corrupt JPEG data: ')}")
     # Arithmetic coding reads past its data by design.
     if complaint and file.frame < markers.FIRST_ARITHMETIC:
-        plain = Request("pillow", "rgb", False, request.limits, [])
+        plain = DecodeRequest("pillow", "rgb", False, request.limits, [])
         both = [libraries.decode(d, "JPEG", plain, file.size) for d in (data, _with_filler(data))]
         if not np.array_equal(both[0], both[1]):
             raise BadSample(ENDS_EARLY)
@@ -105,7 +105,7 @@ def _first_complaint(data: bytes) -> str:
     return ""
 
 
-def _decode_without_end(data: bytes, file: Mended, request: Request) -> NDArray[np.uint8]:
+def _decode_without_end(data: bytes, file: Mended, request: DecodeRequest) -> NDArray[np.uint8]:
     closed = _closed(file)
     if closed is None:
         raise truncated(data)

@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 
 from tensorbake.imaging import memory
 from tensorbake.imaging.decoding import exif
-from tensorbake.imaging.decoding.request import Request
+from tensorbake.imaging.decoding.request import DecodeRequest
 from tensorbake.imaging.decoding.strict_jpeg import strictly
 
 
-def decode(data: bytes, request: Request) -> NDArray[np.uint8]:
+def decode(data: bytes, request: DecodeRequest) -> NDArray[np.uint8]:
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
         request.check_size(height, width)
@@ -31,7 +31,7 @@ def decode(data: bytes, request: Request) -> NDArray[np.uint8]:
     return libraries.decode(data, "JPEG", request, (height, width))
 
 
-def gives_the_librarys_pixels(space: str, request: Request) -> bool:
+def gives_the_librarys_pixels(space: str, request: DecodeRequest) -> bool:
     """Whether libjpeg's own conversion from the stored colour `space` is all that is asked for."""
     if space != "YCbCr":
         return space == "Gray"

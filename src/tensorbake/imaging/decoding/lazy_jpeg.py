@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from tensorbake.imaging import Size
 from tensorbake.imaging.decoding import exif, jpeg
-from tensorbake.imaging.decoding.request import Request
+from tensorbake.imaging.decoding.request import DecodeRequest
 from tensorbake.imaging.native import libjpeg
 
 # For a larger share of the image, the usual decoder is as fast.
-MOST_SHARE = 0.9
+MAX_SHARE = 0.9
 
 # Whether the two copies of libjpeg agreed on the first image that this process gave to both.
 _do_agree: bool | None = None
@@ -25,7 +25,7 @@ _do_agree: bool | None = None
 class LazyJpeg:
     __slots__ = ("_data", "_request", "channels", "size")
 
-    def __init__(self, data: bytes, request: Request, size: Size) -> None:
+    def __init__(self, data: bytes, request: DecodeRequest, size: Size) -> None:
         self._data, self._request = data, request
         self.size = size
         self.channels = 1 if request.color == "gray" else 3
@@ -35,7 +35,7 @@ class LazyJpeg:
         global _do_agree
         data, request, size = self._data, self._request, self.size
         part = None
-        if height * width <= MOST_SHARE * size[0] * size[1] and _do_agree is not False:
+        if height * width <= MAX_SHARE * size[0] * size[1] and _do_agree is not False:
             part = libjpeg.decode_region(data, size, request.color, top, left, height, width)
         if part is not None and _do_agree:
             return part
@@ -46,7 +46,7 @@ class LazyJpeg:
         return whole
 
 
-def open_jpeg(data: bytes, request: Request) -> LazyJpeg | None:
+def open_jpeg(data: bytes, request: DecodeRequest) -> LazyJpeg | None:
     if request.color == "index" or not libjpeg.available():
         return None
     try:

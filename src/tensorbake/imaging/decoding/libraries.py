@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tensorbake.errors import BadSample
 from tensorbake.imaging import Size, memory
 from tensorbake.imaging.decoding import exif, headers, indices, orientations, pillow
-from tensorbake.imaging.decoding.request import Request, truncated
+from tensorbake.imaging.decoding.request import DecodeRequest, truncated
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,13 +28,15 @@ class Unsupported(BadSample):
     """A sound file of a variety that Pillow does not read."""
 
 
-def decode(data: bytes, kind: str, request: Request, size: Size | None = None) -> NDArray[Any]:
+def decode(
+    data: bytes, kind: str, request: DecodeRequest, size: Size | None = None
+) -> NDArray[Any]:
     """`size` is given for a file that is known to be whole, and within the limits."""
     return memory.confirmed(lambda: _Decoder(data, kind, request, size).decode())
 
 
 class _Decoder:
-    def __init__(self, data: bytes, kind: str, request: Request, size: Size | None) -> None:
+    def __init__(self, data: bytes, kind: str, request: DecodeRequest, size: Size | None) -> None:
         self._data, self._kind, self._request = data, kind, request
         self._is_checked = size is not None
         self._size = size or (0, 0)

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 import PIL
 
-from tensorbake.imaging.decoding.request import Request
+from tensorbake.imaging.decoding.request import DecodeRequest
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -31,7 +31,7 @@ PLUGINS = {
     **{"JPEG2000": "Jpeg2K", "WEBP": "WebP"},
 }
 
-_request: ContextVar[Request | None] = ContextVar("request", default=None)
+_request: ContextVar[DecodeRequest | None] = ContextVar("request", default=None)
 
 
 def module(name: str) -> Any:
@@ -42,7 +42,7 @@ def module(name: str) -> Any:
 
 
 @contextmanager
-def opened(data: bytes, kind: str, request: Request | None = None) -> Iterator[Image]:
+def opened(data: bytes, kind: str, request: DecodeRequest | None = None) -> Iterator[Image]:
     """The image, not yet decoded. Pillow's errors pass through."""
     plugin = module(f"{PLUGINS[kind]}ImagePlugin")
     if kind == "PNG":  # `limits.max_text_mb` has been checked by now.

@@ -10,7 +10,7 @@ from tensorbake.errors import BadSample
 from tensorbake.imaging import Size
 from tensorbake.imaging.decoding import indices
 from tensorbake.imaging.decoding.png_chunks import COLOR_TYPE, PALETTE, SIGNATURE, chunks
-from tensorbake.imaging.decoding.request import Request, truncated
+from tensorbake.imaging.decoding.request import DecodeRequest, truncated
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,7 +19,7 @@ ANIMATION = (b"acTL", b"fcTL", b"fdAT")
 NO_END = "has no PNG end chunk, but every row is there"
 
 
-def decode(data: bytes, request: Request) -> NDArray[Any]:
+def decode(data: bytes, request: DecodeRequest) -> NDArray[Any]:
     from tensorbake.imaging.decoding import libraries
 
     size, kinds = _check(data, request)
@@ -37,7 +37,7 @@ def decode(data: bytes, request: Request) -> NDArray[Any]:
     return pixels
 
 
-def _check(data: bytes, request: Request) -> tuple[Size, set[bytes]]:
+def _check(data: bytes, request: DecodeRequest) -> tuple[Size, set[bytes]]:
     """Returns the image's size and the kinds of its chunks."""
     view, size, kinds = memoryview(data), (0, 0), set()
     text_allowance = request.limits.max_text_mb << 20

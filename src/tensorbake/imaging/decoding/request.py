@@ -6,7 +6,7 @@ from tensorbake.errors import BadSample
 from tensorbake.support.limits import Limits
 
 
-class Request(NamedTuple):
+class DecodeRequest(NamedTuple):
     library: str
     color: str
     apply_exif: bool

@@ -8,7 +8,7 @@
 
 #include "kernels.h"
 
-enum { MOST_STATE_BYTES = 4096, ROWS_AT_ONCE = 16, NARROWEST = 32 };
+enum { MAX_STATE_BYTES = 4096, ROWS_AT_ONCE = 16, NARROWEST = 32 };
 /* Chroma is interpolated from its neighbours, which libjpeg lacks at the edges of a crop. */
 enum { MARGIN = 2 };
 enum { HEADER_OK = 1, JCS_GRAYSCALE = 1, JCS_RGB = 2, JCS_EXT_BGR = 8 };
@@ -34,7 +34,7 @@ struct State {
     void *source;
     unsigned width, height;
     int components, stored_colors, output_colors;
-    double rest[MOST_STATE_BYTES / sizeof(double)];
+    double rest[MAX_STATE_BYTES / sizeof(double)];
 };
 
 /* The first members are in the order of FUNCTIONS in libjpeg.py. */
@@ -83,7 +83,7 @@ int tb_jpeg_prepare(Libjpeg *jpeg) {
     if (jpeg->version != 62 && jpeg->version != 70 && jpeg->version != 80)
         return 1;
     jpeg->state_bytes = try_to_create(jpeg, &state, (int)jpeg->version);
-    return jpeg->state_bytes < (ptrdiff_t)offsetof(State, rest) || jpeg->state_bytes > MOST_STATE_BYTES;
+    return jpeg->state_bytes < (ptrdiff_t)offsetof(State, rest) || jpeg->state_bytes > MAX_STATE_BYTES;
 }
 
 static int read_rows(const Libjpeg *jpeg, State *state, uint8_t *first, ptrdiff_t stride,

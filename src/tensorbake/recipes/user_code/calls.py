@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import UserError
-from tensorbake.imaging import Picture, Source, Tile
+from tensorbake.imaging import ImageArray, SourceImage, Tile
 from tensorbake.recipes.checking import outline_of, plan_again
 from tensorbake.recipes.user_code.function import UserFunction
 from tensorbake.steps import Step
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
     from tensorbake.support.limits import Limits
 
-MOST_COLOR_CHANNELS = 4
+MAX_COLOR_CHANNELS = 4
 
 
 class UserSteps:
@@ -40,7 +40,7 @@ class UserSteps:
         for one in self._functions.values():
             _ = one.function
 
-    def open(self, source: Source, limits: Limits) -> Canvas | Picture:
+    def open(self, source: SourceImage, limits: Limits) -> Canvas | ImageArray:
         """Call a first step, which reads the file itself. A last step gives a Picture."""
         from tensorbake.imaging.canvas import Canvas
         from tensorbake.imaging.headers import stored_size
@@ -51,32 +51,32 @@ class UserSteps:
         source.decodes += 1
         size = stored_size(source.data)
         if len(self._steps) == 1:
-            return Picture(array, {"ori_shape": size and list(size)})
+            return ImageArray(array, {"ori_shape": size and list(size)})
         canvas = Canvas(self._as_image(0, array, source), "rgb", limits.max_pixels)
         canvas.source, canvas.placement = source, Placement(size)
         if size != canvas.size:
             canvas.placement.forget(size or canvas.size, canvas.size)
         return canvas
 
-    def apply(self, place: int, canvas: Canvas) -> Picture | None:
+    def apply(self, place: int, canvas: Canvas) -> ImageArray | None:
         """Call a later step on the canvas. A last step gives a Picture."""
         assert canvas.source is not None
         array = self._functions[place].on_array(canvas.flatten(), canvas.source)
         if place < len(self._steps) - 1:
             canvas.replace(self._as_image(place, array, canvas.source))
             return None
-        facts = canvas.placement.facts(canvas.size, canvas.channels)
+        metadata = canvas.placement.metadata(canvas.size, canvas.channels)
         if canvas.size not in (array.shape[:2], array.shape[-2:]):
             kept = ("ori_shape", *Tile._fields)
-            facts = {key: value for key, value in facts.items() if key in kept}
-        return Picture(array, facts, tuple(canvas.warnings))
+            metadata = {key: value for key, value in metadata.items() if key in kept}
+        return ImageArray(array, metadata, tuple(canvas.warnings))
 
-    def _as_image(self, place: int, array: NDArray[Any], source: Source) -> NDArray[Any]:
+    def _as_image(self, place: int, array: NDArray[Any], source: SourceImage) -> NDArray[Any]:
         """The result as (height, width, channels), if the steps after it can work on that."""
         function = self._functions[place].step.function
         returned = f"{source.name}: {function} returned {array.dtype} of shape {array.shape}"
         image = array[..., None] if array.ndim == 2 else array
-        if image.ndim != 3 or image.shape[0] <= MOST_COLOR_CHANNELS < image.shape[2]:
+        if image.ndim != 3 or image.shape[0] <= MAX_COLOR_CHANNELS < image.shape[2]:
             raise UserError(
                 f"{returned}, and the steps after it need (height, width, channels). "
                 "Return that, or make this the last step."
@@ -91,7 +91,7 @@ class UserSteps:
 
 def _refuse_cut_jpeg(data: bytes, limits: Limits) -> None:
     """`cv2.imread` would fill in the missing rows. A whole file costs no second decode."""
-    from tensorbake.imaging.decoding import Request, decode, markers
+    from tensorbake.imaging.decoding import DecodeRequest, decode, markers
 
     if data.startswith(markers.SIGNATURE) and not markers.has_end(data):
-        decode(data, Request("pillow", "rgb", False, limits, []))
+        decode(data, DecodeRequest("pillow", "rgb", False, limits, []))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import BadSample, Unrepeatable, UserError
-from tensorbake.imaging import Source
+from tensorbake.imaging import SourceImage
 from tensorbake.recipes.user_code.imports import Code, survey
 from tensorbake.recipes.user_code.libraries import is_installed
 from tensorbake.steps.python import Python
@@ -65,16 +65,16 @@ class UserFunction:
                 ) from None
         return found
 
-    def on_array(self, image: NDArray[Any], source: Source) -> NDArray[Any]:
+    def on_array(self, image: NDArray[Any], source: SourceImage) -> NDArray[Any]:
         return self._run(lambda: image.copy(order="C"), source)
 
-    def on_file(self, source: Source) -> NDArray[Any]:
+    def on_file(self, source: SourceImage) -> NDArray[Any]:
         if self.step.takes == "bytes":
             return self._run(lambda: source.data, source)
         with _real_file(source) as path:
             return self._run(lambda: path, source)
 
-    def _run(self, argument: Callable[[], object], source: Source) -> NDArray[Any]:
+    def _run(self, argument: Callable[[], object], source: SourceImage) -> NDArray[Any]:
         result = self._call(argument(), source)
         self._calls += 1
         # The 1st, 2nd, 4th, 8th… image is tried twice, which costs little and finds rare chance.
@@ -88,7 +88,7 @@ class UserFunction:
         self._refuse_unseen_imports()
         return result
 
-    def _call(self, argument: object, source: Source) -> NDArray[Any]:
+    def _call(self, argument: object, source: SourceImage) -> NDArray[Any]:
         import copy
 
         function = self.function
@@ -119,7 +119,7 @@ class UserFunction:
                 _folders[script] = theirs
                 os.chdir(ours)
 
-    def _as_array(self, returned: object, source: Source) -> NDArray[Any]:
+    def _as_array(self, returned: object, source: SourceImage) -> NDArray[Any]:
         import numpy as np
 
         try:
@@ -166,7 +166,7 @@ class UserFunction:
 
 
 @contextlib.contextmanager
-def _real_file(source: Source) -> Iterator[str]:
+def _real_file(source: SourceImage) -> Iterator[str]:
     if source.path is not None:
         yield os.path.abspath(source.path)
         return

@@ -14,7 +14,7 @@ from tensorbake.tools.forensics.readings import BLOCK_VALUES, PLAIN, Reading, fi
 Floats = NDArray[np.float64]
 UNRELATED = "different pictures"
 FARTHEST_SHIFT = 2
-MOST_EXAMINED_VALUES = 1 << 22  # Of a larger tensor, a band of rows is examined.
+MAX_EXAMINED_VALUES = 1 << 22  # Of a larger tensor, a band of rows is examined.
 FILTER = "another filter"
 SLIGHTLY = "or only its rounding, Pillow's order of `passes`, or the decoder"
 SAME_PICTURE = 0.15  # The most that 1 minus the correlation of their thumbnails may be.
@@ -55,7 +55,7 @@ def _explain_batches(first: Reading, second: Reading) -> Iterator[Cause]:
             if len(first) == len(second) > 1 and _contents(first) == _contents(second):
                 yield Cause("another order", "the batches hold the same tensors")
             else:
-                rows = max(1, MOST_EXAMINED_VALUES // a[0].size)
+                rows = max(1, MAX_EXAMINED_VALUES // a[0].size)
                 top = max(0, min(int((a != b).any(axis=(1, 2)).argmax()), len(a) - rows))
                 yield from _explain_values(a[top : top + rows], b[top : top + rows])
             return

@@ -27,8 +27,8 @@ from tensorbake.tools.forensics.causes import (
 from tensorbake.tools.forensics.pairing import TENSOR_SUFFIXES, files_in
 from tensorbake.tools.forensics.readings import Reading, Shape, parse_shape, read_tensor
 
-MOST_EXAMINED = 12
-MOST_SEARCHED = 1000
+MAX_EXAMINED = 12
+MAX_SEARCHED = 1000
 CHUNK_BYTES = 1 << 22
 
 
@@ -162,7 +162,7 @@ def _only_where_order_matters(a: Side, b: Side, differing: Sequence[tuple[Path, 
 
 
 def _common_causes(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> list[str]:
-    examined = differing[:: -(-len(differing) // MOST_EXAMINED)]
+    examined = differing[:: -(-len(differing) // MAX_EXAMINED)]
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
     gallery: list[tuple[Path, Floats]] = []
@@ -201,7 +201,7 @@ def _gallery(files: Sequence[Path], known: Path, reading: Reading) -> list[tuple
     alike = (file for file in files if file.stat().st_size == size)
     return [
         (file, likeness(read_tensor(file, reading.shape, reading.dtype.name)[0].image))
-        for file in itertools.islice(alike, MOST_SEARCHED)
+        for file in itertools.islice(alike, MAX_SEARCHED)
     ]
 
 

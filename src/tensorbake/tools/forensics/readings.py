@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from tensorbake.errors import UserError
 from tensorbake.tools.forensics.stored import (
-    MOST_LOADED_BYTES,
+    MAX_LOADED_BYTES,
     NPY_SIGNATURE,
     Stored,
     open_npy,
@@ -28,7 +28,7 @@ Shape = tuple[int, int, int]  # channels, height, width
 RAW_TYPES = ("float32", "float16", "uint8", "int8", "float64")
 SHORTEST_SIDE = 4
 PLACES = np.random.default_rng(0).random((2, 3000))
-MOST_LEVELS = 3 * 257 + 1  # 256 pixel values and the padding, in each channel.
+MAX_LEVELS = 3 * 257 + 1  # 256 pixel values and the padding, in each channel.
 BLOCK_VALUES = 1 << 20
 # Neighbours' differences over the values' spread are about 1.4 for noise, and 0.3 for photographs.
 # Values that seldom repeat did not come straight from pixels, so they must be smoother.
@@ -136,7 +136,7 @@ def read_tensor(path: Path, shape: Shape | None = None, dtype: str | None = None
             f"{path}: its {size:,} bytes hold no whole number of tensors of shape "
             f"{','.join(map(str, shape or ()))} in {' or '.join(str(c.dtype) for c in choices)}"
         )
-    readings = [r for r in readings if math.prod(r.shape) * r.dtype.itemsize <= MOST_LOADED_BYTES]
+    readings = [r for r in readings if math.prod(r.shape) * r.dtype.itemsize <= MAX_LOADED_BYTES]
     if len(readings) > 1:
         shortlist = _smoothest_of_each_kind(readings, places=150, kept=6)
         readings = _smoothest_of_each_kind(shortlist, places=len(PLACES[0]), kept=2)
@@ -190,7 +190,7 @@ def _is_plausible(stored: Stored) -> bool:
 
 def _flat_readings(stored: Stored, shape: Shape | None) -> Iterator[Reading]:
     if not shape:
-        if stored.size * stored.dtype.itemsize > MOST_LOADED_BYTES:
+        if stored.size * stored.dtype.itemsize > MAX_LOADED_BYTES:
             return
         stored = stored._replace(loaded=stored.read(0, stored.size))
     for sides in [shape] if shape else _shapes_of(stored.size):

@@ -29,7 +29,7 @@ KNOWN = (  # On the 0-1 scale.
     ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
     ((0.0, 0.0, 0.0), (1.0, 1.0, 1.0)),
 )
-MOST_DIGITS = 13
+MAX_DIGITS = 13
 
 
 class Channel(NamedTuple):
@@ -151,7 +151,7 @@ def _solve(
 ) -> tuple[int, float, float] | None:
     """(digits, mean, std): the shortest decimals near an estimate that give every value."""
     unit = _unit(arithmetic)
-    for digits in range(1, MOST_DIGITS + 1):
+    for digits in range(1, MAX_DIGITS + 1):
         for mean, std in lines:
             places = digits + (2 if unit > 1 else 0) - 2
             means, stds = _around(mean / unit, places, 3), _around(std / unit, places, 3)
@@ -168,7 +168,7 @@ def _solve(
     stds = (std + offsets[:13] * np.spacing(np.float32(abs(std)))).astype(np.float32)
     shortest = (np.array([float(str(value)) for value in part]) for part in (means, stds))
     found = _first_that_fits(arithmetic, tensor, channel, *shortest)
-    return (MOST_DIGITS, *found) if found else None
+    return (MAX_DIGITS, *found) if found else None
 
 
 def _around(value: float, places: int, reach: int) -> NDArray[np.float64]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tensorbake.errors import UserError
 
 NPY_SIGNATURE = b"\x93NUMPY"
-MOST_LOADED_BYTES = 128 << 20
+MAX_LOADED_BYTES = 128 << 20
 
 
 class Stored(NamedTuple):
@@ -53,7 +53,7 @@ def open_npy(path: Path) -> tuple[Stored, tuple[int, ...]]:
         raise UserError(f"{path}: not a readable .npy file: it ends before its {size:,} values do")
     stored = Stored(path, offset, dtype, size)
     if is_fortran:
-        if size * dtype.itemsize > MOST_LOADED_BYTES:
+        if size * dtype.itemsize > MAX_LOADED_BYTES:
             raise UserError(f"{path}: too large to read in Fortran order. Save it in C order.")
         stored = stored._replace(loaded=stored.read(0, size).reshape(shape, order="F").ravel())
     return stored, shape

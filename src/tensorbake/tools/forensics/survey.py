@@ -14,7 +14,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from tensorbake.errors import UserError
-from tensorbake.imaging import Size, Source
+from tensorbake.imaging import Size, SourceImage
 from tensorbake.recipes.checking import parse_step
 from tensorbake.recipes.recipe import Recipe, compile_recipe
 from tensorbake.steps.decode import Decode
@@ -26,8 +26,8 @@ from tensorbake.tools.forensics.readings import Shape
 from tensorbake.tools.forensics.stored import NPY_SIGNATURE, open_npy
 from tensorbake.tools.forensics.trials import record_moves
 
-MOST_SEARCHED = 12
-MOST_FRUITLESS = 2  # Each search that finds nothing takes all of its time.
+MAX_SEARCHED = 12
+MAX_FRUITLESS = 2  # Each search that finds nothing takes all of its time.
 FIRST_AMONG = 15
 FURTHER_WITNESSES = 4
 EXIF_TURN = Decode("pillow", "apply")
@@ -47,7 +47,7 @@ def survey(pairs: Sequence[Pair], shape: Shape | None) -> Survey:
         failures = {}
         for pair, cause in checker.failures(found):
             failures[pair] = cause
-            is_spent = len(fruitless) >= MOST_FRUITLESS or len(searched) >= MOST_SEARCHED
+            is_spent = len(fruitless) >= MAX_FRUITLESS or len(searched) >= MAX_SEARCHED
             if is_spent or not found.exact or pair in fruitless or pair in searched:
                 continue
             try:
@@ -135,7 +135,7 @@ class _Checker:
 
 def _bake(recipe: Recipe, data: bytes) -> tuple[NDArray[Any], Size]:
     picture = recipe.finish(recipe.prepare(data, Limits()))
-    return picture.array, (picture.facts["ori_shape"][0], picture.facts["ori_shape"][1])
+    return picture.array, (picture.metadata["ori_shape"][0], picture.metadata["ori_shape"][1])
 
 
 def _is_stored(made: NDArray[Any], pair: Pair, is_batch: bool) -> bool:
@@ -156,7 +156,7 @@ def _kind(data: bytes) -> object:
     with suppress(Exception), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         with Image.open(io.BytesIO(data)) as image:
-            return image.format, image.mode, EXIF_TURN.orientation(Source(data)) != 1
+            return image.format, image.mode, EXIF_TURN.orientation(SourceImage(data)) != 1
     return None
 
 

@@ -16,7 +16,7 @@ from tensorbake.steps import PerChannel, Size
 from tensorbake.steps._filters import Passes, in_passes
 from tensorbake.steps.flip import Flip
 from tensorbake.tools.forensics.geometries import Geometry
-from tensorbake.tools.forensics.readings import MOST_LEVELS
+from tensorbake.tools.forensics.readings import MAX_LEVELS
 
 EXACT = 1e-10
 SAMPLED_PIXELS = 4000
@@ -118,9 +118,7 @@ class Trials:
         self.pixels, self.tensor, self.mirror = pixels, tensor, mirror
         self.source: Size = pixels.shape[0], pixels.shape[1]
         self.frame: Size = tensor.shape[0], tensor.shape[1]
-        self.continuous = (
-            tensor.dtype.kind == "f" and len(np.unique(tensor[::2, ::2])) > MOST_LEVELS
-        )
+        self.continuous = tensor.dtype.kind == "f" and len(np.unique(tensor[::2, ::2])) > MAX_LEVELS
         self._misfits: dict[tuple[Moves, str], dict[bool, float]] = {}
 
     def misfit(self, moves: Moves, filter: str, swapped: bool) -> float:

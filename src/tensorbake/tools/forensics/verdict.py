@@ -12,7 +12,7 @@ from tensorbake.tools.forensics.match import WRITTEN_TYPES, Match, Steps
 from tensorbake.tools.forensics.readings import finite
 from tensorbake.tools.forensics.survey import Survey
 
-MOST_SHOWN = 3
+MAX_SHOWN = 3
 OPTIONAL = ("resize.first", "pad.rounding")
 
 
@@ -26,7 +26,7 @@ def describe(result: Survey) -> Iterator[str]:
     if count > 1 and failures:
         verdict = "No exact match: this recipe" if found.exact else "It"
         yield f"{verdict} holds on {count - len(failures):,} of {count:,} pairs. It fails on:"
-        shown = sorted(failures.items())[: 2 * MOST_SHOWN]
+        shown = sorted(failures.items())[: 2 * MAX_SHOWN]
         yield table([(f"{image} {tensor.name}", cause) for (image, tensor), cause in shown])
         if len(failures) > len(shown):
             yield f"  and {len(failures) - len(shown):,} more"
@@ -90,11 +90,11 @@ def _open_points(found: Match) -> Iterator[str]:
             like = [step["normalize"]["like"] for step in changed if "normalize" in step]
             forms.setdefault((_form(other), *like), "; ".join(words))
     for key, others in values.items():
-        more = ", …" if len(others) > 2 * MOST_SHOWN else ""
-        yield f"{key} could be {', '.join(list(others)[: 2 * MOST_SHOWN])}{more}"
-    yield from list(forms.values())[:MOST_SHOWN]
-    if len(forms) > MOST_SHOWN:
-        yield f"and {len(forms) - MOST_SHOWN} more of other forms"
+        more = ", …" if len(others) > 2 * MAX_SHOWN else ""
+        yield f"{key} could be {', '.join(list(others)[: 2 * MAX_SHOWN])}{more}"
+    yield from list(forms.values())[:MAX_SHOWN]
+    if len(forms) > MAX_SHOWN:
+        yield f"and {len(forms) - MAX_SHOWN} more of other forms"
     if found.readings[0].image.itemsize < 4 and any("normalize" in s for s in found.steps):
         yield f"the last digits of mean and std, which {found.readings[0].image.dtype} rounds away"
 

@@ -71,9 +71,9 @@ def _cell(built: BuiltTarget, place: int, sources: Sources) -> Cell:
     elif line.get("image_id") is not None:
         title = f"image {line['image_id']}"
     dtypes = {MAIN: line["dtype"]} | {k: v["dtype"] for k, v in line.get("tensors", {}).items()}
-    facts = [_facts(name, array, dtypes[name]) for name, array in arrays.items()]
+    metadata = [_facts(name, array, dtypes[name]) for name, array in arrays.items()]
     tile = f", tile {line['tile']}" if "tile" in line else ""
-    return Cell([one for one in pictures if one], [title, *facts, line["source"] + tile])
+    return Cell([one for one in pictures if one], [title, *metadata, line["source"] + tile])
 
 
 def _facts(name: str, array: NDArray[Any], dtype: str) -> str:

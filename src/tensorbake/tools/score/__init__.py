@@ -11,7 +11,7 @@ from tensorbake.errors import UserError
 from tensorbake.tools.score.causes import likely_causes
 from tensorbake.tools.score.logits import Options, Run
 
-MOST_MOVED = 5
+MAX_MOVED = 5
 
 
 class Moved(NamedTuple):
@@ -45,7 +45,7 @@ def score(
         report["agreement"] = float(np.mean(tops[0] == tops[1]))
         report["cosine"] = float(cosines.mean())
         # A changed top class comes first, however small the change behind it.
-        worst = np.lexsort((cosines, tops[0] == tops[1]))[:MOST_MOVED].tolist()
+        worst = np.lexsort((cosines, tops[0] == tops[1]))[:MAX_MOVED].tolist()
         moved = (
             Moved(built.manifest[i]["source"], cosines.item(i), *tops[:, i].tolist()) for i in worst
         )

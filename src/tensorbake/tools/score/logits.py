@@ -14,9 +14,9 @@ from tensorbake.sources.text import read_text
 from tensorbake.support.wording import counted, table
 from tensorbake.tools.score.pairing import SUFFIXES, pair_outputs
 
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 # With more top classes beyond the target's, the rows are misread or the labels are not the model's.
-MOST_STRAY = 0.25
+MAX_STRAY = 0.25
 # With this many distinct low halves, real float32 values would show one that is no small float16.
 TELLING_VALUES = 128
 # No score is this large, while the low half of a float64 often is when read as a float32.
@@ -98,7 +98,7 @@ class Run:
         ]
         if wrong:
             heading = f"{self.path} has {counted(len(wrong), 'output')} of the wrong size"
-            raise UserError(f"{heading}\n{table(wrong[:MOST_SHOWN])}")
+            raise UserError(f"{heading}\n{table(wrong[:MAX_SHOWN])}")
 
     def _check_classes(self, built: BuiltTarget) -> None:
         is_imagenet = built.provenance["dataset"]["kind"] == "imagenet"
@@ -119,7 +119,7 @@ class Run:
             message = f"{found}, and the target has {known:,} classes"
             # Raw values do not say whether there are twice the classes, or twice the rows.
             is_doubled = self._is_raw() and self.classes == 2 * known
-            if is_imagenet or is_doubled or self._share_above(known) > MOST_STRAY:
+            if is_imagenet or is_doubled or self._share_above(known) > MAX_STRAY:
                 raise UserError(f"{message}. If the model has that many, say so with --classes.")
             self.warnings.append(message)
 

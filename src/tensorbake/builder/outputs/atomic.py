@@ -15,7 +15,7 @@ BUFFER_BYTES = 1 << 18
 FIRST_LOOK = 4096
 
 
-class Draft:
+class AtomicWriter:
     """The new bytes of the file at `current`. On an exception it leaves nothing behind.
 
     They are compared with the old ones as they come. Only at the first difference does a temporary
@@ -38,7 +38,7 @@ class Draft:
         except OSError as error:
             self.replaces = not isinstance(error, FileNotFoundError | NotADirectoryError)
 
-    def __enter__(self) -> "Draft":
+    def __enter__(self) -> "AtomicWriter":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -1,8 +1,8 @@
 """Make a job's file *missing* to Snakemake whenever it no longer tells the truth.
 
-A job is named `<stage>/<fingerprint>-<generation>`. A fingerprint covers a job's inputs, but
+A job is named `<stage>/<fingerprint>-<attempt>`. A fingerprint covers a job's inputs, but
 outputs can change behind its back. So a file that exists and is no longer true is passed over for
-the next generation, which does not exist.
+the next attempt, which does not exist.
 """
 
 import os
@@ -16,7 +16,7 @@ class NamedJob(NamedTuple):
     is_stale: bool
 
 
-class Generations:
+class Attempts:
     """The jobs' files that were on disk when it was made."""
 
     def __init__(self, state: State) -> None:
@@ -24,18 +24,18 @@ class Generations:
         for stage in STAGES:
             folder = state.file(stage)
             for name in os.listdir(folder) if folder.is_dir() else []:
-                fingerprint, _, generation = name.partition("-")
-                if generation.isdecimal():
+                fingerprint, _, attempt = name.partition("-")
+                if attempt.isdecimal():
                     key = f"{stage}/{fingerprint}"
-                    self._newest[key] = max(int(generation), self._newest.get(key, 0))
+                    self._newest[key] = max(int(attempt), self._newest.get(key, 0))
 
     def existing(self, stage: str, fingerprint: str) -> str | None:
         key = _key(stage, fingerprint)
         return f"{key}-{self._newest[key]}" if key in self._newest else None
 
-    def name(self, stage: str, fingerprint: str, is_true: bool) -> NamedJob:
-        """`is_true` is whether the `existing` file still holds."""
-        if is_true and (job := self.existing(stage, fingerprint)):
+    def name(self, stage: str, fingerprint: str, is_valid: bool) -> NamedJob:
+        """`is_valid` is whether the `existing` file still holds."""
+        if is_valid and (job := self.existing(stage, fingerprint)):
             return NamedJob(job, False)
         key = _key(stage, fingerprint)
         return NamedJob(f"{key}-{self._newest.get(key, -1) + 1}", True)
