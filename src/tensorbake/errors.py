@@ -1,7 +1,9 @@
 """The kinds of failure that are reported as a message, never as a traceback."""
 
+import contextlib
+import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class UserError(Exception):
@@ -30,3 +32,28 @@ def describe_os_error(error: OSError) -> str:
     cause = (error.strerror or str(error)).lower()
     name = error.filename2 or error.filename
     return f"{os.fsdecode(name)}: {cause}" if isinstance(name, str | bytes | os.PathLike) else cause
+
+
+@contextlib.contextmanager
+def os_errors_as_user_errors() -> Iterator[None]:
+    """For the API. The error also stays of its own type, which a caller may be catching."""
+    try:
+        yield
+    except OSError as error:
+        raise _as_user_error(error) from None
+
+
+def _as_user_error(error: OSError) -> OSError:
+    if isinstance(error, UserError) or error.errno is None:
+        return error
+    kind: type = type(error)
+    return _also_user_error(kind)(error.errno, error.strerror, error.filename)
+
+
+@functools.cache
+def _also_user_error(kind: type) -> type[OSError]:
+    def for_pickle(error: OSError) -> tuple[object, ...]:
+        return _as_user_error, (kind(error.errno, error.strerror, error.filename),)
+
+    members = {"__str__": describe_os_error, "__reduce__": for_pickle}
+    return type(kind.__name__, (UserError, kind), members)

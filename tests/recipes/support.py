@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tensorbake.imaging import SourceImage
+from tensorbake.imaging import ImageArray, SourceImage
+from tensorbake.imaging.resample import resampler
 from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.support.limits import Limits
 
@@ -46,11 +47,16 @@ def bake(steps, data, **limits):
     return recipe.finish(recipe.prepare(data, Limits(**limits)))
 
 
+def resample(pixels, job):
+    return resampler(pixels.shape, pixels.dtype, job)(pixels)
+
+
 def every_tile(recipe, data, box=None):
     """The array, or all the tiles stacked, and the metadata of each, as was foreseen."""
-    prepared = recipe.prepare_source(SourceImage(data, box=box and tuple(box)), Limits())
+    prepared = list(recipe.prepare_source(SourceImage(data, box=box and tuple(box)), Limits()))
     foreseen = recipe.outputs(list(map(recipe.describe, prepared)), Limits())
-    pictures = list(map(recipe.finisher(prepared), range(len(foreseen))))
+    finished = map(recipe.finish_tiles(prepared), range(len(foreseen)))
+    pictures = [ImageArray(tensor.array(0), tensor.metadata[0]) for tensor in finished]
     arrays = [picture.array for picture in pictures]
     assert [one.shape for one in foreseen] == [array.shape for array in arrays]
     return np.stack(arrays) if recipe.makes_tiles else arrays[0], [one.metadata for one in pictures]

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from recipes.support import assert_same, noise, opencv_area, opened, shrinkings
+from recipes.support import assert_same, noise, opencv_area, opened, resample, shrinkings
 
 from tensorbake.imaging import native
 from tensorbake.imaging.native import calls
-from tensorbake.imaging.resample import Resampling, resample
+from tensorbake.imaging.resample import Resampling
 from tensorbake.support import versions
 
 needs_library = pytest.mark.skipif(not native.available(), reason="the C library is not built")

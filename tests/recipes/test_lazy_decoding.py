@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from recipes.support import assert_same, encode, noise
+from recipes.support import assert_same, encode, noise, resample
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import decoding, native
 from tensorbake.imaging.decoding import lazy_jpeg
 from tensorbake.imaging.native import libjpeg
-from tensorbake.imaging.resample import Resampling, resample, source_region
+from tensorbake.imaging.resample import Resampling, source_region
 from tensorbake.steps._filters import Filter
 from tensorbake.support.limits import Limits
 
@@ -66,8 +66,8 @@ def test_photographs_take_the_partial_path(photographs, monkeypatch):
     monkeypatch.setattr(lazy_jpeg.jpeg, "decode", lambda *a: fallbacks.append(1) or decode(*a))
     for data, whole in zip(photographs, wholes, strict=True):
         image = decoding.open_lazily(data, request())
-        assert (*image.size, image.channels) == whole.shape
-        region = region_of(image.size, random)
+        assert image.shape == whole.shape
+        region = region_of(image.shape[:2], random)
         assert_same(inside(image.read(*region), *region), inside(whole, *region))
     assert len(fallbacks) <= len(photographs) // 8
 
@@ -76,7 +76,7 @@ def outcome(data, region, lazily):
     asked = request(library="pillow", max_pixels=10**6)
     try:
         image = decoding.open_lazily(data, asked) if lazily else None
-        is_inside = image and image.size == (90, 120)
+        is_inside = image and image.shape[:2] == (90, 120)
         pixels = image.read(*region) if is_inside else decoding.decode(data, asked)
     except BadSample as cause:
         return str(cause)

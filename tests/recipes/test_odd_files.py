@@ -335,17 +335,19 @@ def test_too_little_memory_is_never_a_verdict(tmp_path):
 import os, pathlib, resource, sys
 os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
 import cv2, numpy
-from tensorbake.imaging.decoding import Request, decode, irregular_jpeg, pillow
-from tensorbake.imaging.resample import Resampling, resample
+from tensorbake.imaging.decoding import DecodeRequest, decode, irregular_jpeg, pillow
+from tensorbake.imaging.resample import Resampling, resampler
 from tensorbake.support.limits import Limits
 
 pillow.module("Image").init()
 small = numpy.zeros((9, 9, 3), "u1")
 jobs = [
-    lambda data=path.read_bytes(), name=name: decode(data, Request(name, "rgb", True, Limits(), []))
+    lambda data=path.read_bytes(), name=name: decode(data, DecodeRequest(name, "rgb", True, Limits(), []))
     for path in pathlib.Path(sys.argv[1]).iterdir() for name in ("pillow", "opencv")
 ] + [
-    lambda name=name: resample(small, Resampling(name, (1500, 1500), 0, 0, (1500, 1500)))
+    lambda name=name: resampler(
+        small.shape, small.dtype, Resampling(name, (1500, 1500), 0, 0, (1500, 1500))
+    )(small)
     for name in ("opencv-linear", "pillow-bilinear")
 ]
 for job in jobs:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from recipes import support
 from recipes.support import BYTES, DECODE, assert_same, bake, noise, pillow_resize
 
 from tensorbake.errors import UserError
@@ -32,7 +33,7 @@ def jobs(draw):
 @given(jobs())
 def test_the_library_equals_pillow(job):
     pixels, wanted, expected = job
-    assert_same(resample.resample(pixels, wanted), expected)
+    assert_same(support.resample(pixels, wanted), expected)
 
 
 @settings(max_examples=100)
@@ -43,7 +44,7 @@ def test_the_fallback_equals_pillow_in_strips(job):
         patch.setenv("TENSORBAKE_NO_NATIVE", "1")
         patch.setattr(resample, "STRIP_PIXELS", 2000)
         assert not native.available()
-        assert_same(resample.resample(pixels, wanted), expected)
+        assert_same(support.resample(pixels, wanted), expected)
 
 
 @pytest.mark.parametrize("kernel", calls.FILTERS)
@@ -53,7 +54,7 @@ def test_the_fallback_equals_pillow_in_strips(job):
 def test_extreme_ratios(either_path, kernel, old, new):
     pixels = noise(*old)
     job = resample.Resampling(f"pillow-{kernel}", new, 0, 0, new)
-    assert_same(resample.resample(pixels, job), pillow_resize(pixels, *new, kernel))
+    assert_same(support.resample(pixels, job), pillow_resize(pixels, *new, kernel))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_extreme_ratios(either_path, kernel, old, new):
 def test_views_of_an_array(either_path, view):
     pixels = noise(80, 90)[view]
     job = resample.Resampling("pillow-bicubic", (50, 45), 0, 0, (50, 45))
-    assert_same(resample.resample(pixels, job), pillow_resize(pixels.copy(), 50, 45, "bicubic"))
+    assert_same(support.resample(pixels, job), pillow_resize(pixels.copy(), 50, 45, "bicubic"))
 
 
 @pytest.mark.parametrize("kernel", resample.OPENCV_FILTERS)
@@ -74,7 +75,7 @@ def test_opencv_a_channel_at_a_time_equals_all_at_once(monkeypatch, kernel, old,
     pixels, window = noise(*old), (new[0], 128 if new[1] == 128 else 900)
     whole = cv2.resize(pixels, new[::-1], interpolation=resample.OPENCV_FILTERS[kernel])
     job = resample.Resampling(f"opencv-{kernel}", new, 0, 0, window)
-    assert_same(resample.resample(pixels, job), whole[:, : window[1]])
+    assert_same(support.resample(pixels, job), whole[:, : window[1]])
 
 
 @needs_library
@@ -95,7 +96,7 @@ def test_the_passes_of_pillow_13(either_path, kernel):
         theirs = Image.fromarray(pixels).resize(new[::-1], Image.Resampling[kernel.upper()])
         window = new[0] - top, new[1] - left
         job = resample.Resampling(f"pillow-{kernel}@pillow-13", tuple(new), top, left, window)
-        assert_same(resample.resample(pixels, job), np.asarray(theirs)[top:, left:])
+        assert_same(support.resample(pixels, job), np.asarray(theirs)[top:, left:])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbake.errors import BadSample, UserError
+from tensorbake.errors import BadSample, UserError, os_errors_as_user_errors
 from tensorbake.imaging import SourceImage
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.recipe import compile_recipe
@@ -26,6 +26,7 @@ Steps = Sequence[Mapping[str, Any]]
 PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 
 
+@os_errors_as_user_errors()
 def apply_recipe(
     recipe: str | Steps,
     image: AnyPath | bytes | Image.Image | NDArray[Any],
@@ -55,12 +56,12 @@ def apply_recipe(
         source.box = float(box[0]), float(box[1]), float(box[2]), float(box[3])
     name = os.fspath(image) if isinstance(image, str | os.PathLike) else "the image"
     try:
-        pictures = pipeline.prepare_source(source, limits)
-        count = len(pipeline.outputs(list(map(pipeline.describe, pictures)), limits))
-        arrays = [picture.array for picture in map(pipeline.finisher(pictures), range(count))]
+        images = list(pipeline.prepare_source(source, limits))
+        count = len(pipeline.outputs(list(map(pipeline.describe, images)), limits))
+        arrays = [tensor.array(0) for tensor in map(pipeline.finish_tiles(images), range(count))]
     except BadSample as error:
         raise UserError(f"{name}: {error}") from None
-    for warning in pictures[0].warnings:
+    for warning in images[0].warnings:
         warnings.warn(f"{name}: {warning}", stacklevel=2)
     return np.stack(arrays) if pipeline.makes_tiles else np.require(arrays[0], requirements="W")
 

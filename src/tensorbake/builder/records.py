@@ -33,7 +33,7 @@ class EmitShard(Struct, frozen=True):
     split: str
     first_file: int
     stop_file: int
-    sources: list[int]  # places in `Build.decode_shards`
+    sources: list[int]  # indices in `Build.decode_shards`
 
 
 class JobSpec(Struct, frozen=True, kw_only=True):
@@ -100,23 +100,8 @@ def make_format(plugin: Plugin, target: Target, tensors: TensorSet, where: str) 
     return kind(validate(own, kind.Keys, where), contents)
 
 
-Prepared = tuple[tuple[TensorSpec, ...], ...]  # one sample's pictures, for each input
-
-
-class CacheEntry(Struct, array_like=True, gc=False):
-    source_digest: str
-    name: str
-    location: Location
-
-
-class DecodeResults(Struct):
-    """What decoding learnt of a shard's samples. Most lists have an item for each."""
-
-    kinds: list[Prepared]  # the distinct ones
-    kind_of: list[int]
-    source_sizes: list[Size | None]
-    rejected: dict[int, str]  # the reason, by place in the shard
-    warnings: dict[int, tuple[str, ...]]
+Prepared = tuple[tuple[TensorSpec, ...], ...]  # one sample's cached images, for each input
+CacheEntry = tuple[str, str, Location]  # the source's digest, the entry's name, and where it lies
 
 
 class PackFiles(Struct):
@@ -126,17 +111,20 @@ class PackFiles(Struct):
     packs: list[list[str]]
 
 
-class ShardIndex(Struct):
-    """From `decode_shard`. It also reads as `DecodeResults` or `PackFiles`."""
+class DecodeResults(PackFiles):
+    """What decoding learnt of a shard's samples."""
 
-    kinds: list[Prepared]
-    kind_of: list[int]
+    specs: list[Prepared]  # the distinct ones
+    spec_of: list[int]
     source_sizes: list[Size | None]
-    rejected: dict[int, str]
+    rejected: dict[int, str]  # the reason, by index in the shard
     warnings: dict[int, tuple[str, ...]]
-    store_keys: list[str]
-    packs: list[list[str]]
-    entries: list[list[CacheEntry]]  # for each sample and input
+
+
+class ShardIndex(DecodeResults):
+    """From `decode_shard`. Readers that need less take it as one of its base classes."""
+
+    entries: list[tuple[CacheEntry, ...]]  # for each sample and input
 
 
 class Validation(Struct):
@@ -150,32 +138,21 @@ class Validation(Struct):
 
 
 class Receipt(Struct):
-    """From `emit_shard`: it stands for its files while their stamps stay the same."""
+    """It stands for a job's files while their stamps stay the same."""
 
     files: list[str]
     stamps: list[int]
-    details_stamp: int
+    manifest_parts: list[str] = []  # in `State.details`, in order
+    manifest_stamps: list[int] = []
 
 
-class Totals(Struct):
-    """The first record of an `emit_shard` job's details. Lists of `Row`s follow it."""
+class ShardResult(Receipt, kw_only=True):
+    """All that `emit_shard` leaves. Planning reads it as a `Receipt`."""
 
-    digests: dict[str, str]
-    marks: list[int]  # see `outputs.ownership`
+    digests: list[str]
+    signatures: list[int]  # see `outputs.ownership`
     statistics: bytes | None
     dropped: list[str]
-
-
-class Row(Struct, array_like=True, gc=False):
-    """One written sample."""
-
-    place: int  # of its source in the split, counted from the job's first
-    source_digest: str
-    file: str
-    row: int
-    source_size: Size | None
-    tensors: Outputs
-    metadata: bytes  # further manifest fields, as the bytes of a JSON object
 
 
 class Completion(Struct):

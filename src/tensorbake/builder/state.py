@@ -14,7 +14,7 @@ STAGES = (DEMO, PIXELS, SCREENS, RECEIPTS, PUBLISHED)
 class State:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.details = root / "details"  # the bulky part of each receipt
+        self.details = root / "details"  # each receipt's lines of the manifest
         self.owned = root / "owned"
         self.fingerprints = root / "basis"  # those of the last finished build
         self.origin = root / "origin"  # the dataset that the outputs were made from
@@ -40,9 +40,6 @@ class State:
 
     def file(self, job: str) -> Path:
         return self.root / job
-
-    def details_of(self, job: str) -> Path:
-        return self.details / flat(job)
 
     def samples_of(self, job: str) -> Path:
         return self.samples / flat(job)

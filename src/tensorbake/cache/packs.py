@@ -2,16 +2,17 @@
 
     magic, capacity | `capacity` slots of (key, offset, size) | entries
 
-One process writes a pack, and only ever adds to it: first an entry, then its slot. So readers need
-no lock, and what a killed job had written is still found. An empty slot is all zeros.
+One process writes a pack, and only ever adds to it: first entries, then their slots. So readers
+need no lock, and what a killed job had written is still found. An empty slot is all zeros.
 """
 
+import bisect
 import os
 import struct
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
-from tensorbake.support.files import NEW_FILE, write_all
+from tensorbake.support.files import write_all
 
 MAGIC = b"TBPIX002"
 SUFFIX = ".pack"
@@ -20,12 +21,9 @@ SLOT = struct.Struct("<QQQ")
 # `gc` removes whole packs, so one should be a small part of a cache.
 MAX_ENTRIES = 1024
 MAX_BYTES = 256 << 20
+BUFFER_BYTES = 1 << 19
 
-
-class Location(NamedTuple):
-    pack: str  # its file name
-    offset: int
-    size: int
+Location = tuple[str, int, int]  # a pack's file name, and an offset and a size within it
 
 
 def pack_names(folder: Path) -> list[str]:
@@ -48,6 +46,16 @@ def read_slots(path: Path) -> bytes:
     return slots[: used * SLOT.size]
 
 
+def count_entries(folder: Path) -> int:
+    return sum(len(read_slots(folder / name)) for name in pack_names(folder)) // SLOT.size
+
+
+def remove_packs(folder: Path, prefix: str) -> None:
+    for name in pack_names(folder):
+        if name.startswith(f"{prefix}-"):
+            (folder / name).unlink(missing_ok=True)
+
+
 class PackIndex:
     """Finds a key in any of the packs that lay in a folder when it was made."""
 
@@ -56,66 +64,79 @@ class PackIndex:
 
         self._names = pack_names(folder)
         tables = [read_slots(folder / name) for name in self._names]
-        self._ends = np.cumsum([len(table) // SLOT.size for table in tables])
+        self._ends = np.cumsum([len(table) // SLOT.size for table in tables]).tolist()
         self._slots = np.frombuffer(b"".join(tables), "<u8").reshape(-1, 3)
         self._order = self._slots[:, 0].argsort()
-        self._keys = self._slots[self._order, 0]
+        self._keys = self._slots[self._order, 0].astype("=u8").data
 
     def find(self, key: int) -> list[Location]:
         """There may be several, as a damaged entry is made again in a later pack."""
-        if not len(self._keys):
-            return []
         found = []
-        place = int(self._keys.searchsorted(self._keys.dtype.type(key)))
-        while place < len(self._keys) and self._keys.item(place) == key:
-            slot = self._order.item(place)
+        index = bisect.bisect_left(self._keys, key)
+        while index < len(self._keys) and self._keys[index] == key:
+            slot = self._order.item(index)
             _, offset, size = self._slots[slot].tolist()
-            found.append(
-                Location(self._names[self._ends.searchsorted(slot, "right")], offset, size)
-            )
-            place += 1
+            found.append((self._names[bisect.bisect_right(self._ends, slot)], offset, size))
+            index += 1
         return found
 
 
 class PackWriter:
-    """Writes new packs, whose names start with `prefix`, for about `expected` entries."""
+    """Writes new packs, whose names start with `prefix`, for about `expected` entries.
+
+    Small entries wait for `flush`, so that a batch of them takes two writes.
+    """
 
     def __init__(self, folder: Path, prefix: str, expected: int) -> None:
         self._folder = folder
         self._prefix = prefix
         self._capacity = min(max(expected, 1), MAX_ENTRIES)
-        self._descriptor: int | None = None
-        self._name = ""
-        self._count = self._end = 0
+        self.name = ""  # of the open pack
+        self.descriptor = -1
+        self._count = self._end = self._flushed = 0
+        self._chunks: list[bytes | memoryview] = []
+        self._slots: list[bytes] = []
 
-    def add(self, key: int, chunks: list[bytes | memoryview]) -> Location:
-        if self._count == self._capacity or self._end > MAX_BYTES:
-            self.close()
-        try:
-            if self._descriptor is None:
-                self._descriptor = self._create()
-            location = Location(self._name, self._end, sum(map(len, chunks)))
-            write_all(self._descriptor, *chunks)
-            slot = SLOT.pack(key, location.offset, location.size)
-            os.pwrite(self._descriptor, slot, HEAD.size + self._count * SLOT.size)
-        except OSError as error:
-            error.filename = error.filename or str(self._folder / self._name)
-            raise
+    def add(self, key: int, chunks: Iterable[bytes | memoryview]) -> Location:
+        if not self.name or self._count == self._capacity or self._end > MAX_BYTES:
+            self._create()
+        start = self._end
+        for chunk in chunks:
+            if self._end - self._flushed >= BUFFER_BYTES:
+                self.flush()
+            self._chunks.append(chunk)
+            self._end += len(chunk)
+        self._slots.append(SLOT.pack(key, start, self._end - start))
         self._count += 1
-        self._end += location.size
-        return location
+        if self._end - self._flushed >= BUFFER_BYTES:
+            self.flush()
+        return self.name, start, self._end - start
+
+    def flush(self) -> None:
+        chunks, slots = self._chunks, self._slots
+        self._chunks, self._slots, self._flushed = [], [], self._end
+        try:
+            if chunks:
+                write_all(self.descriptor, *chunks)
+            if slots:
+                offset = HEAD.size + (self._count - len(slots)) * SLOT.size
+                os.pwrite(self.descriptor, b"".join(slots), offset)
+        except OSError as error:
+            error.filename = str(self._folder / self.name)
+            raise
 
     def close(self) -> None:
-        if self._descriptor is not None:
-            descriptor, self._descriptor = self._descriptor, None
-            self._count = self._end = 0
-            os.close(descriptor)
+        if self.name:
+            try:
+                self.flush()
+            finally:
+                self.name = ""
+                os.close(self.descriptor)
 
-    def _create(self) -> int:
-        self._name = f"{self._prefix}-{os.urandom(8).hex()}{SUFFIX}"
+    def _create(self) -> None:
+        self.close()
+        name = f"{self._prefix}-{os.urandom(8).hex()}{SUFFIX}"
         self._folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self._folder / self._name, NEW_FILE, 0o666)
-        head = HEAD.pack(MAGIC, self._capacity) + bytes(self._capacity * SLOT.size)
-        write_all(descriptor, head)
-        self._end = len(head)
-        return descriptor
+        self.descriptor = os.open(self._folder / name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+        self._chunks = [HEAD.pack(MAGIC, self._capacity) + bytes(self._capacity * SLOT.size)]
+        self.name, self._count, self._flushed, self._end = name, 0, 0, len(self._chunks[0])

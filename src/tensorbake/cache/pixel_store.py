@@ -1,38 +1,26 @@
-"""Prepared pictures, found by the digest of the bytes that they were made from.
-
-An entry is a checksum, a header's length, that header, and its arrays. The checksum also covers the
-entry's name, so a damaged or misplaced entry counts as missing and is made again.
-"""
+"""Prepared images, found by the digest of the bytes that they were made from."""
 
 import contextlib
-import math
 import os
-import struct
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import chain, groupby
+from operator import itemgetter
 
 import msgspec
-import xxhash
 
-from tensorbake.cache import pixels_folder, version1
-from tensorbake.cache.packs import SLOT, Location, PackIndex, PackWriter, pack_names, read_slots
+from tensorbake.cache import entries, pixels_folder, version1
+from tensorbake.cache.packs import Location, PackIndex, PackWriter
+from tensorbake.errors import UserError
 from tensorbake.imaging import ImageArray
+from tensorbake.support.files import read_all, read_spans
 from tensorbake.support.limits import Limits
 
-PREFIX = struct.Struct("<QQ")
-ALIGNMENT = 16
 SECONDS_BETWEEN_TOUCHES = 24 * 3600
 MAX_OPEN_PACKS = 64
 
-
-class Header(msgspec.Struct, array_like=True):
-    limits: tuple[int, ...]
-    pictures: list[tuple[str, tuple[int, ...], dict[str, Any], tuple[str, ...]]]
-
-
-_encode_header = msgspec.msgpack.Encoder().encode
-_decode_header = msgspec.msgpack.Decoder(Header).decode
+Images = Sequence[ImageArray]  # those of one source: one, or one for each tile
 
 
 class PixelStore:
@@ -44,107 +32,106 @@ class PixelStore:
         """`writer` starts the names of the packs that it writes, for about `expected` entries."""
         self.folder = pixels_folder(cache_dir) / key
         self._old_folder = pixels_folder(cache_dir, 1) / key
-        self._has_old_entries = self._old_folder.is_dir()
+        self.has_version_1 = self._old_folder.is_dir()
         self._limits: tuple[int, ...] = msgspec.structs.astuple(limits)
         self._writer = PackWriter(self.folder, writer, expected)
         self._written: dict[str, Location] = {}
-        self._open_packs: dict[str, tuple[int, int]] = {}
+        self._open_packs: dict[str, int] = {}
         self._index: PackIndex | None = None
-
-    def count(self) -> int:
-        names = pack_names(self.folder)
-        return sum(len(read_slots(self.folder / name)) for name in names) // SLOT.size
 
     def load_index(self) -> PackIndex:
         self._index = self._index or PackIndex(self.folder)
         return self._index
 
-    def find(self, name: str) -> tuple[list[ImageArray], Location] | None:
-        own = self._written.get(name)
-        for location in [own] if own else self.load_index().find(_key(name)):
-            if pictures := self.read(name, location):
-                return pictures, location
+    def find(self, name: str) -> tuple[Images, Location] | None:
+        written, index = self._written.get(name), self._index or self.load_index()
+        for location in [written] if written else index.find(int(name[:16], 16)):
+            if images := self.read_batch([name], [location])[0]:
+                return images, location
         return None
 
     def find_in_version_1(self, name: str) -> ImageArray | None:
-        entry = version1.read_entry(self._old_folder, name) if self._has_old_entries else None
+        entry = version1.read_entry(self._old_folder, name)
         return entry[0] if entry and self._allows(entry[1]) else None
 
-    def read(self, name: str, location: Location) -> list[ImageArray] | None:
-        import numpy as np
+    def read_batch(
+        self, names: Sequence[str], locations: Sequence[Location]
+    ) -> list[Images | None]:
+        """None stands for an entry that is gone or damaged."""
+        found: list[entries.Entry | None] = []
+        for pack, neighbours in groupby(locations, itemgetter(0)):
+            spans = [location[1:] for location in neighbours]
+            if pack == self._writer.name:
+                self._writer.flush()
+            try:
+                found += self._read(pack, names[len(found) : len(found) + len(spans)], spans)
+            except (OSError, OverflowError):  # A damaged slot may hold any number.
+                found += [None] * len(spans)
+        limits = self._limits
+        return [
+            entry.images
+            if entry and (entry.limits == limits or self._allows(entry.limits))
+            else None
+            for entry in found
+        ]
 
-        try:
-            descriptor, pack_size = self._open(location)
-            if not PREFIX.size <= location.size <= pack_size - location.offset:
-                return None
-            data = os.pread(descriptor, location.size, location.offset)
-            checksum, length = PREFIX.unpack_from(data)
-        except (OSError, struct.error):
-            return None
-        view = memoryview(data)
-        if checksum != _checksum(name, [view[PREFIX.size :]], length):
-            return None
-        header = _decode_header(view[PREFIX.size : PREFIX.size + length])
-        if not self._allows(header.limits):
-            return None
-        pictures, end = [], PREFIX.size + length
-        for dtype, shape, metadata, warnings in header.pictures:
-            start = end + -end % ALIGNMENT
-            array = np.frombuffer(data, dtype, math.prod(shape), start).reshape(shape)
-            pictures.append(ImageArray(array, metadata, warnings))
-            end = start + array.nbytes
-        return pictures
+    def read_back(self, name: str, location: Location) -> Images:
+        """What was just put or found."""
+        if not (images := self.read_batch([name], [location])[0]):
+            raise UserError(f"{self.folder / location[0]} is damaged as soon as it is written")
+        return images
 
-    def put(self, name: str, pictures: Sequence[ImageArray]) -> Location:
-        described = [(p.array.dtype.str, p.array.shape, p.metadata, p.warnings) for p in pictures]
-        header = _encode_header(Header(self._limits, described))
-        chunks: list[bytes | memoryview] = [header]
-        for picture in pictures:
-            chunks += [bytes(-len(chunks[-1]) % ALIGNMENT), picture.array.data.cast("B")]
-        prefix = PREFIX.pack(_checksum(name, chunks, len(header)), len(header))
-        location = self._written[name] = self._writer.add(_key(name), [prefix, *chunks])
+    def put(self, name: str, image: ImageArray) -> Location:
+        """The image must not change until `flush`."""
+        chunks = entries.encode(name, self._limits, image)
+        location = self._written[name] = self._writer.add(int(name[:16], 16), chunks)
         return location
 
-    def remove_packs(self, writer: str) -> None:
-        for name in pack_names(self.folder):
-            if name.startswith(f"{writer}-"):
-                (self.folder / name).unlink(missing_ok=True)
+    def put_tiles(self, name: str, images: Iterable[ImageArray]) -> Location:
+        chunks = entries.encode_tiles(name, self._limits, images, self.folder)
+        first = next(chunks)  # It takes every image, so a bad one leaves nothing in the pack.
+        location = self._written[name] = self._writer.add(
+            int(name[:16], 16), chain([first], chunks)
+        )
+        return location
+
+    def flush(self) -> None:
+        self._writer.flush()
 
     def close(self) -> None:
-        self._writer.close()
         self._close_packs()
+        self._writer.close()
+
+    def _read(
+        self, pack: str, names: Sequence[str], spans: list[tuple[int, int]]
+    ) -> list[entries.Entry | None]:
+        descriptor = self._open(pack)
+        if max(map(itemgetter(1), spans)) <= entries.MAX_HELD_BYTES:
+            return list(
+                map(entries.decode, names, read_spans(partial(read_all, descriptor), spans))
+            )
+        end = os.fstat(descriptor).st_size
+        return [
+            entries.open_large(name, descriptor, *span) if sum(span) <= end else None
+            for name, span in zip(names, spans, strict=True)
+        ]
 
     def _allows(self, limits: tuple[int, ...]) -> bool:
         """Under a lower limit the image might be refused, and the cache must not change that."""
-        pairs = zip(self._limits, limits, strict=False)
-        return limits == self._limits or all(now >= then for now, then in pairs)
+        return all(now >= then for now, then in zip(self._limits, limits, strict=False))
 
-    def _open(self, location: Location) -> tuple[int, int]:
-        """A pack's descriptor and size. One that is still being written may have grown."""
-        known = self._open_packs.get(location.pack)
-        if known and known[1] >= location.offset + location.size:
-            return known
-        if not known and len(self._open_packs) >= MAX_OPEN_PACKS:
-            self._close_packs()
-        descriptor = known[0] if known else os.open(self.folder / location.pack, os.O_RDONLY)
-        status = os.fstat(descriptor)
-        if time.time() - status.st_mtime > SECONDS_BETWEEN_TOUCHES:
-            with contextlib.suppress(OSError):
-                os.utime(descriptor)  # `gc` goes by mtime, as many file systems keep no atime.
-        self._open_packs[location.pack] = descriptor, status.st_size
-        return descriptor, status.st_size
+    def _open(self, pack: str) -> int:
+        if pack == self._writer.name:  # `gc` may have removed its name already.
+            return self._writer.descriptor
+        if pack not in self._open_packs:
+            if len(self._open_packs) >= MAX_OPEN_PACKS:
+                self._close_packs()
+            descriptor = self._open_packs[pack] = os.open(self.folder / pack, os.O_RDONLY)
+            if time.time() - os.fstat(descriptor).st_mtime > SECONDS_BETWEEN_TOUCHES:
+                with contextlib.suppress(OSError):
+                    os.utime(descriptor)  # `gc` goes by mtime, as many file systems keep no atime.
+        return self._open_packs[pack]
 
     def _close_packs(self) -> None:
         while self._open_packs:
-            os.close(self._open_packs.popitem()[1][0])
-
-
-def _key(name: str) -> int:
-    return int(name[:16], 16)
-
-
-def _checksum(name: str, parts: Sequence[bytes | memoryview], seed: int) -> int:
-    checksum = xxhash.xxh3_64(name.encode(), seed)
-    for part in parts:
-        checksum.update(part)
-    return checksum.intdigest()
+            os.close(self._open_packs.popitem()[1])

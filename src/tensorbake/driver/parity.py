@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorbake.builder.plan.resolve import resolve
-from tensorbake.builder.plan.staging import link_library
+from tensorbake.builder.plan.staging import expose_packages
 from tensorbake.builder.state import State
 from tensorbake.driver.console import reporting_mistakes, say
 from tensorbake.driver.session import Session
@@ -51,7 +51,7 @@ class Parity:
                 state = State.of_target(config.output_dir, target)
                 self._session.lock(target)
                 shutil.rmtree(self._folder(target).parent, ignore_errors=True)
-                link_library(state)
+                expose_packages(state)
                 stage_request(state, resolved, request, self._folder(target) / "request")
         if not self._environments:
             raise UserError("parity: no target has an equivalent in torchvision, mmcv or MMOCR")

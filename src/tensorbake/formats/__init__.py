@@ -14,6 +14,7 @@ from msgspec import Meta, Struct, field
 
 from tensorbake.errors import UserError
 from tensorbake.imaging import Size
+from tensorbake.recipes.pipeline import Finished
 from tensorbake.recipes.tensors import MAIN, Outputs, TensorSet
 from tensorbake.sources.sample import Sample
 from tensorbake.support.plugins import Plugin, find_plugin
@@ -57,12 +58,18 @@ class Member(Struct, gc=False):
     tensors: Outputs = field(default_factory=dict)
 
 
+class Batch(Struct, gc=False):
+    """Consecutive members of one file, whose tensors have the same shapes and types."""
+
+    members: list[Member]
+    tensors: dict[str, Finished]
+
+
 class Item(NamedTuple):
-    """A member with its arrays, by name, and the metadata of the main one."""
+    """A member with its arrays, by name."""
 
     member: Member
     arrays: dict[str, NDArray[Any]]
-    metadata: dict[str, Any]
 
 
 class OutputFile(NamedTuple):
@@ -146,8 +153,10 @@ class BaseFormat:
     def estimate_bytes(self, count: int, sample_bytes: int) -> int:
         return count * sample_bytes
 
-    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
-        """Write one file, taking every item. It may return a float64 vector of statistics."""
+    def write(
+        self, file: OutputFile, batches: Iterable[Batch], create: Create
+    ) -> NDArray[Any] | None:
+        """Write one file, taking every batch. It may return a float64 vector of statistics."""
         raise NotImplementedError
 
     def publish(
@@ -169,6 +178,15 @@ class BaseFormat:
     ) -> NDArray[Any]:
         """One tensor back from a written file, given its manifest line. An image comes decoded."""
         raise NotImplementedError
+
+
+def items_of(batches: Iterable[Batch]) -> Iterator[Item]:
+    """For a format that encodes one sample at a time."""
+    for batch in batches:
+        for index, member in enumerate(batch.members):
+            yield Item(
+                member, {name: tensor.array(index) for name, tensor in batch.tensors.items()}
+            )
 
 
 def find_format(name: str, where: str) -> Plugin:

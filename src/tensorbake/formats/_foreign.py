@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from tensorbake import extend
 from tensorbake.errors import UserError
-from tensorbake.formats import BaseFormat, Counts, Create, Item, Member, OutputFile, Sink
+from tensorbake.formats import (
+    BaseFormat,
+    Batch,
+    Counts,
+    Create,
+    Item,
+    Member,
+    OutputFile,
+    Sink,
+    items_of,
+)
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.support.plugins import blaming
 
@@ -62,9 +72,9 @@ def adapt(theirs: Any, reference: str) -> type[BaseFormat]:
             return f"{first.split}/part-{index:05d}{self.keys.suffix}"
 
         def write(
-            self, file: OutputFile, items: Iterable[Item], create: Create
+            self, file: OutputFile, batches: Iterable[Batch], create: Create
         ) -> NDArray[Any] | None:
-            samples = (_sample(item) for item in items)
+            samples = (_sample(item) for item in items_of(batches))
             with create(file.name) as sink, blaming(reference):
                 self.keys.write(samples, _Writer(sink))
                 if next(samples, None):

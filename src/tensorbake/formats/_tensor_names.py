@@ -33,7 +33,7 @@ class TensorNames:
         self.uses_position = any(template.uses_position for template in templates)
         self.uses_labels = any(template.uses_labels for template in templates)
         self.uses_pixels = any(template.uses_pixels for template in templates)
-        # Such names can neither collide nor be refused.
+        # Such names cannot collide.
         self.are_plain_numbers = (
             naming == "batch"
             and len(self._templates) == 1

@@ -6,6 +6,8 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count as count_from
+from itertools import repeat
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, ClassVar, Literal
 
 from msgspec import Meta, field
@@ -13,11 +15,11 @@ from msgspec import Meta, field
 from tensorbake.errors import UserError
 from tensorbake.formats import (
     BaseFormat,
+    Batch,
     Contents,
     Counts,
     Create,
     FormatKeys,
-    Item,
     Member,
     OutputFile,
     Placed,
@@ -116,8 +118,12 @@ class TensorFormat(BaseFormat):
             raise ValueError("`val_label` needs a dataset with class labels")
         if not self.pipeline.makes_tiles:
             self._check_count(len(samples))
-        if not self.names_need_pixels and (self.keys.meta or not self._names.are_plain_numbers):
-            members = (Member(sample, split, place) for place, sample in enumerate(samples))
+        if not self.names_need_pixels:
+            # Plain numbers cannot collide, so only the longest of them needs a look.
+            start = 0
+            if self._names.are_plain_numbers and not self.keys.meta:
+                start = self.file_start(self.file_count(len(samples)) - 1, len(samples))
+            members = map(Member, samples[start:], repeat(split), count_from(start))
             self._check_names(members, len(samples))
         return samples
 
@@ -169,28 +175,33 @@ class TensorFormat(BaseFormat):
         padded = self.file_count(count) * self._batch_size(count)
         return sample_bytes * (min(count, padded) if self.keys.tail == "short" else padded)
 
-    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
+    def write(
+        self, file: OutputFile, batches: Iterable[Batch], create: Create
+    ) -> NDArray[Any] | None:
         rows = file.size if self.keys.tail == "short" else self._batch_size(file.size)
         sinks: dict[str, Sink] = {}
+        first = None
         with contextlib.ExitStack() as stack:
-            for item in items:
-                if not sinks:
-                    first = item.member
-                    for name, array in item.arrays.items():
-                        placed = Placed(first, file.name, 0)
-                        own = file.name if name == MAIN else self.file_of(name, placed)
-                        sinks[name] = stack.enter_context(create(own))
-                        shape = (rows, *array.shape) if self._has_batch_axis else array.shape
-                        if header := self.header(shape, array.dtype.str):
-                            sinks[name].write(header)
+            for batch in batches:
+                if first is None:
+                    first = batch.members[0]
                 else:
-                    _refuse_mixed(file.name, first, item.member)
-                for name, array in item.arrays.items():
-                    sinks[name].write(raw_bytes(array))
+                    _refuse_mixed(file.name, first, batch.members[0])
+                for name, tensor in batch.tensors.items():
+                    for chunk in tensor.chunks():
+                        if name not in sinks:
+                            placed = Placed(first, file.name, 0)
+                            path = file.name if name == MAIN else self.file_of(name, placed)
+                            sinks[name] = stack.enter_context(create(path))
+                            shape = (rows,) * self._has_batch_axis + first.tensors[name].shape
+                            if header := self.header(shape, chunk.dtype.str):
+                                sinks[name].write(header)
+                        sinks[name].write(raw_bytes(chunk))
                 if self.keys.meta:
-                    self._write_meta(item, create)
-            for name, array in item.arrays.items() if rows > file.size else ():
-                filler = raw_bytes(array) if self.keys.tail == "repeat" else bytes(array.nbytes)
+                    self._write_meta(batch, create)
+            for name, tensor in batch.tensors.items() if rows > file.size else ():
+                last = tensor.array(-1)
+                filler = raw_bytes(last) if self.keys.tail == "repeat" else bytes(last.nbytes)
                 for _ in range(rows - file.size):
                     sinks[name].write(filler)
         return None
@@ -261,16 +272,17 @@ class TensorFormat(BaseFormat):
 
         check_names(names())
 
-    def _write_meta(self, item: Item, create: Create) -> None:
+    def _write_meta(self, batch: Batch, create: Create) -> None:
         import pickle
 
-        meta = {
-            "img_shape": tuple(item.metadata["img_shape"]),
-            "scale_factor": item.metadata["scale_factor"],
-            "ori_shape": item.metadata["ori_shape"] and tuple(item.metadata["ori_shape"]),
-        }
-        with create(self._names.meta_file(self._index(item.member), item.member)) as file:
-            file.write(pickle.dumps(meta, PICKLE_PROTOCOL))
+        for member, metadata in zip(batch.members, batch.tensors[MAIN].metadata, strict=True):
+            meta = {
+                "img_shape": tuple(metadata["img_shape"]),
+                "scale_factor": metadata["scale_factor"],
+                "ori_shape": metadata["ori_shape"] and tuple(metadata["ori_shape"]),
+            }
+            with create(self._names.meta_file(self._index(member), member)) as file:
+                file.write(pickle.dumps(meta, PICKLE_PROTOCOL))
 
     def _tail_remarks(self, rest: int, size: int) -> list[str]:
         if not rest:

@@ -12,16 +12,17 @@ from tensorbake.errors import UserError
 from tensorbake.formats import (
     TRAINING,
     BaseFormat,
+    Batch,
     Contents,
     Counts,
     Create,
     FormatKeys,
-    Item,
     Member,
     OutputFile,
     Seed,
     TargetLayout,
     decode_image,
+    items_of,
 )
 from tensorbake.formats._python2_pickle import dump, load_plain
 from tensorbake.recipes.tensors import MAIN
@@ -97,7 +98,9 @@ class Format(BaseFormat):
             batch += math.ceil(batches / SPLIT_SPACING) * SPLIT_SPACING
         return f"data_batch_{batch}/data_batch_{batch}.{part}"
 
-    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
+    def write(
+        self, file: OutputFile, batches: Iterable[Batch], create: Create
+    ) -> NDArray[Any] | None:
         from tensorbake.formats._color_statistics import ColorSums
 
         # Held-out images count only where the target has nothing else.
@@ -105,7 +108,7 @@ class Format(BaseFormat):
         labels = []
 
         def jpegs() -> Iterator[bytes]:
-            for item in items:
+            for item in items_of(batches):
                 labels.append([item.member.sample.label])
                 yield (jpeg := item.arrays[MAIN].tobytes())
                 if sums:

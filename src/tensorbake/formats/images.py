@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from tensorbake.formats import (
     BaseFormat,
+    Batch,
     Contents,
     Counts,
     Create,
     FormatKeys,
-    Item,
     Member,
     OutputFile,
     Placed,
     TargetLayout,
+    items_of,
 )
 from tensorbake.formats._names import check_names
 from tensorbake.formats._packs import file_bytes, file_suffix, read_file_bytes
@@ -98,8 +99,10 @@ class Format(BaseFormat):
     def file_of(self, tensor: str, placed: Placed) -> str:
         return self._file(tensor, placed.member)
 
-    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
-        for item in items:
+    def write(
+        self, file: OutputFile, batches: Iterable[Batch], create: Create
+    ) -> NDArray[Any] | None:
+        for item in items_of(batches):
             for name, array in item.arrays.items():
                 with create(self._file(name, item.member)) as sink:
                     sink.write(file_bytes(array, item.member.tensors[name].dtype))

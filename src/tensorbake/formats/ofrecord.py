@@ -11,6 +11,7 @@ from msgspec import Meta, field
 from tensorbake.errors import UserError
 from tensorbake.formats import (
     TRAINING,
+    Batch,
     Contents,
     Counts,
     Create,
@@ -22,6 +23,7 @@ from tensorbake.formats import (
     TargetLayout,
     add_statistics,
     decode_image,
+    items_of,
 )
 from tensorbake.formats import _protobuf as wire
 from tensorbake.formats._packs import InParts, values_of
@@ -89,10 +91,12 @@ class Format(InParts):
         widening = {"uint8": 4, "int8": 4, "float16": 2}.get(str(self.pipeline.dtype), 1)
         return count * sample_bytes * widening
 
-    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
+    def write(
+        self, file: OutputFile, batches: Iterable[Batch], create: Create
+    ) -> NDArray[Any] | None:
         sums = None
         with create(file.name) as sink:
-            for item in items:
+            for item in items_of(batches):
                 message = wire.feature_map(self._features(item))
                 sink.write(wire.LENGTH.pack(len(message)))
                 sink.write(message)

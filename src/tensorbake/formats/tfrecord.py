@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.formats import (
+    Batch,
     Counts,
     Create,
     FormatKeys,
@@ -15,6 +16,7 @@ from tensorbake.formats import (
     OutputFile,
     Seed,
     decode_image,
+    items_of,
 )
 from tensorbake.formats import _protobuf as wire
 from tensorbake.formats._packs import InParts, values_of
@@ -50,10 +52,12 @@ class Format(InParts):
     def file_name(self, index: int, first: Member, counts: Counts) -> str:
         return f"{first.split}/part-{index:05d}.tfrecord"
 
-    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
+    def write(
+        self, file: OutputFile, batches: Iterable[Batch], create: Create
+    ) -> NDArray[Any] | None:
         crc32c = import_extra(CRC_MODULE).value
         with create(file.name) as sink:
-            for item in items:
+            for item in items_of(batches):
                 example = wire.field(1, wire.feature_map(_features(item)))
                 for part in (wire.LENGTH.pack(len(example)), example):
                     sink.write(part)

@@ -9,7 +9,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tensorbake.formats import Contents, Counts, Create, FormatKeys, Item, Member, OutputFile, Seed
+from tensorbake.formats import (
+    Batch,
+    Contents,
+    Counts,
+    Create,
+    FormatKeys,
+    Item,
+    Member,
+    OutputFile,
+    Seed,
+    items_of,
+)
 from tensorbake.formats._packs import Packs, file_bytes, file_suffix, read_file_bytes
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.sources.tars import BLOCK, scan_plain_tar
@@ -52,9 +63,11 @@ class Format(Packs):
     def estimate_bytes(self, count: int, sample_bytes: int) -> int:
         return count * (sample_bytes + 2 * BLOCK * (len(self.tensors.specs) + 1))
 
-    def write(self, file: OutputFile, items: Iterable[Item], create: Create) -> NDArray[Any] | None:
+    def write(
+        self, file: OutputFile, batches: Iterable[Batch], create: Create
+    ) -> NDArray[Any] | None:
         with create(file.name) as sink:
-            for item in items:
+            for item in items_of(batches):
                 for suffix, data in _files_of(item):
                     header = _header(f"{item.member.position:09d}.{suffix}", len(data))
                     sink.write(b"".join([header, data, bytes(-len(data) % BLOCK)]))

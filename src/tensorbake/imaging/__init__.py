@@ -1,4 +1,4 @@
-"""The work behind the steps: decoding, a lazy canvas, resampling and table lookup.
+"""The work behind the steps: decoding, compiled programs, resampling and table lookup.
 
 Planning imports this module for its types, so it must not import numpy.
 """
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Size = tuple[int, int]  # height, width
 Box = tuple[float, float, float, float]  # x, y, width, height
+Region = tuple[int, int, int, int]  # top, left, height, width
 PerChannel = float | tuple[float, ...]
 
 
@@ -35,10 +36,11 @@ class SourceImage(Struct):
     digest: str = ""  # of `data`
     name: str = "image"  # its path within the dataset
     path: str | None = None  # where it lies, unless it is inside an archive
-    box: Box | None = None  # the part of it that the sample is about
+    pixels: NDArray[Any] | None = None  # what `data` holds, if the dataset stores bare pixels
     # Recipes with the same `decode` step, and the boxes of one image, share its pixels. If there
     # are none, only the part that is needed is decoded.
     is_shared: bool = False
+    box: Box | None = None  # the part of it that the sample is about
     decoded: dict[object, Any] = field(default_factory=dict)
     decodes: int = 0
 

@@ -1,125 +1,110 @@
-"""The image that steps work on. It puts work off, so that neighbouring steps fuse.
+"""What steps work on: an image without pixels, which records their work as a `Program`.
 
-Decoding and a resize wait for the crop, and compute only what that keeps. Steps that change values
-change a table of 256 entries, which is applied in one pass with the padding and the layout.
+It puts work off, so that neighbouring steps fuse. Decoding and a resize wait for the crop, and
+compute only what that keeps. Steps that change values change a table of 256 entries, which is
+applied in one pass with the padding and the layout.
 """
 
-from __future__ import annotations
-
-import copy
 import functools
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from operator import itemgetter
+from typing import Any, Literal
 
 import numpy as np
-from msgspec.structs import replace
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from tensorbake.imaging import ImageArray, PerChannel, Size, SourceImage, Tile, check_pixels
+from tensorbake.imaging import Box, PerChannel, Region, Size, Tile, check_pixels
 from tensorbake.imaging.placement import Placement
-from tensorbake.imaging.render import Border, render
-from tensorbake.imaging.resample import Resampling, resample, source_region
+from tensorbake.imaging.program import Border, Operation, Program, Rendering
+from tensorbake.imaging.resample import Resampling, resampler, source_region
 from tensorbake.imaging.warp import Matrix, warp
 from tensorbake.imaging.whole_numbers import type_for
 
-if TYPE_CHECKING:
-    from tensorbake.imaging.decoding.lazy_jpeg import LazyJpeg
-
-NO_PIXELS = np.empty((0, 0, 0), np.uint8)
 PadMode = Literal["edge", "reflect", "symmetric"]
-Compute = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 @functools.lru_cache(maxsize=64)
-def _table_of(computations: tuple[Compute, ...], channels: int) -> NDArray[Any]:
+def _table_of(computations: tuple[Operation, ...], channels: int) -> NDArray[Any]:
     table = np.arange(256, dtype=np.uint8)[:, None].repeat(channels, axis=1)
     for compute in computations:
         table = compute(table)
-    table = np.asfortranarray(table)  # A channel's entries lie together, as the C library wants.
-    table.flags.writeable = False
-    return table
+    return np.asfortranarray(table)  # A channel's entries lie together, as the C library wants.
 
 
 @functools.cache
-def _conversion_to(dtype: np.dtype[Any]) -> Compute:
+def _conversion_to(dtype: np.dtype[Any]) -> Operation:
     """Always the same function for a type, so that `_table_of` knows it again."""
-    return lambda values: values.astype(dtype)
+    return lambda values: values.astype(dtype, copy=False)
 
 
 class Canvas:
-    """Pending work runs in a fixed order: decoding, resampling, then the table, then the border."""
+    """Pending work runs in a fixed order: resampling, then the table, then the border."""
 
     def __init__(
         self,
-        pixels: NDArray[Any] | LazyJpeg,
+        shape: tuple[int, ...],
+        dtype: DTypeLike = np.uint8,
         color: str = "",
+        box: Box | None = None,
         max_pixels: int | None = None,
-        warnings: Sequence[str] = (),
     ) -> None:
-        self._unread: LazyJpeg | None = None
-        if isinstance(pixels, np.ndarray):
-            self.size: Size = pixels.shape[0], pixels.shape[1]
-            self.channels: int = pixels.shape[2]
-        else:
-            self.size, self.channels = pixels.size, pixels.channels
-            self._unread, pixels = pixels, NO_PIXELS
-        self.color = color  # Known only in the costly half.
-        self.source: SourceImage | None = None  # Likewise.
+        """`shape` is (height, width, channels). `box` is the sample's, in the source's pixels."""
+        self.size: Size = shape[0], shape[1]
+        self.channels = shape[2]
+        self.color, self.box = color, box
         self.layout = "hwc"
-        self.encoded: NDArray[np.uint8] | None = None
         self.placement = Placement(self.size)
-        self.warnings = list(warnings)
-        self._pixels: NDArray[Any] = pixels
         self._max_pixels = max_pixels
+        self._region: Region = 0, 0, *self.size
+        self._operations: list[Operation] = []
+        self._is_encoded = False
+        # What the operations give, before the pending work.
+        self._dtype: np.dtype[Any] = np.dtype(dtype)
+        self._inner_size = self.size
         self._resampling: Resampling | None = None
-        self._computations: tuple[Compute, ...] = ()
+        self._computations: tuple[Operation, ...] = ()
         self._table: NDArray[Any] | None = None
         self._border: Border | None = None
 
-    @classmethod
-    def resume(cls, picture: ImageArray) -> Canvas:
-        canvas = cls(picture.array, warnings=picture.warnings)
-        canvas.placement = Placement.from_metadata(picture.metadata)
-        return canvas
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype if self._table is None else self._table.dtype
 
     def resize(
         self, size: Size, filter: str, ratio: float | None = None, by_factor: bool = False
     ) -> None:
         self.placement.resize(self.size, size, ratio, by_factor)
         if size != self.size:
-            if self._resampling or self._border or self._table is not None:
-                self.flatten()
+            self._flatten()
             self._resampling = Resampling(filter, size, 0, 0, size, ratio if by_factor else None)
             self.size = size
 
     def crop(self, top: int, left: int, size: Size) -> None:
         if self._border:
-            self.flatten()
-        if pending := self._resampling:
-            self._resampling = Resampling(
-                pending.filter,
-                pending.size,
-                pending.top + top,
-                pending.left + left,
-                size,
-                pending.factor,
-            )
+            self._flatten()
+        if job := self._resampling:
+            self._resampling = job._replace(top=job.top + top, left=job.left + left, window=size)
         else:
-            self._read((top, left, *size))
-            self._pixels = self._pixels[top : top + size[0], left : left + size[1]]
+            if not self._operations:
+                self._region = top, left, *size
+            self._add(itemgetter((slice(top, top + size[0]), slice(left, left + size[1]))), size)
         self.placement.reframe(self.size, size, -top, -left)
         self.size = size
+
+    def cut(self, tile: Tile) -> None:
+        self.placement.tile = tile
+        self.crop(tile.top, tile.left, (tile.bottom - tile.top, tile.right - tile.left))
 
     def pad(self, top: int, left: int, size: Size, value: PerChannel | PadMode) -> None:
         if size == self.size:
             return
         check_pixels(size, self._max_pixels, "padded")
         if self._border:
-            self.flatten()
+            self._flatten()
         if isinstance(value, str):
             rows, columns = size[0] - self.size[0], size[1] - self.size[1]
-            added = (top, rows - top), (left, columns - left), (0, 0)
-            self._pixels = np.pad(self._resampled(), added, value)
+            added, mode = ((top, rows - top), (left, columns - left), (0, 0)), value
+            self._resample()
+            self._add(lambda pixels: np.pad(pixels, added, mode), size)
         else:
             self._border = Border(top, left, size, np.full(self.channels, value, self._fit(value)))
         self.placement.reframe(self.size, size, top, left)
@@ -127,89 +112,84 @@ class Canvas:
 
     def warp(self, matrix: Matrix, size: Size) -> None:
         check_pixels(size, self._max_pixels, "warped")
-        self._pixels = warp(self.flatten(), matrix, size)
+        self._flatten()
+        self._add(lambda pixels: warp(pixels, matrix, size), size)
         self.placement.warp(self.size, size, matrix)
         self.size = size
 
     def flip(self, axis: int) -> None:
         """Axis 0 swaps top and bottom, and axis 1 left and right."""
-        self._pixels = np.flip(self._resampled(), axis)
+        self._resample()
+        self._add(lambda pixels: np.flip(pixels, axis))
         if border := self._border:
             corner = [border.top, border.left]
-            corner[axis] = self.size[axis] - corner[axis] - self._pixels.shape[axis]
+            corner[axis] = self.size[axis] - corner[axis] - self._inner_size[axis]
             self._border = border._replace(top=corner[0], left=corner[1])
         self.placement.flip(self.size, axis)
 
-    def cut(self, tile: Tile) -> Canvas:
-        """A new canvas of one tile. The work that all tiles share is done once, here."""
-        self.flatten() if self._border else self._resampled()
-        canvas = copy.copy(self)
-        canvas.placement = replace(self.placement, tile=tile)
-        canvas.crop(tile.top, tile.left, (tile.bottom - tile.top, tile.right - tile.left))
-        return canvas
-
-    def map_values(self, compute: Compute) -> None:
+    def map_values(self, compute: Operation) -> None:
         """Change each value by itself. `compute` gets arrays whose last axis is the channel."""
-        if self._pixels.dtype == np.uint8:
+        if self._dtype == np.uint8:
             self._computations += (compute,)
             self._table = _table_of(self._computations, self.channels)
         else:
-            self._pixels = compute(self._resampled())
+            self._resample()
+            self._add(compute)
+            self._dtype = compute(np.zeros((1, self.channels), self._dtype)).dtype
         if self._border:
             self._border = self._border._replace(fill=compute(self._border.fill))
 
+    def map_channels(self, compute: Operation, channels: int) -> None:
+        """Give each pixel `channels` new values, of the same type."""
+        self._flatten()
+        self._add(compute)
+        self.channels = channels
+
     def to_floats(self) -> None:
-        self._pixels = self.flatten().astype(np.float32, copy=False)
+        self._flatten()
+        self._dtype = np.dtype(np.float32)
+        self._add(_conversion_to(self._dtype))
 
-    def flatten(self) -> NDArray[Any]:
-        """Do all pending work, and return the image as (height, width, channels)."""
-        self._resampled()
-        if self._table is not None or self._border:
-            self._pixels = render(self._pixels, self._table, self._border, "hwc")
-            self._computations, self._table, self._border = (), None, None
-        return self._pixels
+    def encode(self, compute: Operation) -> None:
+        """End with an image file's bytes."""
+        self._flatten()
+        self._add(compute)
+        self._is_encoded = True
 
-    def replace(self, pixels: NDArray[Any]) -> None:
-        """Take a changed copy of what `flatten` returned. Another size loses the placement."""
-        size = pixels.shape[0], pixels.shape[1]
-        if size != self.size:
-            self.placement.forget(self.size, size)
-        self._pixels, self.size, self.channels = pixels, size, pixels.shape[2]
-
-    def picture(self) -> ImageArray:
-        metadata = self.placement.metadata(self.size, self.channels)
-        if self.encoded is not None:
-            array, metadata["shape"] = self.encoded, [*self.size, self.channels]
-        else:
-            array = render(self._resampled(), self._table, self._border, self.layout)
-        return ImageArray(array, metadata, tuple(self.warnings))
-
-    def renderer(self) -> Callable[[NDArray[np.uint8]], NDArray[Any]]:
-        """The pending table and layout, for other 8-bit pixels with as many channels."""
-        table, layout = self._table, self.layout
-        return lambda pixels: render(pixels, table, None, layout)
+    def program(self) -> Program:
+        self._resample()
+        metadata, table = self.placement.metadata(self.size, self.channels), self._table
+        if self._is_encoded:
+            metadata["shape"] = [*self.size, self.channels]
+        if table is not None and table.dtype == np.uint8 and self.layout == "hwc":
+            table = None if np.array_equal(table, _table_of((), self.channels)) else table
+        rendering = Rendering(table, self._border, self.layout)
+        return Program(self._region, tuple(self._operations), rendering, metadata, self.color)
 
     def _fit(self, value: PerChannel) -> np.dtype[Any]:
         """The type of the values, widened first if they are whole and it cannot hold `value`."""
-        dtype: np.dtype[Any] = (self._pixels if self._table is None else self._table).dtype
-        if dtype.kind == "f" or value == 0:
-            return dtype
-        wider = type_for(
-            [int(one) for one in (value if isinstance(value, tuple) else [value])], dtype
-        )
-        if wider != dtype:
-            self.map_values(_conversion_to(wider))
-        return wider
+        if self.dtype.kind != "f" and value != 0:
+            values = value if isinstance(value, tuple) else [value]
+            if (wider := type_for(list(map(int, values)), self.dtype)) != self.dtype:
+                self.map_values(_conversion_to(wider))
+        return self.dtype
 
-    def _read(self, region: tuple[int, int, int, int]) -> None:
-        if self._unread:
-            self._pixels, self._unread = self._unread.read(*region), None
+    def _add(self, operation: Operation, size: Size | None = None) -> None:
+        self._operations.append(operation)
+        self._inner_size = size or self._inner_size
 
-    def _resampled(self) -> NDArray[Any]:
-        if image := self._unread:
-            pending = self._resampling
-            self._read(source_region(image.size, pending) if pending else (0, 0, *image.size))
-        if self._resampling:
-            self._pixels = resample(self._pixels, self._resampling, self._max_pixels)
+    def _resample(self) -> None:
+        if job := self._resampling:
+            if not self._operations:
+                self._region = source_region(self._inner_size, job)
+            shape = *self._inner_size, self.channels
+            self._add(resampler(shape, self._dtype, job, self._max_pixels), job.window)
             self._resampling = None
-        return self._pixels
+
+    def _flatten(self) -> None:
+        """Record all pending work."""
+        self._resample()
+        if self._table is not None or self._border:
+            self._add(Rendering(self._table, self._border, "hwc"), self.size)
+            self._dtype = self.dtype
+            self._computations, self._table, self._border = (), None, None

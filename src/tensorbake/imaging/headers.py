@@ -1,18 +1,27 @@
 """An image's size from its header, without decoding it."""
 
 import io
+import struct
 import warnings
 
-from PIL import Image
-
 from tensorbake.imaging import Size
+from tensorbake.imaging.decoding import markers
 
 # Formats that Pillow hands to outside programs, such as EPS, are left out.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+FRAME = struct.Struct(">BHHB")  # bits, height, width, channels
+MAX_PILLOW_PIXELS = 178_956_970
 
 
 def stored_size(data: bytes) -> Size | None:
     """The size before any EXIF turn, or None if the bytes are no image that Pillow knows."""
+    if data[:3] == markers.SIGNATURE and (frame := markers.regular_frame(data)):
+        # Pillow would say the same of a plain JPEG, in ten times as long.
+        bits, height, width, channels = FRAME.unpack_from(data, frame)
+        if bits == 8 and channels in (1, 3, 4) and 0 < height * width <= MAX_PILLOW_PIXELS:
+            return height, width
+    from PIL import Image
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

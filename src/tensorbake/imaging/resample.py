@@ -1,13 +1,14 @@
 """Resize an image and keep a window of the result."""
 
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging import Size, like_torch, memory, native, whole_numbers
+from tensorbake.imaging import Region, Size, check_pixels, like_torch, memory, native, whole_numbers
 from tensorbake.imaging.native import calls
 from tensorbake.support import versions
 
@@ -34,37 +35,37 @@ class Resampling(NamedTuple):
     factor: float | None = None  # OpenCV samples at this ratio, and not at that of the sizes.
 
 
-def resample(pixels: NDArray[Any], job: Resampling, max_pixels: int | None = None) -> NDArray[Any]:
+def resampler(
+    shape: tuple[int, ...], dtype: np.dtype[Any], job: Resampling, max_pixels: int | None = None
+) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """The function that does the job for pixels of this shape and type. Raises BadSample."""
     name, _, passes = job.filter.partition("@")
     library, _, kernel = name.partition("-")
     height, width = job.size if library == "opencv" else job.window
     if max(job.size) > LONGEST_SIDE:
         raise BadSample(f"too thin to resize: a side would have {max(job.size):,} pixels")
-    if max_pixels and height * width > max_pixels:
-        raise BadSample(
-            f"too large once resized: {height:,} by {width:,} pixels is over {max_pixels:,}. "
-            "Raise `limits.max_pixels` to allow it."
-        )
-    if kernel == "nearest" and pixels.dtype != np.uint8 and pixels.dtype.kind != "f":
-        return _nearest(pixels, library, job)
-    if job.filter == "opencv-area" and not job.factor and _shrinks_natively(pixels, job.size):
-        return calls.shrink_area(pixels, job.size, job.top, job.left, job.window)
+    check_pixels((height, width), max_pixels, "resized")
+    window = job.size, job.top, job.left, job.window
+    if kernel == "nearest" and dtype != np.uint8 and dtype.kind != "f":
+        return lambda pixels: _nearest(pixels, library, job)
+    if name == "opencv-area" and not job.factor and _shrinks_natively(shape, dtype, job.size):
+        return lambda pixels: calls.shrink_area(pixels, *window)
     if library == "opencv":
-        return _with_opencv(pixels, kernel, job)
+        return lambda pixels: _with_opencv(pixels, kernel, job)
     if library == "torch":
-        return like_torch.resample(pixels, kernel, job.size, job.top, job.left, job.window)
-    height_first = passes == "pillow-13" and pillow_13_takes_height_first(pixels.shape, job.size)
+        return lambda pixels: like_torch.resample(pixels, kernel, *window)
+    height_first = passes == "pillow-13" and pillow_13_takes_height_first(shape, job.size)
     if native.available():
-        return calls.resample(pixels, kernel, job.size, job.top, job.left, job.window, height_first)
+        return lambda pixels: calls.resample(pixels, kernel, *window, height_first)
     if not height_first:
-        return _with_pillow(pixels, kernel, job)
+        return lambda pixels: _with_pillow(pixels, kernel, job)
     # Both passes have the same arithmetic, so the height's is the width's of the transposed image.
     turned = Resampling(name, job.size[::-1], job.left, job.top, job.window[::-1])
-    return _with_pillow(pixels.transpose(1, 0, 2), kernel, turned).transpose(1, 0, 2)
+    return lambda pixels: _with_pillow(pixels.transpose(1, 0, 2), kernel, turned).transpose(1, 0, 2)
 
 
-def source_region(source: Size, job: Resampling) -> tuple[int, int, int, int]:
-    """The (top, left, height, width) of the source outside which no pixel affects the window."""
+def source_region(source: Size, job: Resampling) -> Region:
+    """The part of the source outside which no pixel affects the window."""
     if job.factor:
         return 0, 0, *source
     reach = REACH.get(job.filter.partition("@")[0].partition("-")[2], 1)
@@ -94,14 +95,15 @@ def _nearest(pixels: NDArray[Any], library: str, job: Resampling) -> NDArray[Any
     return pixels
 
 
-def _shrinks_natively(pixels: NDArray[Any], size: Size) -> bool:
+def _shrinks_natively(shape: tuple[int, ...], dtype: np.dtype[Any], size: Size) -> bool:
     """Whether the C library is known to give the bytes of the installed OpenCV's INTER_AREA."""
-    height, width = pixels.shape[:2]
+    height, width, channels = shape
     # OpenCV has other arithmetic for enlarging, and for two whole ratios.
     general = size[0] <= height and size[1] <= width and bool(height % size[0] or width % size[1])
     # On other processors it may fuse multiplications with additions.
     compared = os.uname().machine == "x86_64" and not versions.if_untested("opencv")
-    return general and compared and pixels.dtype == np.uint8 and native.available()
+    is_held = dtype == np.uint8 and channels <= calls.MAX_AREA_CHANNELS
+    return general and compared and is_held and native.available()
 
 
 def _with_pillow(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[Any]:

@@ -76,9 +76,6 @@ class MmocrPipeline(Pipeline):
         self._runner = self._runner or Runner(self.spec)
         return self._runner.run(data, limits)
 
-    def finish(self, picture: ImageArray) -> ImageArray:
-        return picture
-
 
 def from_spec(spec: Mapping[str, Any]) -> MmocrPipeline:
     return MmocrPipeline(spec)

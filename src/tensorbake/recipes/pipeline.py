@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct
 
 from tensorbake.imaging import ImageArray, Size, SourceImage, Tile
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tensorbake.imaging.program import Program
     from tensorbake.support.limits import Limits
 
 ENGINES = {
@@ -27,6 +32,21 @@ class TensorSpec(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
     tile: Tile | None = None
+
+
+class Finished(Struct, gc=False):
+    """One tensor of each sample of a batch. They are computed only when they are asked for."""
+
+    inputs: Sequence[NDArray[Any]]
+    metadata: Sequence[dict[str, Any]]  # manifest fields; `Placement` has those of an image
+    program: Program | None = None  # Without one, the inputs are the tensors.
+
+    def array(self, index: int) -> NDArray[Any]:
+        return self.program.run(self.inputs[index]) if self.program else self.inputs[index]
+
+    def chunks(self) -> Iterator[NDArray[Any]]:
+        """Arrays whose bytes, joined, are those of all the tensors."""
+        return self.program.chunks(self.inputs) if self.program else iter(self.inputs)
 
 
 class Pipeline:
@@ -73,42 +93,44 @@ class Pipeline:
 
         Raises BadSample for anything that would make `finish` fail.
         """
-        return [TensorSpec(one.shape, self.dtype or one.dtype) for one in prepared]
+        return [TensorSpec(spec.shape, self.dtype or spec.dtype) for spec in prepared]
 
     def prepare(self, data: bytes, limits: Limits) -> ImageArray:
         """Decode, resize and crop one file's bytes. Raises BadSample."""
         raise NotImplementedError
 
-    def finish(self, picture: ImageArray) -> ImageArray:
-        """Normalise and lay out a prepared picture, whose array may be read-only.
+    def finish_batch(self, images: Sequence[ImageArray]) -> Finished:
+        """Normalise and lay out prepared images of one `TensorSpec`. They may be read-only."""
+        return Finished([image.array for image in images], [image.metadata for image in images])
 
-        The result's metadata are manifest fields; `Placement.metadata` has those of an image.
-        """
-        raise NotImplementedError
+    def finish_tiles(self, prepared: Sequence[ImageArray]) -> Callable[[int], Finished]:
+        """For one source: a function from a tile's number, or 0 without tiles, to its tensor."""
+        return lambda number: self.finish_batch([prepared[number]])
+
+    def finish(self, image: ImageArray) -> ImageArray:
+        finished = self.finish_tiles([image])(0)
+        return ImageArray(finished.array(0), finished.metadata[0], image.warnings)
 
     def start(self) -> None:
         """Load what `prepare` needs, so that the workers of a job can share it."""
 
     def cache_name(self, source: SourceImage) -> str:
-        """What finds a source's pictures among those of one `prepare_key`."""
+        """What finds a source's images among those of one `prepare_key`."""
         return source.digest
 
-    def prepare_source(self, source: SourceImage, limits: Limits) -> list[ImageArray]:
+    def prepare_source(self, source: SourceImage, limits: Limits) -> Iterable[ImageArray]:
         """As `prepare`, for pipelines that use a source's name or box, or that cut tiles."""
         source.decodes += 1
         return [self.prepare(source.data, limits)]
 
-    def upgrade(self, picture: ImageArray, source: SourceImage) -> ImageArray | None:
+    def upgrade(self, image: ImageArray, source: SourceImage) -> ImageArray | None:
         """Add the metadata that version 1 of the cache did not store, or refuse its entry."""
-        return picture
+        return image
 
-    def finisher(self, prepared: Sequence[ImageArray]) -> Callable[[int], ImageArray]:
-        """A function from a tile's number, or 0 without tiles, to the finished picture."""
-        return lambda tile: self.finish(prepared[0])
-
-    def describe(self, picture: ImageArray) -> TensorSpec:
-        shape = picture.metadata.get("shape", picture.array.shape)
-        return TensorSpec(tuple(shape), _name_of(picture.array.dtype), Tile.of(picture.metadata))
+    def describe(self, image: ImageArray) -> TensorSpec:
+        array, metadata, _ = image
+        tile = Tile.of(metadata) if self.makes_tiles else None
+        return TensorSpec(tuple(metadata.get("shape", array.shape)), _name_of(array.dtype), tile)
 
 
 def load_pipeline(spec: Mapping[str, Any]) -> Pipeline:
@@ -118,7 +140,7 @@ def load_pipeline(spec: Mapping[str, Any]) -> Pipeline:
 
 @functools.cache
 def _name_of(dtype: Any) -> str:
-    """numpy takes longer to spell a type's name than we take to look a picture up."""
+    """numpy takes longer to spell a type's name than we take to finish a small image."""
     return str(dtype.name)
 
 

@@ -6,7 +6,7 @@ import functools
 import importlib
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,7 @@ from tensorbake.recipes.checking import (
     step_name,
     with_postponed,
 )
-from tensorbake.recipes.pipeline import ENCODINGS, Pipeline, TensorSpec, item_bytes
+from tensorbake.recipes.pipeline import ENCODINGS, Finished, Pipeline, TensorSpec, item_bytes
 from tensorbake.steps import Outline, Stage, Step
 from tensorbake.steps.decode import Decode
 from tensorbake.steps.python import Python
@@ -30,7 +30,7 @@ from tensorbake.steps.tiles import Tiles
 from tensorbake.support.digests import fingerprint
 
 if TYPE_CHECKING:
-    from tensorbake.imaging.canvas import Canvas
+    from tensorbake.recipes.compiled import Finishing, Preparation
     from tensorbake.recipes.user_code.calls import UserSteps
     from tensorbake.support.limits import Limits
 
@@ -46,12 +46,10 @@ class Recipe(Pipeline):
         steps = with_postponed(steps)
         split = _start_of_finishing(steps)
         self._steps, self._preparing, self._finishing = steps, steps[:split], steps[split:]
-        self._is_pointwise = all(step.is_pointwise for step in self._finishing)
-        self._renderers: dict[int, Callable[[Any], Any]] = {}
         self._channels = outline.channels
-        self._decode = steps[0] if isinstance(steps[0], Decode) else None
         self._calls = [step for step in steps if isinstance(step, Python)]
-        self._has_indices = outline_of(1, "uint8", self._preparing).indices
+        has_indices = outline_of(1, "uint8", self._preparing).indices
+        self._checks_values = bool(self._finishing and (self._calls or has_indices))
         self.dtype = outline.dtype
         self.layout = outline.layout if outline.dtype else None
         self.normalization = outline.normalization
@@ -102,7 +100,7 @@ class Recipe(Pipeline):
         assert self.dtype and self.layout
         found = []
         for (height, width, channels), values, earlier_tile in prepared:
-            if self._calls or self._has_indices:
+            if self._checks_values:
                 self._check_values(channels, values)
             for size, tile in _sizes(self._finishing, (height, width), limits.max_pixels):
                 sides = {"h": size[0], "w": size[1], "c": channels}
@@ -112,27 +110,25 @@ class Recipe(Pipeline):
 
     def geometry(self, size: Size, box: Box | None, tile: Tile | None) -> dict[str, Any]:
         """The manifest's fields for a source of `size`, if no step is the user's own."""
-        from tensorbake.imaging.blank import Blank
+        from tensorbake.imaging.canvas import Canvas
 
-        canvas = Blank(size, SourceImage(b"", box=box))
-        for step in self._steps[:-1]:
-            if isinstance(step, Tiles) and tile:
-                canvas.crop(tile.top, tile.left, step.size_after(canvas.size))
-            elif step.moves_pixels:
+        decode, *steps = self._steps[:-1]
+        assert isinstance(decode, Decode)
+        canvas = Canvas((*size, decode.channels), color=decode.color, box=box)
+        for step in steps:
+            if not isinstance(step, Tiles):
                 step.apply(canvas)
+            elif tile:
+                canvas.cut(tile)
         return canvas.placement.metadata(canvas.size, self._channels)
 
-    def describe(self, picture: ImageArray) -> TensorSpec:
+    def describe(self, image: ImageArray) -> TensorSpec:
         """Whole numbers that some type cannot hold follow the type's name, for `outputs` to check.
 
         Few are listed, as in `uint16 255 300`. Many are given as a span: `uint16 128..4000`.
         """
-        found, pixels = super().describe(picture), picture.array
-        if (
-            not (self._calls or self._has_indices)
-            or not self._finishing
-            or pixels.dtype.kind == "f"
-        ):
+        found, pixels = super().describe(image), image.array
+        if not (self._checks_values and pixels.dtype.kind != "f"):
             return found
         if outline_of(pixels.shape[2], found.dtype, self._preparing).are_bytes:
             return found
@@ -144,8 +140,7 @@ class Recipe(Pipeline):
         return found._replace(dtype=" ".join([found.dtype, *words]))
 
     def start(self) -> None:
-        importlib.import_module("tensorbake.imaging.canvas")
-        importlib.import_module("tensorbake.imaging.decoding")
+        _ = self._preparation
         if self.dtype in ENCODINGS or "opencv-" in repr(self.steps):
             importlib.import_module("cv2")
         if self._calls:
@@ -153,7 +148,7 @@ class Recipe(Pipeline):
 
     def cache_name(self, source: SourceImage) -> str:
         extras = (
-            self._decode and self._decode.cache_salt(source),
+            self._preparation.salt(source),
             self._uses_name and source.name,
             self.needs_box and source.box,
         )
@@ -162,40 +157,36 @@ class Recipe(Pipeline):
     def prepare(self, data: bytes, limits: Limits) -> ImageArray:
         if self.makes_tiles:
             raise UserError("this recipe cuts `tiles`, so it gives several arrays for one image")
-        return self.prepare_source(SourceImage(data), limits)[0]
+        [image] = self.prepare_source(SourceImage(data), limits)
+        return image
 
-    def prepare_source(self, source: SourceImage, limits: Limits) -> list[ImageArray]:
-        if self._decode:
-            return self._prepare(1, self._decode.open_source(source, limits))
-        opened = self._user_steps.open(source, limits)
-        return [opened] if isinstance(opened, ImageArray) else self._prepare(1, opened)
+    def prepare_source(self, source: SourceImage, limits: Limits) -> Iterable[ImageArray]:
+        return self._preparation.run(source, limits)
 
-    def upgrade(self, picture: ImageArray, source: SourceImage) -> ImageArray | None:
-        if any("stray bytes" in warning for warning in picture.warnings):
+    def upgrade(self, image: ImageArray, source: SourceImage) -> ImageArray | None:
+        if any("stray bytes" in warning for warning in image.warnings):
             return None  # Version 1 let these hide damage further on.
-        if self._decode and (orientation := self._decode.orientation(source)) != 1:
-            return picture._replace(metadata=picture.metadata | {"orientation": orientation})
-        return picture
+        if (orientation := self._preparation.orientation(source)) != 1:
+            return image._replace(metadata=image.metadata | {"orientation": orientation})
+        return image
 
-    def finish(self, picture: ImageArray) -> ImageArray:
-        return self.finisher([picture])(0)
+    def finish_batch(self, images: Sequence[ImageArray]) -> Finished:
+        return self._finisher.batch(images) if self._finishing else super().finish_batch(images)
 
-    def finisher(self, prepared: Sequence[ImageArray]) -> Callable[[int], ImageArray]:
-        steps, pixels = self._finishing, prepared[0].array
-        if not steps:
-            return prepared.__getitem__
-        if self._is_pointwise and pixels.dtype == "uint8":
-            render = self._renderers.get(pixels.shape[2]) or self._compile(prepared[0])
-            return lambda tile: ImageArray(render(prepared[tile].array), *prepared[tile][1:])
+    def finish_tiles(self, prepared: Sequence[ImageArray]) -> Callable[[int], Finished]:
+        return self._finisher.tiles(prepared) if self._finishing else super().finish_tiles(prepared)
 
-        from tensorbake.imaging.canvas import Canvas
+    @functools.cached_property
+    def _preparation(self) -> Preparation:
+        from tensorbake.recipes.compiled import Preparation
 
-        for place, step in enumerate(steps):
-            if isinstance(step, Tiles):
-                whole = _apply(steps[:place], Canvas.resume(prepared[0]))
-                tiles = step.places(whole.size)
-                return lambda tile: _apply(steps[place + 1 :], whole.cut(tiles[tile])).picture()
-        return lambda tile: _apply(steps, Canvas.resume(prepared[tile])).picture()
+        return Preparation(self._preparing, self._user_steps if self._calls else None)
+
+    @functools.cached_property
+    def _finisher(self) -> Finishing:
+        from tensorbake.recipes.compiled import Finishing
+
+        return Finishing(self._finishing)
 
     @functools.cached_property
     def _user_steps(self) -> UserSteps:
@@ -217,25 +208,6 @@ class Recipe(Pipeline):
         except ValueError as reason:
             raise BadSample(str(reason)) from None
 
-    def _compile(self, picture: ImageArray) -> Callable[[Any], Any]:
-        """Steps that leave the geometry alone do the same to every image, so they run only once."""
-        from tensorbake.imaging.canvas import Canvas
-
-        canvas = _apply(self._finishing, Canvas.resume(picture))
-        return self._renderers.setdefault(canvas.channels, canvas.renderer())
-
-    def _prepare(self, start: int, canvas: Canvas) -> list[ImageArray]:
-        for place in range(start, len(self._preparing)):
-            step = self._preparing[place]
-            if isinstance(step, Tiles):
-                canvases = map(canvas.cut, step.places(canvas.size))
-                return [picture for one in canvases for picture in self._prepare(place + 1, one)]
-            if not isinstance(step, Python):
-                step.apply(canvas)
-            elif result := self._user_steps.apply(place, canvas):
-                return [result]
-        return [canvas.picture()]
-
 
 def compile_recipe(steps: Sequence[Mapping[str, Any]], where: str = "recipe") -> Recipe:
     """Check each step and their order. `where` is the recipe's place in the config."""
@@ -244,12 +216,6 @@ def compile_recipe(steps: Sequence[Mapping[str, Any]], where: str = "recipe") ->
 
 def from_spec(spec: Mapping[str, Any]) -> Recipe:
     return compile_recipe(spec["steps"])
-
-
-def _apply(steps: Sequence[Step], canvas: Canvas) -> Canvas:
-    for step in steps:
-        step.apply(canvas)
-    return canvas
 
 
 def _sizes(

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import ImageArray, Size
-from tensorbake.recipes.pipeline import Pipeline
+from tensorbake.recipes.pipeline import Finished, Pipeline
 from tensorbake.sources.array_rows import shape_mismatch
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.limits import Limits
@@ -70,8 +70,9 @@ class RowPipeline(Pipeline):
                 raise BadSample("holds NaN, infinity or a number too large for float32")
         return ImageArray(values.reshape(self._shape), {})
 
-    def finish(self, picture: ImageArray) -> ImageArray:
-        return ImageArray(picture.array.astype("float32", copy=False), picture.metadata)
+    def finish_batch(self, images: Sequence[ImageArray]) -> Finished:
+        arrays = [image.array.astype("float32", copy=False) for image in images]
+        return Finished(arrays, [{}] * len(images))
 
 
 def from_spec(spec: Mapping[str, Any]) -> RowPipeline:

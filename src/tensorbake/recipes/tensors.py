@@ -5,20 +5,24 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import ImageArray, Size
 from tensorbake.recipes.derived import Derived
-from tensorbake.recipes.pipeline import CORE, Pipeline, TensorSpec, item_bytes, load_pipeline
+from tensorbake.recipes.pipeline import (
+    CORE,
+    Finished,
+    Pipeline,
+    TensorSpec,
+    item_bytes,
+    load_pipeline,
+)
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.limits import Limits
 from tensorbake.support.wording import counted
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 MAIN = "image"
 Outputs = dict[str, TensorSpec]  # one sample's tensors, by name
@@ -124,24 +128,35 @@ class TensorSet:
                 outputs[name] = TensorSpec(derived.shape(size), derived.type)
         return found
 
-    def finisher(
+    def finish_batch(
+        self, prepared: Sequence[Sequence[Sequence[ImageArray]]], labels: Sequence[int | None]
+    ) -> dict[str, Finished]:
+        """For samples without tiles that were prepared alike. `prepared` is by input and sample."""
+        found = {
+            name: pipeline.finish_batch([images[0] for images in prepared[self._input_of[name]]])
+            for name, pipeline in self.pipelines.items()
+        }
+        return self._with_derived(found, labels) if self.derived else found
+
+    def finish_tiles(
         self, prepared: Sequence[Sequence[ImageArray]], label: int | None
-    ) -> Callable[[int], tuple[dict[str, NDArray[Any]], dict[str, Any]]]:
-        """A function from a tile's number to its arrays, and to the main one's metadata."""
+    ) -> Callable[[int], dict[str, Finished]]:
+        """For one source: a function from a tile's number to its tensors."""
         finishers = [
-            (name, pipeline.finisher(prepared[self._input_of[name]]), pipeline.makes_tiles)
+            (name, pipeline.finish_tiles(prepared[self._input_of[name]]), pipeline.makes_tiles)
             for name, pipeline in self.pipelines.items()
         ]
+        return lambda tile: self._with_derived(
+            {name: finish(tile if tiled else 0) for name, finish, tiled in finishers}, [label]
+        )
 
-        def finish(tile: int) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
-            pictures = {name: own(tile if tiled else 0) for name, own, tiled in finishers}
-            arrays = {name: picture.array for name, picture in pictures.items()}
-            metadata = pictures[MAIN].metadata
-            for name, derived in self.derived.items():
-                arrays[name] = derived.compute(metadata, label)
-            return arrays, metadata
-
-        return finish
+    def _with_derived(
+        self, found: dict[str, Finished], labels: Sequence[int | None]
+    ) -> dict[str, Finished]:
+        metadata = found[MAIN].metadata
+        for name, derived in self.derived.items():
+            found[name] = Finished(list(map(derived.compute, metadata, labels)), metadata)
+        return found
 
     def _one_environment(self) -> str:
         others = sorted({one.environment for one in self.pipelines.values()} - {CORE})

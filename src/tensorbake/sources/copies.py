@@ -23,7 +23,7 @@ from tensorbake.errors import UserError
 from tensorbake.sources.names import spell
 from tensorbake.sources.sample import Unpacking
 from tensorbake.support.digests import fingerprint
-from tensorbake.support.files import TEMPORARY_SUFFIX
+from tensorbake.support.files import TEMPORARY_SUFFIX, read_all
 from tensorbake.support.wording import size_text
 
 T = TypeVar("T")
@@ -75,11 +75,8 @@ class Copy:
         return data[offset % BLOCK : offset % BLOCK + size]
 
     def _pread(self, size: int, offset: int) -> bytes:
-        data = os.pread(self._descriptor, size, offset)
-        while len(data) < size:  # Network file systems may return less than was asked for.
-            if not (more := os.pread(self._descriptor, size - len(data), offset + len(data))):
-                raise _Damaged
-            data += more
+        if len(data := read_all(self._descriptor, size, offset)) < size:
+            raise _Damaged
         return data
 
 

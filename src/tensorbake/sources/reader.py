@@ -1,46 +1,60 @@
-"""Get a listed sample's bytes."""
+"""Get listed samples' bytes, a batch at a time.
+
+`Sample.reader` names one of `CONTAINERS`, or is one of these:
+
+- `named`: whichever sample of the folder, archive or JSON file is called `source`. It is for data
+  that is planned before it exists, so its stamp is not a file's;
+- `unreadable`: nothing, for the reason in `member`.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import Struct
 
 from tensorbake.errors import BadSample, UserError
+from tensorbake.sources import planes
 from tensorbake.sources.names import cannot_read
-from tensorbake.sources.sample import Sample, Unpacking
-from tensorbake.sources.spans import read_span
+from tensorbake.sources.sample import Sample
+from tensorbake.sources.spans import cut_short
 from tensorbake.support.digests import stamp
+from tensorbake.support.files import read_all, read_spans
 from tensorbake.support.limits import Limits
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tensorbake.sources.copies import Copy
 
 T = TypeVar("T")
 
+_container_of = attrgetter("reader", "path", "stamp", "unpacking")
+
+
+class Content(Struct, gc=False):
+    data: bytes
+    pixels: NDArray[Any] | None = None  # what `data` holds, if the dataset stores bare pixels
+
 
 class SampleReader:
-    """A context manager whose `read` may be called from several threads at once.
-
-    `Sample.reader` is one of:
-
-    - `file`: the whole of the file;
-    - `span`: `size` bytes at `offset`;
-    - `planes`: such a span of bare pixels, whose shape is `member`, as a PNG file;
-    - `parquet`: the value in the row `offset`;
-    - `zip`: the member whose header is at `offset`;
-    - `lmdb`: the value of the key `member`;
-    - `npz`: one row of an array;
-    - `named`: whichever sample of the folder, archive or JSON file is called `source`. It is for
-      data that is planned before it exists, so its stamp is not a file's;
-    - `unreadable`: nothing, for the reason in `member`.
-    """
+    """A context manager that may be used from several threads at once."""
 
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+        self.limits = limits
         self._lock = threading.Lock()
         self._kept: dict[tuple[str, bytes], Any] = {}
         self._cleanup = contextlib.ExitStack()
 
-    def __enter__(self) -> "SampleReader":
+    def __enter__(self) -> SampleReader:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -49,85 +63,75 @@ class SampleReader:
 
     def read(self, sample: Sample) -> bytes:
         """Raises BadSample for a fault of this sample, and UserError for one of the run."""
-        if sample.reader == "named":
-            sample = self._find(sample)
-        if sample.reader == "unreadable":
-            raise BadSample(sample.member)
-        self._check_size(sample.size)
-        try:
-            # Opening costs microseconds, and a thousand class tars would exhaust the descriptors.
-            descriptor = os.open(sample.path, os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                return self._read(descriptor, sample)
-            finally:
-                # A change explains any failure above, so it is reported in place of one.
-                changed = stamp(os.fstat(descriptor)) != sample.stamp
-                os.close(descriptor)
-                if changed:
-                    raise _changed(sample, "changed")
-        except (FileNotFoundError, NotADirectoryError):
-            raise _changed(sample, "was removed") from None
-        except OSError as error:
-            # Permissions and faults of the disk or network may pass, so they are no bad sample.
-            raise cannot_read(sample.path, error) from None
+        [content] = self.read_batch([sample])
+        if isinstance(content, BadSample):
+            raise content
+        return content.data
 
-    def _read(self, descriptor: int, sample: Sample) -> bytes:
-        if sample.reader in ("file", "span", "planes", "parquet"):
-            if sample.unpacking:
-                data = self._read_copy(sample, sample.unpacking)
-            else:
-                data = read_span(descriptor, sample.offset, sample.size)
-            if sample.reader == "planes":
-                from tensorbake.sources.planes import png_of
+    def read_batch(self, samples: Sequence[Sample]) -> list[Content | BadSample]:
+        """Neighbours in one file are read together. Raises UserError for a fault of the run."""
+        most = self.limits.max_member_mb << 20
+        samples = [self._find(s) if s.reader == "named" else s for s in samples]
+        readable = [s for s in samples if s.reader != "unreadable" and s.size <= most]
+        found: list[Content | BadSample] = []
+        for _, neighbours in groupby(readable, _container_of):
+            found += self._read_file(list(neighbours))
+        for index, sample in enumerate(samples) if len(found) < len(samples) else ():
+            if sample.reader == "unreadable":
+                found.insert(index, BadSample(sample.member))
+            elif sample.size > most:
+                found.insert(index, self._too_large(sample.size))
+        return found
 
-                return png_of(data, sample.member)
-            return data
-        if sample.reader == "zip":
-            from tensorbake.sources.zips import read_zip_member
-
-            return read_zip_member(descriptor, sample)
+    def keep_open(self, sample: Sample, open_file: Callable[[Path], Any]) -> Any:
+        """What a context manager gives for the sample's file, which is opened only once."""
         path = Path(os.fsdecode(sample.path))
-        if sample.reader == "npz":
-            from tensorbake.sources.npz import open_rows
+        return self._keep(sample, lambda: self._cleanup.enter_context(open_file(path)))
 
-            rows = self._keep(sample, lambda: self._cleanup.enter_context(open_rows(path)))
-            return rows(sample.offset)
-        if sample.reader == "lmdb":
-            from tensorbake.sources.lmdbs import open_lmdb
+    def use_copy(self, sample: Sample, use: Callable[[Copy], T]) -> T:
+        from tensorbake.sources.copies import use_copy
 
-            _refuse_changed(sample)  # A shortened map is fatal to touch.
-            lookup = self._keep(sample, lambda: self._cleanup.enter_context(open_lmdb(path)))
-            if (value := lookup(sample.member)) is None:
-                raise BadSample(f"the database has no key {sample.member}")
-            self._check_size(len(value))
-            return value
-        raise ValueError(f"unknown reader {sample.reader!r}")
-
-    def _read_copy(self, sample: Sample, unpacking: Unpacking) -> bytes:
-        from tensorbake.sources.copies import Copy, use_copy
-
-        def read(copy: Copy) -> bytes:
-            if sample.reader != "parquet":
-                return copy.read(sample.size, sample.offset)
-            from tensorbake.sources.parquet import find_row
-
-            size, offset = find_row(copy, sample)
-            self._check_size(size)
-            return copy.read(size, offset)
-
+        assert sample.unpacking
         return use_copy(
-            unpacking, sample.path, lambda: unchanged(sample, self._unpack(sample, unpacking)), read
+            sample.unpacking, sample.path, lambda: unchanged(sample, self._unpack(sample)), use
         )
 
-    def _unpack(self, sample: Sample, unpacking: Unpacking) -> Iterable[bytes | memoryview]:
+    def check_size(self, size: int) -> None:
+        if size > self.limits.max_member_mb << 20:
+            raise self._too_large(size)
+
+    def _read_file(self, samples: list[Sample]) -> list[Content | BadSample]:
+        first = samples[0]
+        try:
+            # Opening costs microseconds, and a thousand class tars would exhaust the descriptors.
+            descriptor = os.open(first.path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                return CONTAINERS[first.reader](self, descriptor).read_batch(samples)
+            finally:
+                # A change explains any failure above, so it is reported in place of one.
+                changed = stamp(os.fstat(descriptor)) != first.stamp
+                os.close(descriptor)
+                if changed:
+                    raise _changed(first, "changed")
+        except BadSample as cause:
+            return [cause] * len(samples)
+        except (FileNotFoundError, NotADirectoryError):
+            raise _changed(first, "was removed") from None
+        except OSError as error:
+            # Permissions and faults of the disk or network may pass, so they are no bad sample.
+            raise cannot_read(first.path, error) from None
+
+    def _unpack(self, sample: Sample) -> Iterable[bytes | memoryview]:
+        unpacking = sample.unpacking
+        assert unpacking
         if unpacking.method == "decompress":
             from tensorbake.sources.compressed import decompress
 
-            return decompress(sample.path, sample.stamp, self._limits)
+            return decompress(sample.path, sample.stamp, self.limits)
         if unpacking.method == "parquet":
             from tensorbake.sources.parquet import unpack_group
 
-            return unpack_group(sample.path, unpacking, self._limits)
+            return unpack_group(sample.path, unpacking, self.limits)
         from tensorbake.sources.pickles import byte_strings, load_pickle
 
         assert unpacking.within
@@ -143,9 +147,9 @@ class SampleReader:
             if not path.exists():
                 raise _changed(sample, "was removed")
             if path.suffix == ".json":
-                rows = list_json_rows(path, None, self._limits).samples
+                rows = list_json_rows(path, None, self.limits).samples
                 return {row.source: row for row in rows}
-            return {image.source: image for image in list_tree(path, None, self._limits).images}
+            return {image.source: image for image in list_tree(path, None, self.limits).images}
 
         if (found := self._keep(sample, by_name).get(sample.source)) is None:
             raise _changed(sample, f"lost {sample.source}")
@@ -160,12 +164,116 @@ class SampleReader:
             kept: T = self._kept[key]
         return kept
 
-    def _check_size(self, size: int) -> None:
-        if size > self._limits.max_member_mb << 20:
-            raise BadSample(
-                f"too large: {size:,} bytes is over the limit of {self._limits.max_member_mb} MB; "
-                "raise `limits.max_member_mb` to read it"
-            )
+    def _too_large(self, size: int) -> BadSample:
+        return BadSample(
+            f"too large: {size:,} bytes is over the limit of {self.limits.max_member_mb} MB; "
+            "raise `limits.max_member_mb` to read it"
+        )
+
+
+class Container(Struct):
+    """An open file that holds samples. A subclass defines `read` or `read_batch`."""
+
+    reader: SampleReader
+    descriptor: int
+
+    def read(self, sample: Sample) -> bytes:
+        """Raises BadSample."""
+        raise NotImplementedError
+
+    def read_batch(self, samples: list[Sample]) -> list[Content | BadSample]:
+        found: list[Content | BadSample] = []
+        for sample in samples:
+            try:
+                found.append(Content(self.read(sample)))
+            except BadSample as cause:
+                found.append(cause.with_traceback(None))
+        return found
+
+
+class Spans(Container):
+    """`size` bytes at `offset`: a whole file, or a member of a tar."""
+
+    def read_batch(self, samples: list[Sample]) -> list[Content | BadSample]:
+        spans = [(sample.offset, sample.size) for sample in samples]
+        if samples[0].unpacking:
+            parts = self.reader.use_copy(samples[0], lambda copy: read_spans(copy.read, spans))
+        else:
+            parts = read_spans(partial(read_all, self.descriptor), spans)
+        return [
+            Content(bytes(part)) if len(part) == size else cut_short(len(part), size)
+            for part, (_, size) in zip(parts, spans, strict=True)
+        ]
+
+
+class Planes(Spans):
+    """Spans of bare pixels, whose shape is `member`. One file has one shape."""
+
+    def read_batch(self, samples: list[Sample]) -> list[Content | BadSample]:
+        found = super().read_batch(samples)
+        whole = [content for content in found if isinstance(content, Content)]
+        images = planes.interleave([content.data for content in whole], planes.shape_of(samples[0]))
+        for content, png, pixels in zip(whole, planes.as_pngs(images), images, strict=True):
+            content.data, content.pixels = png, pixels
+        return found
+
+
+class ParquetRows(Container):
+    """The value in the row `offset`."""
+
+    def read(self, sample: Sample) -> bytes:
+        from tensorbake.sources.parquet import find_row
+
+        def read_row(copy: Copy) -> bytes:
+            size, offset = find_row(copy, sample)
+            self.reader.check_size(size)
+            return copy.read(size, offset)
+
+        return self.reader.use_copy(sample, read_row)
+
+
+class ZipMembers(Container):
+    """The member whose header is at `offset`."""
+
+    def read(self, sample: Sample) -> bytes:
+        from tensorbake.sources.zips import read_zip_member
+
+        return read_zip_member(self.descriptor, sample)
+
+
+class NpzRows(Container):
+    """The row `offset` of an array."""
+
+    def read(self, sample: Sample) -> bytes:
+        from tensorbake.sources.npz import open_rows
+
+        row: bytes = self.reader.keep_open(sample, open_rows)(sample.offset)
+        return row
+
+
+class LmdbValues(Container):
+    """The value of the key `member`."""
+
+    def read(self, sample: Sample) -> bytes:
+        from tensorbake.sources.lmdbs import open_lmdb
+
+        _refuse_changed(sample)  # A shortened map is fatal to touch.
+        value: bytes | None = self.reader.keep_open(sample, open_lmdb)(sample.member)
+        if value is None:
+            raise BadSample(f"the database has no key {sample.member}")
+        self.reader.check_size(len(value))
+        return value
+
+
+CONTAINERS: dict[str, type[Container]] = {
+    "file": Spans,
+    "span": Spans,
+    "planes": Planes,
+    "parquet": ParquetRows,
+    "zip": ZipMembers,
+    "npz": NpzRows,
+    "lmdb": LmdbValues,
+}
 
 
 def unchanged(sample: Sample, values: Iterable[T]) -> Iterator[T]:

@@ -16,7 +16,7 @@ from pathlib import Path
 from tensorbake.sources.copies import make_copy
 from tensorbake.sources.parquet import group_values, rows_of, unpack_group
 from tensorbake.sources.reader import unchanged
-from tensorbake.sources.sample import Sample
+from tensorbake.sources.sample import Sample, file_of
 from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Limits
 
@@ -58,7 +58,7 @@ def unpacked(
 
 def files_of(samples: list[Sample], sources: set[str | None]) -> list[Sample]:
     """A source is the name of a partner, or None for the image itself."""
-    return [(one.partners or {})[name] if name else one for name in sources for one in samples]
+    return [file_of(sample, name) for name in sources for sample in samples]
 
 
 def _by_group(samples: list[Sample]) -> dict[bytes, list[Sample]]:

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
+TYPICAL_BYTES = 110_000  # A photograph stands in for a sample whose `size` is 0, or not known.
+
 
 class Unpacking(Struct, array_like=True, gc=False):
     """How data that cannot be read in place becomes a copy in the cache. See `sources.copies`."""
@@ -53,3 +55,8 @@ class Listing(Struct):
 
 def file_name(sample: Sample) -> str:
     return sample.source.rpartition("/")[2]
+
+
+def file_of(sample: Sample, partner: str | None) -> Sample:
+    """The sample's partner of that name, or for None its own image."""
+    return (sample.partners or {})[partner] if partner else sample

@@ -1,14 +1,14 @@
 """Read a run of bytes from an open file, from any thread."""
 
-import os
-
 from tensorbake.errors import BadSample
+from tensorbake.support.files import read_all
 
 
 def read_span(descriptor: int, offset: int, size: int) -> bytes:
-    data = os.pread(descriptor, size, offset)
-    while len(data) < size:  # network file systems may return less than was asked for
-        if not (more := os.pread(descriptor, size - len(data), offset + len(data))):
-            raise BadSample(f"truncated: ends after {len(data):,} of {size:,} bytes")
-        data += more
+    if len(data := read_all(descriptor, size, offset)) < size:
+        raise cut_short(len(data), size)
     return data
+
+
+def cut_short(found: int, size: int) -> BadSample:
+    return BadSample(f"truncated: ends after {found:,} of {size:,} bytes")

@@ -13,6 +13,7 @@ from tensorbake.errors import BadSample, UserError
 from tensorbake.sources.members import MemberCollector, Members
 from tensorbake.sources.names import confine, is_hidden, is_image, spell
 from tensorbake.sources.sample import Sample
+from tensorbake.support.files import read_all
 from tensorbake.support.wording import some_of
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ def read_zip_member(descriptor: int, sample: Sample) -> bytes:
         raise BadSample("damaged in its zip: its header and the directory disagree on its name")
     # Both sizes are only claims, so the one that was checked against the limit bounds the work.
     packed_size = min(packed_size, 2 * sample.size + 1024)
-    data = os.pread(descriptor, packed_size, start)
+    data = read_all(descriptor, packed_size, start)
     try:
         if method == DEFLATED:
             data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, sample.size + 1)

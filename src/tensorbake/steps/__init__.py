@@ -87,7 +87,7 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def needs_box(self) -> bool:
-        """Whether it reads `canvas.source.box`."""
+        """Whether it reads `canvas.box`."""
         return False
 
     @property
@@ -110,4 +110,5 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
         return size
 
     def apply(self, canvas: Canvas) -> None:
+        """Record the work for images of the canvas's size. It runs once for each such size."""
         raise NotImplementedError

@@ -42,18 +42,11 @@ class Jpeg(Step, frozen=True):
         return size
 
     def apply(self, canvas: Canvas) -> None:
-        # simplejpeg's encoder gives other bytes than OpenCV's and Pillow's, which agree.
-        import cv2
-        import numpy as np
+        from tensorbake.imaging.encoding import encode
 
         self.size_after(canvas.size)
-        pixels = np.ascontiguousarray(canvas.flatten())
-        if canvas.color == "rgb" and canvas.channels == 3:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-        done, data = cv2.imencode(".jpg", pixels, (cv2.IMWRITE_JPEG_QUALITY, self.quality))
-        if not done:
-            raise BadSample(f"OpenCV cannot encode it as a JPEG: it is {describe(canvas.size)}")
-        canvas.encoded = data.ravel()
+        is_rgb = canvas.color == "rgb"
+        canvas.encode(lambda pixels: encode(pixels, "JPEG", is_rgb, self.quality))
 
 
 STEP = Jpeg

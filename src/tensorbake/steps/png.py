@@ -34,20 +34,14 @@ class Png(Step, frozen=True):
         return size
 
     def apply(self, canvas: Canvas) -> None:
-        import cv2
-        import numpy as np
+        from tensorbake.imaging.encoding import encode
 
         self.size_after(canvas.size)
-        pixels = np.ascontiguousarray(canvas.flatten())
         # OpenCV would convert any other type to uint8, without a word.
-        if pixels.dtype not in (np.uint8, np.uint16) or canvas.channels not in (1, 3):
-            raise UserError(f"`png`: {NEEDS}, not {canvas.channels} of {pixels.dtype}")
-        if canvas.channels == 3 and canvas.color != "bgr":
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-        done, data = cv2.imencode(".png", pixels)
-        if not done:
-            raise BadSample(f"OpenCV cannot encode it as a PNG: it is {describe(canvas.size)}")
-        canvas.encoded = data.ravel()
+        if canvas.dtype not in ("uint8", "uint16") or canvas.channels not in (1, 3):
+            raise UserError(f"`png`: {NEEDS}, not {canvas.channels} of {canvas.dtype}")
+        is_rgb = canvas.color != "bgr"
+        canvas.encode(lambda pixels: encode(pixels, "PNG", is_rgb))
 
 
 STEP = Png

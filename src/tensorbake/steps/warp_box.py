@@ -49,7 +49,7 @@ class WarpBox(Step, frozen=True, kw_only=True):
         if not self.needs_box:
             canvas.warp(pose_boxes.whole_image_matrix(canvas.size, target), target)
             return
-        if canvas.source is None or (box := canvas.source.box) is None:
+        if (box := canvas.box) is None:
             raise UserError("`warp_box` needs samples with boxes, such as COCO's `samples: boxes`")
         if not canvas.placement.is_known:
             raise UserError(

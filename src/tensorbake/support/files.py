@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -14,6 +15,7 @@ AnyPath = str | os.PathLike[str]
 RECORD_MAGIC = b"TBREC001"
 TEMPORARY_SUFFIX = ".tensorbake-tmp"
 MAX_CHUNKS = 1024  # in one `writev`
+MAX_GAP = 1 << 13  # Reading so many bytes for nothing costs as much as another call.
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
@@ -38,6 +40,28 @@ def write_all(descriptor: int, *chunks: bytes | memoryview) -> None:
         while written < len(chunk):
             written += os.write(descriptor, memoryview(chunk)[written:])
         written -= len(chunk)
+
+
+def read_all(descriptor: int, size: int, offset: int) -> bytes:
+    """As `os.pread`, which gives at most 2 GB, and on a network file system sometimes less."""
+    parts = [os.pread(descriptor, size, offset)]
+    done = len(parts[0])
+    while done < size and parts[-1]:
+        parts.append(os.pread(descriptor, size - done, offset + done))
+        done += len(parts[-1])
+    return b"".join(parts)
+
+
+def read_spans(
+    read: Callable[[int, int], bytes], spans: Sequence[tuple[int, int]]
+) -> list[bytes] | list[memoryview]:
+    """The bytes at each offset and size, in one `read` of a size at an offset if they lie close."""
+    if len(spans) > 1:
+        start, stop = min(spans)[0], max(map(sum, spans))
+        if stop - start <= sum([size for _, size in spans]) + len(spans) * MAX_GAP:
+            data = memoryview(read(stop - start, start))
+            return [data[offset - start : offset - start + size] for offset, size in spans]
+    return [read(size, offset) for offset, size in spans]
 
 
 def write_atomically(path: AnyPath, *chunks: bytes | memoryview) -> None:

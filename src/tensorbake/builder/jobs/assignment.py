@@ -2,12 +2,23 @@
 
 import bisect
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, groupby
+from typing import NamedTuple
 
 from tensorbake.builder.jobs.harness import Job
-from tensorbake.builder.jobs.members import Decoded, Outcomes, shard_members
-from tensorbake.builder.records import DecodeResults, EmitShard, Validation
-from tensorbake.formats import BaseFormat, Counts
+from tensorbake.builder.jobs.members import Outcomes, sample_count
+from tensorbake.builder.records import CacheEntry, DecodeResults, EmitShard, ShardIndex, Validation
+from tensorbake.formats import BaseFormat, Counts, Member
+
+MAX_BATCH_BYTES = 1 << 20  # of cached pixels
+
+
+class Rows(NamedTuple):
+    """Consecutive samples that were prepared alike, or else one tile."""
+
+    members: list[Member]
+    sources: list[int]  # the index of each in its split, as planned
+    entries: list[tuple[CacheEntry, ...]]
 
 
 class Assignment:
@@ -16,27 +27,32 @@ class Assignment:
     def __init__(self, job: Job, shard: EmitShard, output: BaseFormat) -> None:
         build = job.build
         self._job, self._output, self._outcomes = job, output, Outcomes(job, output)
-        self._loaded: tuple[int, list[Decoded | None]] = -1, []
+        self._loaded = -1
+        self._is_last = shard is [s for s in build.emit_shards if s.split == shard.split][-1]
+        self._shards = [build.decode_shards[index] for index in shard.sources]
         self.counts: Counts = build.counts
-        self.first_source = build.decode_shards[shard.sources[0]].start
         self.files = range(shard.first_file, shard.stop_file)
-        self._shards, origin = shard.sources, self.first_source
-        planned_files = output.file_count(build.counts[shard.split])
-        self.is_last = shard is _last_of_split(job, shard)
+        self.first_source = origin = self._shards[0].start
+        results = [job.read(job.state.file(s.job), DecodeResults) for s in self._shards]
+        self.store_keys = results[0].store_keys
         if build.positions_shift:
             validation = job.read(job.state.file(build.screen_job), Validation)
             self.counts, origin = validation.counts, 0
-            self._shards = [i for i, s in enumerate(build.decode_shards) if s.split == shard.split]
-            sizes = [validation.shard_counts[place] for place in self._shards]
+            pairs = zip(build.decode_shards, validation.shard_counts, strict=True)
+            sizes = [size for decoded, size in pairs if decoded.split == shard.split]
+            self._shards = [s for s in build.decode_shards if s.split == shard.split]
             # Each job takes the share of the files that it was planned to.
-            files, planned = output.file_count(self.counts[shard.split]), max(planned_files, 1)
-            stop = files if self.is_last else shard.stop_file * files // planned
+            files = output.file_count(self.counts[shard.split])
+            planned = max(output.file_count(build.counts[shard.split]), 1)
+            stop = files if self._is_last else shard.stop_file * files // planned
             self.files = range(shard.first_file * files // planned, stop)
-        elif output.pipeline.makes_tiles:
-            sizes = [len(self._members(place, origin)) for place in self._shards]
-            self.files = range(origin, origin + sum(sizes))
         else:
-            sizes = [build.decode_shards[place].count for place in self._shards]
+            sizes = [sample_count(self._outcomes.of_shard(result)) for result in results]
+            if not output.positional:
+                self.files = range(origin, origin + sum(sizes))
+            elif sizes != [decoded.count for decoded in self._shards]:
+                # A rejected source leaves a gap in a file, and `screen_samples` will fail the run.
+                self.files, self._is_last = range(0), False
         self._starts = list(accumulate(sizes, initial=origin))
         self._count = self.counts[shard.split]
 
@@ -49,36 +65,38 @@ class Assignment:
 
     def dropped(self) -> list[str]:
         """The sources after the split's last file."""
-        if not (self.is_last and self._output.positional):
+        if not (self._is_last and self._output.positional):
             return []
         end = self._output.file_start(self._output.file_count(self._count), self._count)
-        return [one.member.sample.source for one in self.members(range(end, self._count)) if one]
+        batches = self.batches(range(end, self._count))
+        return [member.sample.source for rows in batches for member in rows.members]
 
-    def has_rejects(self) -> bool:
-        """Whether a rejected source leaves a gap in a file of several. The run will then fail."""
-        build, state = self._job.build, self._job.state
-        if build.positions_shift or not self._output.positional:
-            return False
-        jobs = (build.decode_shards[place].job for place in self._shards)
-        results = (self._job.read(state.file(job), DecodeResults) for job in jobs)
-        return any(isinstance(one, str) for own in results for one in self._outcomes.of_shard(own))
-
-    def members(self, span: range) -> Iterator[Decoded | None]:
-        """None stands for a rejected source."""
+    def batches(self, span: range) -> Iterator[Rows]:
         position = span.start
         while position < span.stop:
-            place = bisect.bisect_right(self._starts, position) - 1
-            start = self._starts[place]
-            own = self._members(self._shards[place], start)[position - start : span.stop - start]
-            yield from own
-            position += len(own)
+            number = bisect.bisect_right(self._starts, position) - 1
+            if number != self._loaded:
+                self._load(number)
+            start = position - self._starts[number]
+            end = self._ends[bisect.bisect_right(self._ends, start)]
+            stop = min(end, start + span.stop - position)
+            members, sources, entries = self._rows
+            yield Rows(members[start:stop], sources[start:stop], entries[start:stop])
+            position += stop - start
 
-    def _members(self, shard: int, start: int) -> list[Decoded | None]:
-        if self._loaded[0] != shard:
-            keep_gaps = not self._job.build.positions_shift
-            self._loaded = shard, shard_members(self._job, self._outcomes, shard, start, keep_gaps)
-        return self._loaded[1]
-
-
-def _last_of_split(job: Job, shard: EmitShard) -> EmitShard:
-    return next(one for one in reversed(job.build.emit_shards) if one.split == shard.split)
+    def _load(self, number: int) -> None:
+        shard = self._shards[number]
+        index = self._job.read(self._job.state.file(shard.job), ShardIndex)
+        sources, members = self._outcomes.members(shard, index, self._starts[number])
+        entries = [index.entries[source] for source in sources]
+        self._loaded, self._rows = (
+            number,
+            Rows(members, [shard.start + s for s in sources], entries),
+        )
+        self._ends = [0]  # of the batches
+        is_tiled = self._output.pipeline.makes_tiles
+        for _, alike in groupby(map(index.spec_of.__getitem__, sources)):
+            start = self._ends[-1]
+            stop = start + len(list(alike))
+            step = MAX_BATCH_BYTES // sum([location[2] for _, _, location in entries[start]])
+            self._ends += [*range(start, stop, 1 if is_tiled else step or 1)[1:], stop]

@@ -2,101 +2,99 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from itertools import groupby
+from operator import attrgetter
 
 from tensorbake.builder.jobs.harness import Job
-from tensorbake.builder.jobs.pixels import PixelSupply
+from tensorbake.builder.jobs.pixels import Cached, PixelSupply
 from tensorbake.builder.jobs.workers import run_tasks
-from tensorbake.builder.records import CacheEntry, Prepared, ShardIndex
+from tensorbake.builder.records import Prepared, ShardIndex
 from tensorbake.builder.state import flat
-from tensorbake.errors import BadSample, Unrepeatable
-from tensorbake.imaging import Size
+from tensorbake.cache import pixels_folder
+from tensorbake.cache.packs import remove_packs
+from tensorbake.errors import Unrepeatable
 from tensorbake.recipes.tensors import TensorSet
-from tensorbake.sources.sample import Sample
+from tensorbake.sources.sample import TYPICAL_BYTES, Sample, file_of
 
-MAX_IN_A_TASK = 8
-TASKS_FOR_A_WORKER = 16
+MAX_BATCH_SAMPLES = 256
+MAX_BATCH_BYTES = 1 << 20  # of sources
+BATCHES_FOR_A_WORKER = 16
 
-Result = tuple[Prepared, Size | None, tuple[str, ...], list[CacheEntry]]
+_location = attrgetter("path", "offset", "source")
 
 
 def decode_shard(job: Job) -> None:
     """A bad image is recorded, not raised, so that all of them can be reported together."""
     samples = job.samples_of(next(s for s in job.build.decode_shards if s.job == job.name))
     tensors = TensorSet(job.build.tensors)
-    supply = PixelSupply(job, tensors, len(samples))
+    keys, partners = [t.key for t in tensors.inputs], {t.source for t in tensors.inputs}
+    supply = PixelSupply(job, tensors, keys, len(samples))
     supply.start()
 
-    def decode(sample: Sample) -> Result:
-        found = [supply.prepare(sample, place) for place in range(len(tensors.inputs))]
-        pairs = zip(tensors.inputs, found, strict=True)
-        kind = tuple(tuple(map(one.pipeline.describe, own.pictures)) for one, own in pairs)
-        size = found[0].pictures[0].metadata.get("ori_shape")
-        warnings = tuple(dict.fromkeys(w for own in found for w in own.pictures[0].warnings))
-        return kind, size and (size[0], size[1]), warnings, [own.entry for own in found]
-
-    def work(tasks: Iterator[list[int]]) -> dict[int, Result | str]:
-        results: dict[int, Result | str] = {}
+    def work(batches: Iterator[list[int]]) -> dict[int, Cached | str]:
+        results: dict[int, Cached | str] = {}
         with supply:
-            for place in (place for task in tasks for place in task):
-                try:
-                    results[place] = decode(samples[place])
-                except BadSample as cause:
-                    results[place] = str(cause)
-                job.counters.samples += 1
-                job.tick()
+            for batch in batches:
+                results.update(zip(batch, supply.prepare([samples[i] for i in batch]), strict=True))
         return results
 
+    # A function may take long or crash, so each of its results is cached at once.
+    shares = len(samples) if tensors.runs_user_code else job.threads * BATCHES_FOR_A_WORKER
     try:
-        with _unpacked(job, samples, {one.source for one in tensors.inputs}):
-            parts = run_tasks(job, _tasks(samples, job.threads), work, tensors.runs_user_code)
+        with _unpacked(job, samples, partners):
+            batches = _batches(samples, partners, min(len(samples) // shares, MAX_BATCH_SAMPLES))
+            parts = run_tasks(job, batches, work, isolate=tensors.runs_user_code)
     except Unrepeatable:
-        for one in tensors.inputs:
-            supply.store(one.key).remove_packs(flat(job.name))
+        for key in keys:
+            remove_packs(pixels_folder(job.build.cache_dir) / key, flat(job.name))
         raise
-    results = {place: result for part in parts for place, result in part.items()}
-    job.finish(_index([results[place] for place in range(len(samples))], tensors))
+    results = {index: result for part in parts for index, result in part.items()}
+    job.finish(_index([results[index] for index in range(len(samples))], keys))
 
 
 def _unpacked(
-    job: Job, samples: list[Sample], sources: set[str | None]
+    job: Job, samples: list[Sample], partners: set[str | None]
 ) -> AbstractContextManager[None]:
-    if not any(sample.unpacking for sample in samples):
+    if not any(map(attrgetter("unpacking"), samples)):
         return nullcontext()
     from tensorbake.sources.row_groups import unpacked
 
     build = job.build
-    return unpacked(samples, sources, len(build.decode_shards), job.state.scratch, build.limits)
+    return unpacked(samples, partners, len(build.decode_shards), job.state.scratch, build.limits)
 
 
-def _tasks(samples: list[Sample], workers: int) -> list[list[int]]:
+def _batches(samples: list[Sample], partners: set[str | None], length: int) -> list[list[int]]:
     """A shuffled shard is still read front to back, and the boxes of an image stay together."""
+    locations, sizes = list(map(_location, samples)), [s.size or TYPICAL_BYTES for s in samples]
+    for name in filter(None, partners):
+        sizes = [size + file_of(s, name).size for size, s in zip(sizes, samples, strict=True)]
+    batch, size, previous = list[int](), 0, None
+    batches = [batch]
+    for index in sorted(range(len(samples)), key=locations.__getitem__):
+        if (
+            batch
+            and locations[index] != previous
+            and (len(batch) >= length or size >= MAX_BATCH_BYTES)
+        ):
+            batch, size = [], 0
+            batches.append(batch)
+        batch.append(index)
+        size, previous = size + sizes[index], locations[index]
+    return batches
 
-    def location(place: int) -> tuple[bytes, int, str]:
-        return samples[place].path, samples[place].offset, samples[place].source
 
-    size = min(MAX_IN_A_TASK, len(samples) // (workers * TASKS_FOR_A_WORKER))
-    tasks: list[list[int]] = []
-    for _, places in groupby(sorted(range(len(samples)), key=location), location):
-        if not tasks or len(tasks[-1]) >= size:
-            tasks.append([])
-        tasks[-1] += places
-    return tasks
-
-
-def _index(results: list[Result | str], tensors: TensorSet) -> ShardIndex:
-    index = ShardIndex([], [], [], {}, {}, [one.key for one in tensors.inputs], [], [])
-    kinds: dict[Prepared, int] = {}
-    for place, result in enumerate(results):
-        if isinstance(result, str):
-            index.rejected[place] = result
-        kind, size, warnings, entries = ((), None, (), []) if isinstance(result, str) else result
-        index.kind_of.append(kinds.setdefault(kind, len(kinds)))
-        index.source_sizes.append(size)
-        index.entries.append(entries)
-        if warnings:
-            index.warnings[place] = warnings
-    index.kinds = list(kinds)
-    for place in range(len(tensors.inputs)):
-        index.packs.append(sorted({own[place].location.pack for own in index.entries if own}))
-    return index
+def _index(results: list[Cached | str], keys: list[str]) -> ShardIndex:
+    rejected = {index: reason for index, reason in enumerate(results) if isinstance(reason, str)}
+    rows = [((), None, (), ()) if isinstance(result, str) else result for result in results]
+    specs, sizes, warnings, entries = zip(*rows, strict=True)
+    numbers: dict[Prepared, int] = {}
+    spec_of = [numbers.setdefault(spec, len(numbers)) for spec in specs]
+    return ShardIndex(
+        store_keys=keys,
+        packs=[sorted({row[n][2][0] for row in entries if row}) for n in range(len(keys))],
+        specs=list(numbers),
+        spec_of=spec_of,
+        source_sizes=list(sizes),
+        rejected=rejected,
+        warnings={index: texts for index, texts in enumerate(warnings) if texts},
+        entries=list(entries),
+    )

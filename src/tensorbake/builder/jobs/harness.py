@@ -36,9 +36,8 @@ class Job:
             raise UserError(f"{state.file(name)} belongs to an earlier run")
 
     def read(self, path: Path, model: type[T]) -> T:
-        record = read_record(path, model)
-        if record is None:
-            raise went_missing(path)
+        if (record := read_record(path, model)) is None:
+            raise UserError(f"{path} went missing or was damaged. Run the same command again.")
         return record
 
     def samples_of(self, shard: DecodeShard) -> list[Sample]:
@@ -48,8 +47,9 @@ class Job:
         """Write the job's own file. It comes last, as it says that all else is done."""
         write_record(self.state.file(self.name), record)
 
-    def tick(self) -> None:
-        """Call it often. It reports progress now and then."""
+    def tick(self, samples: int = 0) -> None:
+        """Call it often, with the samples done since. It reports progress now and then."""
+        self.counters.samples += samples
         if (now := time.monotonic()) > self._next_report:
             self._next_report = now + SECONDS_BETWEEN_REPORTS
             self.report()
@@ -70,10 +70,6 @@ class Job:
         except OSError as error:
             return isinstance(error, FileNotFoundError)
         return read_record(self.state.run_id, str) not in (self._run_id, None)
-
-
-def went_missing(path: Path) -> UserError:
-    return UserError(f"{path} went missing or was damaged. Run the same command again.")
 
 
 def run_job(work: Callable[[Job], None]) -> NoReturn:

@@ -3,7 +3,7 @@
 import shutil
 
 from tensorbake.builder.jobs.harness import Job
-from tensorbake.builder.outputs.folder import ABSENT, Folder
+from tensorbake.builder.outputs.folder import Folder
 from tensorbake.builder.records import Receipt
 from tensorbake.datasets import load_dataset
 from tensorbake.datasets.demo import generate
@@ -15,4 +15,4 @@ def make_demo(job: Job) -> None:
     folder.mkdir()
     generate(load_dataset(job.build.dataset, "dataset"), folder)
     files = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
-    job.finish(Receipt(files, Folder(str(folder)).stamps(files), ABSENT))
+    job.finish(Receipt(files, Folder(str(folder)).stamps(files)))

@@ -3,12 +3,11 @@
 from collections import defaultdict
 
 from tensorbake.builder.jobs.harness import Job
-from tensorbake.builder.jobs.members import Outcomes, placed_members
+from tensorbake.builder.jobs.members import Outcomes, sample_count
 from tensorbake.builder.model.fitting import check_fit
 from tensorbake.builder.outputs.folder import SKIPPED
 from tensorbake.builder.records import DecodeResults, Validation
 from tensorbake.errors import UserError
-from tensorbake.formats import TargetLayout
 from tensorbake.support.wording import counted, some_of, table
 
 MAX_SHOWN = 100
@@ -21,15 +20,15 @@ def screen_samples(job: Job) -> None:
     warned = defaultdict(list)
     for shard in build.decode_shards:
         results = job.read(job.state.file(shard.job), DecodeResults)
-        own = outcomes.of_shard(results)
-        rejected = [(place, one) for place, one in enumerate(own) if isinstance(one, str)]
-        validation.shard_counts.append(sum(len(one) for one in own if not isinstance(one, str)))
+        found = outcomes.of_shard(results)
+        rejected = [(index, why) for index, why in enumerate(found) if isinstance(why, str)]
+        validation.shard_counts.append(sample_count(found))
         validation.counts[shard.split] += validation.shard_counts[-1]
         samples = job.samples_of(shard) if rejected or results.warnings else []
-        validation.skipped += [(shard.split, samples[place].source, why) for place, why in rejected]
-        for place, warnings in sorted(results.warnings.items()):
+        validation.skipped += [(shard.split, samples[index].source, why) for index, why in rejected]
+        for index, warnings in sorted(results.warnings.items()):
             for warning in warnings:
-                warned[warning].append(samples[place].source)
+                warned[warning].append(samples[index].source)
 
     noun = "image" if output.pipeline.holds_images else "row"
     share = f"{len(validation.skipped):,} of {counted(sum(build.counts.values()), noun)}"
@@ -37,19 +36,10 @@ def screen_samples(job: Job) -> None:
         advice = "Mend the cause, or set `on_error: skip` to build without them."
         ending = "Without them a split is empty." if build.skip else advice
         raise UserError(f"{share} could not be read\n{_listing(job, validation)}\n{ending}")
-    validation.variants = outcomes.variants()
+    validation.variants = list(outcomes.variants.values())
     count, where = sum(validation.counts.values()), f"targets.{build.name}"
     check_fit(build.model_inputs, build.target, output.tensors, validation.variants, count, where)
-    output.check(
-        TargetLayout(
-            validation.counts,
-            build.class_names,
-            build.dataset,
-            validation.variants,
-            lambda: placed_members(job, output, outcomes, validation.counts),
-            build.folder.absolute_path,
-        )
-    )
+    output.check(outcomes.layout(validation))
     validation.remarks += [f"warning: {some_of(names)}: {text}" for text, names in warned.items()]
     if validation.skipped:
         names = some_of([source for _, source, _ in validation.skipped])

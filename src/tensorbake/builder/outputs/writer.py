@@ -2,18 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from tensorbake.builder.outputs.atomic import AtomicWriter
 from tensorbake.builder.outputs.folder import Folder, stamp_of
 from tensorbake.builder.outputs.ownership import Journal, Ownership, signature_of
 from tensorbake.builder.state import State
 
-
-class Written(NamedTuple):
-    digest: str
-    signature: int
-    stamp: int
+Written = tuple[str, int, int]  # a file's digest, signature and stamp
 
 
 class OutputWriter:
@@ -42,7 +37,7 @@ class OutputWriter:
                 self._journal.claim(name, signature)
                 writer.install(path)
                 self.changed += 1
-        self.written[name] = Written(writer.digest, signature, stamp_of(path))
+        self.written[name] = writer.digest, signature, stamp_of(path)
 
     def close(self) -> None:
         self._journal.close()

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from tensorbake.builder.outputs.ownership import all_files
 from tensorbake.builder.plan.planner import Plan
 from tensorbake.builder.plan.probing import probed_sizes
-from tensorbake.cache.pixel_store import PixelStore
+from tensorbake.cache import pixels_folder
+from tensorbake.cache.packs import count_entries
 from tensorbake.errors import UserError
 from tensorbake.sources.row_groups import files_of, needs_no_copy
 from tensorbake.support.wording import size_text
@@ -45,8 +46,8 @@ def needed(plan: Plan) -> Need:
     total, (cached, written) = sum(build.counts.values()), _sample_bytes(plan)
     present = [_size(build.folder.path(name)) for name in all_files(plan.state, build.folder)]
     outputs = sum(output.estimate_bytes(count, written) for count in build.counts.values())
-    stores = (PixelStore(build.cache_dir, one.key, build.limits) for one in output.tensors.inputs)
-    missing = total - min(store.count() for store in stores)
+    folders = (pixels_folder(build.cache_dir) / tensor.key for tensor in output.tensors.inputs)
+    missing = total - min(map(count_entries, folders))
     return Need(
         min(most.outputs, max(0, outputs + total * DESCRIPTION_BYTES - sum(present))),
         min(most.cache, max(0, missing) * cached + _unpacked_bytes(plan)),

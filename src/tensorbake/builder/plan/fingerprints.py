@@ -11,11 +11,11 @@ from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.builder.provenance import library_versions
 from tensorbake.builder.records import Fingerprints
 from tensorbake.config.model import Config
-from tensorbake.sources.sample import Sample
+from tensorbake.sources.sample import Sample, file_of
 from tensorbake.support.digests import fingerprint
 
 # Raise it when the jobs' records change their form or meaning, so that old ones are passed over.
-RECORDS_VERSION = 2
+RECORDS_VERSION = 3
 
 _identity = attrgetter("source", "stamp", "offset", "size", "member", "box")
 _annotation = attrgetter("label", "group", "extra")
@@ -23,7 +23,7 @@ _annotation = attrgetter("label", "group", "extra")
 
 def sources_of(samples: list[Sample], partners: list[str]) -> str:
     """Names and stamps, which are cheap. Jobs hash the content, and that finds the pixels."""
-    files = samples + [(sample.partners or {})[name] for name in partners for sample in samples]
+    files = samples + [file_of(sample, name) for name in partners for sample in samples]
     return fingerprint(list(map(_identity, files)))
 
 

@@ -7,8 +7,10 @@ import os
 from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.errors import UserError
 from tensorbake.imaging import Size
+from tensorbake.imaging.headers import stored_size
 from tensorbake.sources import SampleReader
 from tensorbake.sources.parquet import rows_of
+from tensorbake.sources.planes import shape_of
 from tensorbake.sources.sample import Sample
 from tensorbake.support.limits import Limits
 
@@ -20,12 +22,13 @@ def probed_sizes(resolved: Resolved, limits: Limits, guess: bool = False) -> lis
 
     An image that would have to be unpacked first is left out, unless its size may be a `guess`.
     """
-    from tensorbake.imaging.headers import stored_size
-
-    sizes = []
+    sizes: list[Size | None] = []
     with SampleReader(limits) as reader:
         for samples in () if resolved.is_demo else resolved.splits.values():
             for sample in samples[:: -(-len(samples) // PROBED_IMAGES)]:
+                if sample.reader == "planes":
+                    sizes.append(shape_of(sample)[1:])
+                    continue
                 if guessed := _guessed_size(sample):
                     sizes.append(guessed if guess else None)
                     continue

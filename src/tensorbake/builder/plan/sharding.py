@@ -3,18 +3,24 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from tensorbake.formats import BaseFormat
 from tensorbake.sources.ordering import seeded_rank
-from tensorbake.sources.sample import Sample
+from tensorbake.sources.sample import TYPICAL_BYTES, Sample
 
-# A job costs about 0.2 s to start and a cluster's queue far more, so a shard is seconds of work.
-LARGEST_SHARD = 2048
+# Microseconds of one core, to within a factor of two. A job takes about 0.3 s to start, and a
+# cluster's queue far longer, so a shard is seconds of work.
+SHARD_COST = 15_000_000
+SAMPLE_COST = 30
+SOURCE_BYTES_PER_MICROSECOND = 80
+OUTPUT_BYTES_PER_MICROSECOND = 600
+PIXELS_PER_BYTE = 2
+TYPICAL_PIXELS = 375 * 500
 SMALLEST_SHARD = 256
+LARGEST_SHARD = 1 << 15  # A job holds about 2 kB for each sample.
 SHARD_WITH_USER_CODE = 8192  # Each job imports that code, which may take seconds.
-SHARD_OF_ROWS = 4096  # A row of an array takes far less time than an image.
-BYTES_PER_SHARD = 4 << 30
 MAX_SHARDS = 256
 
 
@@ -29,7 +35,7 @@ class Cut(NamedTuple):
 
 def cut(split: str, samples: list[Sample], output: BaseFormat, size: int | None) -> list[Cut]:
     count = len(samples)
-    size = size or _shard_size(count, output)
+    size = size or _shard_size(samples, output)
     if not output.positional:
         return [Cut(split, a, b, [a, b]) for a, b in pairwise(_bounds_by_name(samples, size))]
     files = output.file_count(count)
@@ -45,12 +51,17 @@ def cut(split: str, samples: list[Sample], output: BaseFormat, size: int | None)
     return cuts
 
 
-def _shard_size(count: int, output: BaseFormat) -> int:
+def _shard_size(samples: list[Sample], output: BaseFormat) -> int:
     """A power of two, so that it seldom changes as the dataset grows."""
-    by_bytes = BYTES_PER_SHARD // max(output.tensors.estimate_bytes()[1], 1)
-    largest = LARGEST_SHARD if output.pipeline.holds_images else SHARD_OF_ROWS
-    largest = SHARD_WITH_USER_CODE if output.tensors.runs_user_code else largest
-    return 1 << int(math.log2(max(min(by_bytes, largest), SMALLEST_SHARD, count / MAX_SHARDS)))
+    source_bytes = sum(map(attrgetter("size"), samples)) / len(samples) or TYPICAL_BYTES
+    # Where the output is as large as the image, a byte of the file stands for a few pixels.
+    side = math.isqrt(min(int(source_bytes * PIXELS_PER_BYTE), TYPICAL_PIXELS)) or 1
+    output_bytes = output.tensors.estimate_bytes((side, side))[1]
+    cost = SAMPLE_COST + source_bytes / SOURCE_BYTES_PER_MICROSECOND
+    cost += output_bytes / OUTPUT_BYTES_PER_MICROSECOND
+    size = SHARD_WITH_USER_CODE if output.tensors.runs_user_code else SHARD_COST / cost
+    least = max(SMALLEST_SHARD, len(samples) / MAX_SHARDS)
+    return 1 << int(math.log2(max(min(size, LARGEST_SHARD), least)))
 
 
 def _bounds_by_name(samples: list[Sample], size: int) -> Iterator[int]:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from tensorbake.builder.outputs.folder import Folder, stamp_of
+from tensorbake.builder.outputs.folder import Folder
 from tensorbake.builder.outputs.ownership import has_unfinished_run
 from tensorbake.builder.plan.attempts import Attempts, NamedJob
 from tensorbake.builder.plan.fingerprints import labels_of, make_fingerprints, sources_of
@@ -107,7 +107,7 @@ class StalenessCheck:
         ]
         checks.append(self._check_completion(emits))
         publish = name(PUBLISHED, fingerprint(self._prints), checks[-1].is_valid)
-        decodes, pixels_lost = self._decode_jobs(emits, publish)
+        decodes, pixels_lost = self._decode_jobs(emits)
         screen_print = self._screen_fingerprint(decodes)
         screen = name(SCREENS, screen_print, bool(self._read(SCREENS, screen_print, Validation)))
         demo = self._demo_job() if self._resolved.is_demo else None
@@ -168,19 +168,18 @@ class StalenessCheck:
             (prints.labels, prints.description) if reads_more else None,
         )
 
-    def _decode_jobs(self, emits: list[NamedJob], publish: NamedJob) -> tuple[list[NamedJob], bool]:
+    def _decode_jobs(self, emits: list[NamedJob]) -> tuple[list[NamedJob], bool]:
         """Pixels matter only to a job that is about to read them, so a lost cache costs nothing."""
         pairs = zip(emits, self._cuts, strict=True)
         read = {place for job, (_, sources) in pairs if job.is_stale for place in sources}
         jobs, pixels_lost = [], False
         for place, shard in enumerate(self._shards):
             own = fingerprint(self._prints.geometry, shard.split, shard.sources)
-            is_valid = not publish.is_stale
-            if not is_valid and (packs := self._read(PIXELS, own, PackFiles)):
-                is_read = place in read or (self._shift and bool(read))
-                is_valid = not is_read or self._are_cached(packs)
-                pixels_lost |= not is_valid
-            jobs.append(self._attempts.name(PIXELS, own, is_valid))
+            packs = self._read(PIXELS, own, PackFiles)
+            is_read = place in read or (self._shift and bool(read))
+            is_lost = bool(packs and is_read and not self._are_cached(packs))
+            pixels_lost |= is_lost
+            jobs.append(self._attempts.name(PIXELS, own, bool(packs) and not is_lost))
         return jobs, pixels_lost
 
     def _demo_job(self) -> NamedJob:
@@ -191,12 +190,12 @@ class StalenessCheck:
         return self._attempts.name(DEMO, own, is_intact)
 
     def _check_receipt(self, own: str) -> _Check:
-        job, receipt = self._attempts.existing(RECEIPTS, own), self._read(RECEIPTS, own, Receipt)
-        if job is None or receipt is None:
+        if (receipt := self._read(RECEIPTS, own, Receipt)) is None:
             return _Check(False, [], [])
         altered = self._folder.altered(receipt.files, receipt.stamps)
-        has_details = stamp_of(str(self._state.details_of(job))) == receipt.details_stamp
-        return _Check(has_details and not altered, receipt.files, altered)
+        details = Folder(str(self._state.details))
+        lost = details.altered(receipt.manifest_parts, receipt.manifest_stamps)
+        return _Check(not (altered or lost), receipt.files, altered)
 
     def _check_completion(self, emits: list[NamedJob]) -> _Check:
         completion = self._read(PUBLISHED, fingerprint(self._prints), Completion)

@@ -11,7 +11,7 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from tensorbake.imaging import Size
-from tensorbake.imaging.decoding import exif, jpeg
+from tensorbake.imaging.decoding import exif, jpeg, markers
 from tensorbake.imaging.decoding.request import DecodeRequest
 from tensorbake.imaging.native import libjpeg
 
@@ -23,17 +23,17 @@ _do_agree: bool | None = None
 
 
 class LazyJpeg:
-    __slots__ = ("_data", "_request", "channels", "size")
+    __slots__ = ("_data", "_request", "shape")
+    dtype = np.dtype(np.uint8)
 
     def __init__(self, data: bytes, request: DecodeRequest, size: Size) -> None:
         self._data, self._request = data, request
-        self.size = size
-        self.channels = 1 if request.color == "gray" else 3
+        self.shape = *size, 1 if request.color == "gray" else 3
 
     def read(self, top: int, left: int, height: int, width: int) -> NDArray[Any]:
         """The image, in which at least that region is filled in. Raises BadSample."""
         global _do_agree
-        data, request, size = self._data, self._request, self.size
+        data, request, size = self._data, self._request, self.shape[:2]
         part = None
         if height * width <= MAX_SHARE * size[0] * size[1] and _do_agree is not False:
             part = libjpeg.decode_region(data, size, request.color, top, left, height, width)
@@ -44,6 +44,11 @@ class LazyJpeg:
             region = slice(top, top + height), slice(left, left + width)
             _do_agree = np.array_equal(part[region], whole[region])
         return whole
+
+
+def region_salt(data: bytes) -> str:
+    """For the cache key: the libjpeg that may decode this file, unless it has been compared."""
+    return libjpeg.if_untested() if data[:3] == markers.SIGNATURE else ""
 
 
 def open_jpeg(data: bytes, request: DecodeRequest) -> LazyJpeg | None:

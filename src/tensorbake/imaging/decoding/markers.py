@@ -34,28 +34,34 @@ def has_end(data: bytes) -> bool:
     return data.rfind(END_BYTES, scan) >= 0
 
 
-def has_regular_header(data: bytes) -> bool:
-    """Whether libjpeg has no complaint about the header. A few harmless ones also give False."""
-    position, frame = 2, 0
+def regular_frame(data: bytes) -> int | None:
+    """Where the frame's header starts, or None if libjpeg has a complaint about the file's header.
+
+    A few harmless oddities also give None. A file without a frame gives 0.
+    """
+    position, frame, frame_start = 2, 0, 0
     try:
         while data[position] == 0xFF:
             marker, start = data[position + 1], position + 4
             position += 2 + (data[position + 2] << 8 | data[position + 3])
             if marker == SCAN:
-                return frame not in SEQUENTIAL or data[position - 3 : position] == WHOLE_SPECTRUM
+                is_whole = (
+                    frame not in SEQUENTIAL or data[position - 3 : position] == WHOLE_SPECTRUM
+                )
+                return frame_start if is_whole else None
             if marker == APP0:
                 if data.startswith(b"JFIF\0", start) and data[start + 5] != 1:
-                    return False
+                    return None
             elif marker == APP14:
                 if data.startswith(b"Adobe", start) and data[start + 11] > 2:
-                    return False
+                    return None
             elif marker in FRAMES:
-                frame = marker
+                frame, frame_start = marker, start
                 if data[start + 5] == 3 and data[start + 7 : start + 14 : 3] not in _SAMPLINGS:
-                    return False
+                    return None
     except IndexError:
         pass
-    return False
+    return None
 
 
 # 4:4:4, 4:2:2, 4:2:0, 4:4:0 and 4:1:1, which are all that simplejpeg has names for.

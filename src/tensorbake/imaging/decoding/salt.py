@@ -23,7 +23,7 @@ def cache_salt(data: bytes, library: str, color: str = "gray") -> str:
     that is asked for spares palette images a second decode.
     """
     if data[:3] == markers.SIGNATURE:
-        return "" if markers.has_regular_header(data) else IRREGULAR_JPEG
+        return IRREGULAR_JPEG if markers.regular_frame(data) is None else ""
     if data[:8] == png_chunks.SIGNATURE:
         reasons = []
         if color == "gray" and data.startswith(png_chunks.PALETTE, png_chunks.COLOR_TYPE):

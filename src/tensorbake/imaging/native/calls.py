@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tensorbake.imaging import native
 
 FILTERS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")  # As in kernels.h.
+MAX_AREA_CHANNELS = 4
 
 
 @functools.cache
@@ -53,7 +54,11 @@ def shrink_area(
     pixels: NDArray[np.uint8], size: tuple[int, int], top: int, left: int, window: tuple[int, int]
 ) -> NDArray[np.uint8]:
     """A window of the image, shrunk as OpenCV's INTER_AREA does unless both ratios are whole."""
-    if size[0] > pixels.shape[0] or size[1] > pixels.shape[1] or pixels.shape[2] > 4:
+    if (
+        size[0] > pixels.shape[0]
+        or size[1] > pixels.shape[1]
+        or pixels.shape[2] > MAX_AREA_CHANNELS
+    ):
         raise ValueError("expected at most 4 channels, and no side that grows")
     return _resize(library().tb_shrink_area, pixels, size, top, left, window)
 

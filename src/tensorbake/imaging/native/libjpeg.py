@@ -4,12 +4,15 @@ import ctypes
 import functools
 import importlib.util
 import os
+import re
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.imaging import Size, native
 from tensorbake.imaging.native import calls
+from tensorbake.support.digests import digest
 
 # In the order of `struct Libjpeg` in jpeg_region.c, which has two numbers after them.
 FUNCTIONS = (
@@ -19,11 +22,31 @@ FUNCTIONS = (
 )
 # Earlier releases than 3.0, which brought this function, had faults in skipping rows.
 SIGN_OF_RELEASE_3 = "jpeg12_skip_scanlines"
+# The releases, first and last, that are known to give simplejpeg's pixels.
+SAME_BYTES = (3, 1), (3, 2)
 COLORS = {"gray": 0, "rgb": 1, "bgr": 2}  # As in kernels.h.
 
 
 def available() -> bool:
     return native.available() and _functions() is not None
+
+
+@functools.cache
+def if_untested() -> str:
+    """The library's name for a cache key, if it is in use and not one that has been compared."""
+    if not (functions := available() and _functions()):
+        return ""
+    found = (ctypes.c_char_p * 4)()  # a `Dl_info`, which starts with the library's path
+    ctypes.CDLL(None).dladdr(ctypes.c_void_p(functions[0]), found)
+    return _name_if_untested(Path(os.fsdecode(found[0] or b"")).read_bytes())
+
+
+def _name_if_untested(library: bytes) -> str:
+    """No function tells the release, but the file holds it as text. If not, its digest serves."""
+    if not (release := re.search(rb"libjpeg-turbo version (\d+)\.(\d+)[.\d]*", library)):
+        return f"libjpeg {digest(library)}"
+    is_compared = SAME_BYTES[0] <= (int(release[1]), int(release[2])) <= SAME_BYTES[1]
+    return "" if is_compared else release[0].decode()
 
 
 def decode_region(

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from tensorbake.errors import BadSample, UserError
+from tensorbake.imaging.decoding import DecodeRequest, decode
 from tensorbake.recipes.recipe import compile_recipe, resolve_step
 from tensorbake.steps import Step
 from tensorbake.steps.decode import Decode
@@ -96,7 +97,7 @@ def load(image: Path, tensor: Path, shape: Shape | None) -> Example:
     """Smoothness alone can pick a wrong reading, so those that show the image come first."""
     data, readings = image.read_bytes(), read_tensor(tensor, shape)
     try:
-        views = [Decode("pillow", exif).open(data, Limits()).flatten() for exif in EXIF_CHOICES]
+        views = [_decoded(data, Decode("pillow", exif)) for exif in EXIF_CHOICES]
     except BadSample as cause:
         raise UserError(f"{image}: {cause}") from None
     if readings[0].layout == PLAIN:
@@ -238,7 +239,7 @@ def _distinct_decodings(
     for decoder in DECODERS:
         decoder = replace(decoder, color="gray" if tensors[0].shape[2] == 1 else "rgb")
         try:
-            images = [decoder.open(example.data, Limits()).picture().array for example in examples]
+            images = [_decoded(example.data, decoder) for example in examples]
         except BadSample:  # Pillow has read them all, so this rules out OpenCV alone.
             continue
         key = tuple((image.shape, digest(image.data)) for image in images)
@@ -260,6 +261,11 @@ def _plain_tensor(reading: Reading) -> Tensor:
     name = reading.image.dtype.name
     keys = {"layout": reading.layout, "dtype": name if name in WRITTEN_TYPES else "float32"}
     return validate(keys, Tensor, "tensor")
+
+
+def _decoded(data: bytes, step: Decode) -> NDArray[Any]:
+    request = DecodeRequest(step.library, step.color, step.exif == "apply", Limits(), [])
+    return np.ascontiguousarray(decode(data, request))
 
 
 def _coloured(decoder: Decode, finding: Finding) -> Decode:

@@ -14,10 +14,10 @@ from PIL import Image
 from tqdm import tqdm
 
 from tensorbake.errors import UserError
-from tensorbake.imaging import Size, SourceImage
+from tensorbake.imaging import Size
+from tensorbake.imaging.decoding import orientation
 from tensorbake.recipes.checking import parse_step
 from tensorbake.recipes.recipe import Recipe, compile_recipe
-from tensorbake.steps.decode import Decode
 from tensorbake.support.limits import Limits
 from tensorbake.tools.forensics.geometries import Geometry
 from tensorbake.tools.forensics.match import Example, Match, Steps, load, match
@@ -30,7 +30,6 @@ MAX_SEARCHED = 12
 MAX_FRUITLESS = 2  # Each search that finds nothing takes all of its time.
 FIRST_AMONG = 15
 FURTHER_WITNESSES = 4
-EXIF_TURN = Decode("pillow", "apply")
 
 
 class Survey(NamedTuple):
@@ -156,7 +155,7 @@ def _kind(data: bytes) -> object:
     with suppress(Exception), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         with Image.open(io.BytesIO(data)) as image:
-            return image.format, image.mode, EXIF_TURN.orientation(SourceImage(data)) != 1
+            return image.format, image.mode, orientation(data, "pillow") != 1
     return None
 
 

@@ -130,7 +130,7 @@ class Trials:
 
     def aligned(self, moves: Moves, filter: str) -> tuple[NDArray[Any], NDArray[Any]]:
         """The moved pixels, and the part of the tensor that they would have become."""
-        canvas, tensor = Canvas(self.pixels), self.tensor
+        canvas, tensor = Canvas(self.pixels.shape, self.pixels.dtype), self.tensor
         if filter.endswith(FLOAT_FILTER):
             canvas.to_floats()
         for kind, size, top, left, height_first in moves:
@@ -146,7 +146,7 @@ class Trials:
                 canvas.crop(top, left, size)
             else:
                 tensor = tensor[top : top + canvas.size[0], left : left + canvas.size[1]]
-        return canvas.flatten(), tensor
+        return canvas.program().run(self.pixels), tensor
 
     def _measure(self, moves: Moves, filter: str) -> dict[bool, float]:
         pixels, tensor = self.aligned(moves, filter)

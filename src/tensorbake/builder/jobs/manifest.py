@@ -1,0 +1,139 @@
+"""The manifest. `emit_shard` jobs write its lines, and `publish_target` joins them.
+
+A change of labels must not make those jobs stale, so each line has two gaps, marked by zero bytes:
+for the label, and for the rest of what the dataset says about the sample.
+"""
+
+import bisect
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+import xxhash
+
+from tensorbake.builder.jobs.assignment import Rows
+from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.records import Receipt
+from tensorbake.builder.state import flat
+from tensorbake.formats import BaseFormat, Batch, Placed, Sink
+from tensorbake.recipes.tensors import MAIN
+from tensorbake.sources.sample import Sample, file_of
+from tensorbake.support.files import write_record
+
+LINES_IN_A_PART = 8192
+LINE = b'{"source":%b,"file":%b,"row":%d,"label":\0%b\0%b}\n'
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Part(msgspec.Struct):
+    sources: list[int]  # each line's index in the split, counted from its job's first source
+    lines: bytes
+    inputs: bytes  # each line's source and digests, which make up the provenance's `input_digest`
+
+
+class PartWriter:
+    def __init__(self, job: Job, output: BaseFormat, first_source: int) -> None:
+        self._job, self._output, self._first_source = job, output, first_source
+        self._further = [name for name in output.tensors.specs if name != MAIN]
+        self._position = 0
+        self._sources: list[int] = []
+        self._lines: list[bytes] = []
+        self._inputs: list[str] = []
+        self.parts: dict[int, str] = {}  # their names in `State.details`, by their first position
+
+    def add(self, rows: Rows, batch: Batch, file: str, row: int) -> None:
+        first = batch.members[0]
+        if not self._lines:
+            self._position = first.position
+        shape, dtype, _ = first.tensors[MAIN]
+        name, shared = (
+            _encode(file),
+            _fields({"shape": shape, "dtype": dtype, "split": first.split}),
+        )
+        previous, fields = None, b""
+        for member, metadata in zip(batch.members, batch.tensors[MAIN].metadata, strict=True):
+            if self._further:
+                metadata = metadata | {"tensors": self._further_tensors(Placed(member, file, row))}
+            if metadata is not previous:
+                kept = metadata.copy()
+                kept.pop("shape", None)
+                previous, fields = metadata, _fields(kept)
+            self._lines.append(LINE % (_encode(member.sample.source), name, row, shared, fields))
+            row += 1
+        for member, entries in zip(batch.members, rows.entries, strict=True):
+            self._inputs += member.sample.source, " ".join(next(zip(*entries, strict=True)))
+        self._sources += rows.sources
+        if len(self._lines) >= LINES_IN_A_PART:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._lines:
+            name = self.parts[self._position] = f"{flat(self._job.name)}-{self._position}"
+            sources = [source - self._first_source for source in self._sources]
+            part = Part(sources, b"".join(self._lines), "\0".join([*self._inputs, ""]).encode())
+            write_record(self._job.state.details / name, part)
+            self._sources, self._lines, self._inputs = [], [], []
+
+    def _further_tensors(self, placed: Placed) -> dict[str, Any]:
+        found = {}
+        for name in self._further:
+            shape, dtype, _ = placed.member.tensors[name]
+            file = self._output.file_of(name, placed)
+            found[name] = {"file": file, "shape": shape, "dtype": dtype}
+            if partner := self._output.tensors.specs[name].source:
+                found[name]["source"] = file_of(placed.member.sample, partner).source
+        return found
+
+
+def write_manifest(
+    job: Job, receipts: Sequence[Receipt], file: Sink
+) -> tuple[list[int | None], str]:
+    """Returns the labels, and a digest of the sources."""
+    labels: list[int | None] = []
+    inputs = xxhash.xxh3_128()
+    for part, samples in _parts(job, receipts):
+        keys = [(sample.label, sample.group) for sample in samples]
+        common = {key: (_encode(key[0]), _annotations(key[1])) for key in set(keys)}
+        gaps = [
+            (common[key][0], _annotations(s.group, s)) if s.extra or s.box else common[key]
+            for key, s in zip(keys, samples, strict=True)
+        ]
+        pieces = [b""] * (4 * len(samples) + 1)
+        pieces[::2], pieces[1::2] = part.lines.split(b"\0"), chain.from_iterable(gaps)
+        file.write(b"".join(pieces))
+        labels += [label for label, _ in keys]
+        inputs.update(part.inputs)
+    return labels, inputs.hexdigest()
+
+
+def _parts(job: Job, receipts: Sequence[Receipt]) -> Iterator[tuple[Part, list[Sample]]]:
+    """Each part with the sample of each line, holding one shard's samples at a time."""
+    build, loaded, held = job.build, None, list[Sample]()
+    for emitted, receipt in zip(build.emit_shards, receipts, strict=True):
+        shards = [shard for shard in build.decode_shards if shard.split == emitted.split]
+        origin = build.decode_shards[emitted.sources[0]].start
+        starts = [shard.start - origin for shard in shards]
+        for name in receipt.manifest_parts:
+            part, samples = job.read(job.state.details / name, Part), list[Sample]()
+            while len(samples) < len(part.sources):
+                number = bisect.bisect_right(starts, part.sources[len(samples)]) - 1
+                if loaded is not shards[number]:
+                    loaded, held = shards[number], job.samples_of(shards[number])
+                start = starts[number]
+                stop = bisect.bisect_left(part.sources, start + len(held))
+                samples += [held[source - start] for source in part.sources[len(samples) : stop]]
+            yield part, samples
+
+
+def _annotations(group: str, sample: Sample | None = None) -> bytes:
+    values: dict[str, Any] = {"class": group} if group else {}
+    if sample:
+        values |= (sample.extra or {}) | ({"box": sample.box} if sample.box else {})
+    return _fields(values)
+
+
+def _fields(values: dict[str, Any]) -> bytes:
+    """JSON that continues an object."""
+    return b"," + _encode(values)[1:-1] if values else b""

@@ -1,0 +1,120 @@
+"""A recipe's steps, compiled for images of one size: a few operations, then one rendering.
+
+The rendering looks pixels up in a table, lays them out and surrounds them with a border, in one
+pass.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorbake.imaging import Region, Size, native
+from tensorbake.imaging.native import calls
+
+Operation = Callable[[NDArray[Any]], NDArray[Any]]
+
+# So many bytes stay in the processor's cache while they are rendered, hashed and written.
+CHUNK_BYTES = 1 << 19
+
+
+class Border(NamedTuple):
+    """The image lies at (`top`, `left`) in a frame of `size`; `fill` has a value per channel."""
+
+    top: int
+    left: int
+    size: Size
+    fill: NDArray[Any]
+
+
+class Rendering:
+    """`table` is (256, channels). Pixels are (height, width, channels)."""
+
+    def __init__(self, table: NDArray[Any] | None, border: Border | None, layout: str) -> None:
+        self._table, self._border, self._layout = table, border, layout
+        self._is_copy = table is None and border is None and layout == "hwc"
+        is_native = table is not None and table.itemsize <= 4 and native.available()
+        self._look_up = calls.look_up if is_native else _look_up
+
+    def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """A C-contiguous array."""
+        if self._is_copy:
+            return np.ascontiguousarray(pixels)
+        result = self._render(pixels, self._border)
+        return result[..., 0] if self._layout == "hw" else result
+
+    def chunks(self, images: Sequence[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+        """Arrays whose bytes, joined, are those of the rendered images, which have one shape."""
+        height, width, channels = images[0].shape
+        dtype = (images[0] if self._table is None else self._table).dtype
+        step = CHUNK_BYTES // (height * width * channels * dtype.itemsize)
+        if step < 2 or self._border or self._is_copy:
+            yield from map(self, images)
+            return
+        for start in range(0, len(images), step):
+            # Each small image becomes one row of a larger one, so that one call renders them all.
+            rows = np.concatenate(images[start : start + step])
+            rows = rows.reshape(-1, height * width, channels)
+            if self._layout == "chw":
+                result = np.empty((len(rows), channels, height * width), dtype)
+                self._fill(result.transpose(0, 2, 1), rows)
+                yield result
+            else:
+                yield self._render(rows, None)
+
+    def _render(self, pixels: NDArray[Any], border: Border | None) -> NDArray[Any]:
+        height, width, channels = pixels.shape
+        size, is_planar = border.size if border else (height, width), self._layout == "chw"
+        dtype = (pixels if self._table is None else self._table).dtype
+        result = np.empty((channels, *size) if is_planar else (*size, channels), dtype)
+        inside = result.transpose(1, 2, 0) if is_planar else result
+        self._fill(_fill_around(inside, border, height, width) if border else inside, pixels)
+        return result
+
+    def _fill(self, result: NDArray[Any], pixels: NDArray[Any]) -> None:
+        if self._table is None:
+            result[...] = pixels
+        else:
+            self._look_up(pixels, self._table, result)
+
+
+class Program(NamedTuple):
+    """What a `Canvas` recorded. All images that it runs on share `metadata`, so never change it."""
+
+    region: Region  # the part of the input that the operations read
+    operations: tuple[Operation, ...]
+    rendering: Rendering
+    metadata: dict[str, Any]
+    color: str  # the order of the result's channels, if it is known
+
+    def run(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        for operation in self.operations:
+            pixels = operation(pixels)
+        return self.rendering(pixels)
+
+    def chunks(self, images: Sequence[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+        """As `Rendering.chunks`, for the results of `run`."""
+        if not self.operations:
+            yield from self.rendering.chunks(images)
+            return
+        for pixels in images:
+            for operation in self.operations:
+                pixels = operation(pixels)
+            yield from self.rendering.chunks([pixels])
+
+
+def _look_up(pixels: NDArray[Any], table: NDArray[Any], result: NDArray[Any]) -> None:
+    """`calls.look_up` in numpy."""
+    for channel in range(pixels.shape[2]):
+        result[..., channel] = table[:, channel].take(pixels[..., channel])
+
+
+def _fill_around(frame: NDArray[Any], border: Border, height: int, width: int) -> NDArray[Any]:
+    bottom, right = border.top + height, border.left + width
+    rows = frame[border.top : bottom]
+    for part in frame[: border.top], frame[bottom:], rows[:, : border.left], rows[:, right:]:
+        if part.size:
+            for channel, value in enumerate(border.fill):
+                part[..., channel] = value
+    return rows[:, border.left : right]

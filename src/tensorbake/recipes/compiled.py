@@ -1,0 +1,224 @@
+"""Run a recipe's steps as programs, each compiled once for all images of one size.
+
+`tiles` and `python` need real pixels, so they divide the steps into segments. An image's metadata
+carries its placement from one segment to the next, as it does through the cache.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorbake.imaging import Box, ImageArray, SourceImage, Tile
+from tensorbake.imaging.canvas import Canvas
+from tensorbake.imaging.decoding import DecodeRequest, cache_salt, decode, open_lazily, orientation
+from tensorbake.imaging.decoding.lazy_jpeg import LazyJpeg, region_salt
+from tensorbake.imaging.placement import AS_STORED, Placement
+from tensorbake.imaging.program import Program
+from tensorbake.recipes.pipeline import Finished
+from tensorbake.steps import Step
+from tensorbake.steps.decode import Decode
+from tensorbake.steps.python import Python
+from tensorbake.steps.tiles import Tiles
+from tensorbake.support.limits import Limits
+
+if TYPE_CHECKING:
+    from tensorbake.recipes.user_code.calls import UserSteps
+
+MAX_PROGRAMS = 2048  # for each segment; a program takes about 3 kB
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Segment:
+    """Consecutive steps that a `Canvas` can record."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.steps = steps
+        self.program = functools.lru_cache(MAX_PROGRAMS)(self._compile)
+
+    def program_after(
+        self,
+        image: ImageArray,
+        tile: Tile | None = None,
+        color: str = "",
+        box: Box | None = None,
+        max_pixels: int | None = None,
+    ) -> Program:
+        shape, dtype = image.array.shape, image.array.dtype
+        return self.program(shape, dtype, color, box, max_pixels, _encode(image.metadata), tile)
+
+    def _compile(
+        self,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        color: str,
+        box: Box | None,
+        max_pixels: int | None,
+        origin: int | bytes,
+        tile: Tile | None = None,
+    ) -> Program:
+        """`origin` is the EXIF turn of a decoded image, or the encoded metadata of a later one."""
+        canvas = Canvas(shape, dtype, color, box, max_pixels)
+        if isinstance(origin, int):
+            canvas.placement.orientation = origin
+        else:
+            canvas.placement = Placement.from_metadata(msgspec.msgpack.decode(origin))
+        if tile:
+            canvas.cut(tile)
+        for step in self.steps:
+            step.apply(canvas)
+        return canvas.program()
+
+
+class Preparation:
+    """The costly steps, from a source's bytes to the images that are cached."""
+
+    def __init__(self, steps: Sequence[Step], user_steps: "UserSteps | None") -> None:
+        self._decode = steps[0] if isinstance(steps[0], Decode) else None
+        self._user_steps = user_steps
+        self._needs_box = any(step.needs_box for step in steps)
+        self._steps = steps
+        self._first, self._later = _segments(steps, 1)
+
+    def salt(self, source: SourceImage) -> str | None:
+        """What else decides the pixels of this one file. Nothing does for most."""
+        if not (step := self._decode):
+            return None
+        if source.pixels is not None:
+            return ""
+        return cache_salt(source.data, step.library, step.color) + region_salt(source.data)
+
+    def orientation(self, source: SourceImage) -> int:
+        step = self._decode
+        if step and step.exif == "apply" and source.pixels is None:
+            return orientation(source.data, step.library)
+        return AS_STORED
+
+    def run(self, source: SourceImage, limits: Limits) -> Iterable[ImageArray]:
+        """Tiles are made one at a time, as they are taken."""
+        box, max_pixels = source.box if self._needs_box else None, limits.max_pixels
+        if step := self._decode:
+            pixels, warnings = source.decoded.get(step) or _open(step, source, limits)
+            turn = self.orientation(source)
+            shape, dtype = pixels.shape, pixels.dtype
+            program = self._first.program(shape, dtype, step.color, box, max_pixels, turn)
+            if isinstance(pixels, LazyJpeg):
+                pixels = pixels.read(*program.region)
+            image = ImageArray(program.run(pixels), program.metadata, tuple(warnings))
+            color = program.color
+        else:
+            assert self._user_steps
+            image = self._user_steps.open(source, limits)
+            image, color = _run(self._first, image, None, "rgb", box, max_pixels)
+        return self._continue(0, image, color, source, max_pixels) if self._later else [image]
+
+    def _continue(
+        self, index: int, image: ImageArray, color: str, source: SourceImage, max_pixels: int
+    ) -> Iterator[ImageArray]:
+        if index == len(self._later):
+            yield image
+            return
+        position, segment = self._later[index]
+        tiles: Sequence[Tile | None] = [None]
+        if isinstance(divider := self._steps[position], Tiles):
+            tiles = divider.places((image.array.shape[0], image.array.shape[1]))
+        else:
+            assert self._user_steps
+            image = self._user_steps.apply(position, image, source)
+        box = source.box if self._needs_box else None
+        for tile in tiles:
+            result = _run(segment, image, tile, color, box, max_pixels)
+            yield from self._continue(index + 1, *result, source, max_pixels)
+
+
+class Finishing:
+    """The cheap steps, from cached images to tensors."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._steps = steps
+        self._first, self._later = _segments(steps, 0)
+        self._keeps_metadata = all(step.is_pointwise for step in steps)
+
+    def batch(self, images: Sequence[ImageArray]) -> Finished:
+        """The images have one shape and type, so one program's operations serve them all."""
+        arrays, program = [image.array for image in images], self._first.program_after(images[0])
+        if self._keeps_metadata:
+            return Finished(arrays, [image.metadata for image in images], program)
+        others = (self._first.program_after(image).metadata for image in images[1:])
+        return Finished(arrays, [program.metadata, *others], program)
+
+    def tiles(self, prepared: Sequence[ImageArray]) -> Callable[[int], Finished]:
+        if not self._later:
+            return lambda number: self.batch([prepared[number]])
+        [(position, segment)] = self._later
+        divider, (whole, _) = self._steps[position], _run(self._first, prepared[0])
+        assert isinstance(divider, Tiles)
+        tiles = divider.places((whole.array.shape[0], whole.array.shape[1]))
+
+        def finish(number: int) -> Finished:
+            program = segment.program_after(whole, tiles[number])
+            return Finished([whole.array], [program.metadata], program)
+
+        return finish
+
+
+def _segments(steps: Sequence[Step], start: int) -> tuple[Segment, list[tuple[int, Segment]]]:
+    """The first segment, and each later one with the position of the step that precedes it."""
+    first: list[Step] = []
+    current, later = first, []
+    for position, step in enumerate(steps[start:], start):
+        if not isinstance(step, Tiles | Python):
+            current.append(step)
+            continue
+        # Mapping values may as well wait for the tiles, which spares a whole image of floats.
+        waiting: list[Step] = []
+        while isinstance(step, Tiles) and current and current[-1].is_pointwise:
+            waiting.insert(0, current.pop())
+        current = waiting
+        later.append((position, Segment(current)))
+    return Segment(first), later
+
+
+def _run(
+    segment: Segment,
+    image: ImageArray,
+    tile: Tile | None = None,
+    color: str = "",
+    box: Box | None = None,
+    max_pixels: int | None = None,
+) -> tuple[ImageArray, str]:
+    if not (segment.steps or tile):
+        return image, color
+    program = segment.program_after(image, tile, color, box, max_pixels)
+    return ImageArray(program.run(image.array), program.metadata, image.warnings), program.color
+
+
+def _open(step: Decode, source: SourceImage, limits: Limits) -> tuple[Any, list[str]]:
+    """The pixels, or a JPEG that is yet to be read, and a list that decoding adds warnings to."""
+    request = DecodeRequest(step.library, step.color, step.exif == "apply", limits, [])
+    pixels: NDArray[Any] | LazyJpeg | None = None
+    if source.pixels is not None:
+        pixels = _in_color(source.pixels, request)
+    elif not source.is_shared:
+        pixels = open_lazily(source.data, request)
+    if pixels is None:
+        pixels = decode(source.data, request)
+    source.decodes += 1
+    if source.is_shared:
+        source.decoded[step] = pixels, request.warnings
+    return pixels, request.warnings
+
+
+def _in_color(pixels: NDArray[Any], request: DecodeRequest) -> NDArray[Any] | None:
+    """Bare grey or RGB pixels as any decoder would give them. None where libraries differ."""
+    height, width, channels = pixels.shape
+    request.check_size(height, width)
+    if request.color in ("gray", "index"):
+        return pixels if channels == 1 else None
+    if channels == 1:
+        return pixels.repeat(3, axis=2)
+    return pixels if request.color == "rgb" else pixels[..., ::-1]
