@@ -23,8 +23,8 @@ int main(void) {
                          : tb_resample(resized, source, n[1] * channels, n[0], n[1], channels, n[3],
                                        n[4], n[5], n[6], height, width, n[9], n[11]))
             return 1;
-        tb_look_up(planes, resized, tables, width * channels, height, width, channels, width * item,
-                   item, height * width * item, item);
+        tb_look_up(planes, resized, tables, width * channels, channels, height, width, channels,
+                   width * item, item, height * width * item, item);
         fwrite(resized, 1, out, stdout);
         fwrite(planes, (size_t)item, out, stdout);
         if (channels == 3) {

@@ -342,7 +342,8 @@ from tensorbake.support.limits import Limits
 pillow.module("Image").init()
 small = numpy.zeros((9, 9, 3), "u1")
 jobs = [
-    lambda data=path.read_bytes(), name=name: decode(data, DecodeRequest(name, "rgb", True, Limits(), []))
+    lambda data=path.read_bytes(), name=name:
+        decode(data, DecodeRequest(name, "rgb", True, Limits(), []))
     for path in pathlib.Path(sys.argv[1]).iterdir() for name in ("pillow", "opencv")
 ] + [
     lambda name=name: resampler(

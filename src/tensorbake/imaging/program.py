@@ -4,7 +4,9 @@ The rendering looks pixels up in a table, lays them out and surrounds them with 
 pass.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,10 +50,19 @@ class Rendering:
         """Arrays whose bytes, joined, are those of the rendered images, which have one shape."""
         height, width, channels = images[0].shape
         dtype = (images[0] if self._table is None else self._table).dtype
-        step = CHUNK_BYTES // (height * width * channels * dtype.itemsize)
-        if step < 2 or self._border or self._is_copy:
-            yield from map(self, images)
-            return
+        size = math.prod(self._border.size if self._border else (height, width))
+        size *= channels * dtype.itemsize
+        step = CHUNK_BYTES // size
+        if size > 2 * CHUNK_BYTES and not self._is_copy:
+            return chain.from_iterable(self._strips(pixels, size) for pixels in images)
+        if step < 2 or len(images) < 2 or self._border or self._is_copy:
+            return map(self, images)
+        return self._stacks(images, step, dtype)
+
+    def _stacks(
+        self, images: Sequence[NDArray[Any]], step: int, dtype: np.dtype[Any]
+    ) -> Iterator[NDArray[Any]]:
+        height, width, channels = images[0].shape
         for start in range(0, len(images), step):
             # Each small image becomes one row of a larger one, so that one call renders them all.
             rows = np.concatenate(images[start : start + step])
@@ -62,6 +73,22 @@ class Rendering:
                 yield result
             else:
                 yield self._render(rows, None)
+
+    def _strips(self, pixels: NDArray[Any], size: int) -> Iterator[NDArray[Any]]:
+        """A large image of `size` bytes, some rows of one plane at a time."""
+        table, channels = self._table, pixels.shape[2]
+        top, left, (height, width), fill = self._border or (0, 0, pixels.shape[:2], pixels[0, 0])
+        planes = (
+            [slice(c, c + 1) for c in range(channels)] if self._layout == "chw" else [slice(None)]
+        )
+        step = max(1, CHUNK_BYTES * height * len(planes) // size)
+        for plane in planes:
+            rendering = Rendering(None if table is None else table[:, plane], None, "hwc")
+            for start in range(0, height, step):
+                rows = min(step, height - start)
+                inside = pixels[max(start - top, 0) : max(start + rows - top, 0), :, plane]
+                border = Border(min(max(top - start, 0), rows), left, (rows, width), fill[plane])
+                yield rendering._render(inside, self._border and border)
 
     def _render(self, pixels: NDArray[Any], border: Border | None) -> NDArray[Any]:
         height, width, channels = pixels.shape
@@ -75,7 +102,7 @@ class Rendering:
     def _fill(self, result: NDArray[Any], pixels: NDArray[Any]) -> None:
         if self._table is None:
             result[...] = pixels
-        else:
+        elif pixels.size:
             self._look_up(pixels, self._table, result)
 
 
@@ -89,19 +116,18 @@ class Program(NamedTuple):
     color: str  # the order of the result's channels, if it is known
 
     def run(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        for operation in self.operations:
-            pixels = operation(pixels)
-        return self.rendering(pixels)
+        return self.rendering(self._operate(pixels) if self.operations else pixels)
 
     def chunks(self, images: Sequence[NDArray[Any]]) -> Iterator[NDArray[Any]]:
         """As `Rendering.chunks`, for the results of `run`."""
         if not self.operations:
-            yield from self.rendering.chunks(images)
-            return
-        for pixels in images:
-            for operation in self.operations:
-                pixels = operation(pixels)
-            yield from self.rendering.chunks([pixels])
+            return self.rendering.chunks(images)
+        return chain.from_iterable(self.rendering.chunks([self._operate(p)]) for p in images)
+
+    def _operate(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        for operation in self.operations:
+            pixels = operation(pixels)
+        return pixels
 
 
 def _look_up(pixels: NDArray[Any], table: NDArray[Any], result: NDArray[Any]) -> None:

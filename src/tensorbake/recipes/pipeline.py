@@ -41,6 +41,9 @@ class Finished(Struct, gc=False):
     metadata: Sequence[dict[str, Any]]  # manifest fields; `Placement` has those of an image
     program: Program | None = None  # Without one, the inputs are the tensors.
 
+    def part(self, rows: slice) -> Finished:
+        return Finished(self.inputs[rows], self.metadata[rows], self.program)
+
     def array(self, index: int) -> NDArray[Any]:
         return self.program.run(self.inputs[index]) if self.program else self.inputs[index]
 

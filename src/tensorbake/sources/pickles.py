@@ -149,7 +149,11 @@ def find_strings(data: bytes, strings: list[bytes]) -> list[int] | None:
     for string in strings:
         # A pickle holds an object once, however often it is used.
         if (offset := found.get(id(string))) is None:
-            if (offset := data.find(string, position)) < 0:
+            # Searching for all of a long string would first spend time on studying it.
+            offset = data.find(string[:4096], position)
+            if offset >= 0 and not data.startswith(string, offset):
+                offset = data.find(string, offset)
+            if offset < 0:
                 return None
             found[id(string)], position = offset, offset + len(string)
         offsets.append(offset)

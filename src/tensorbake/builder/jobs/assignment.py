@@ -10,7 +10,7 @@ from tensorbake.builder.jobs.members import Outcomes, sample_count
 from tensorbake.builder.records import CacheEntry, DecodeResults, EmitShard, ShardIndex, Validation
 from tensorbake.formats import BaseFormat, Counts, Member
 
-MAX_BATCH_BYTES = 1 << 20  # of cached pixels
+MAX_BATCH_BYTES = 1 << 21  # of cached pixels
 
 
 class Rows(NamedTuple):
@@ -56,12 +56,12 @@ class Assignment:
         self._starts = list(accumulate(sizes, initial=origin))
         self._count = self.counts[shard.split]
 
-    def span(self, file: int) -> range:
-        """The positions of a file's samples."""
+    def span(self, files: range) -> range:
+        """The positions of these files' samples."""
         if not self._output.positional:
-            return range(file, file + 1)
+            return files
         start_of = self._output.file_start
-        return range(start_of(file, self._count), start_of(file + 1, self._count))
+        return range(start_of(files.start, self._count), start_of(files.stop, self._count))
 
     def dropped(self) -> list[str]:
         """The sources after the split's last file."""

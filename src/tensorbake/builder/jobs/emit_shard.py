@@ -4,7 +4,8 @@ import contextlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tensorbake.builder.jobs.assignment import Assignment, Rows
@@ -79,42 +80,53 @@ class _Emitter:
         self._tiles: tuple[int, Callable[[int], dict[str, Finished]]] | None = None
 
     def emit(self, tasks: Iterator[range]) -> _Result:
-        job, counts, statistics = self._job, self._assignment.counts, []
+        job, statistics = self._job, []
         # Each worker has a folder of its own, as the kernel locks a folder for every new file.
         os.makedirs(scratch := f"{self._scratch}/{os.getpid()}", exist_ok=True)
         writer = OutputWriter(job.state, job.build.folder, job.build.to_unpublish, scratch)
         with self._supply, contextlib.closing(writer):
             for task in tasks:
-                for number in task:
-                    span = self._assignment.span(number)
-                    first = next(rest := self._assignment.batches(span))
-                    name = self._output.file_name(number, member := first.members[0], counts)
-                    file = OutputFile(
-                        name, member.split, len(span), member.split == next(iter(counts))
-                    )
-                    batches = self._finish(chain([first], rest), name)
-                    if (sums := self._output.write(file, batches, writer.create)) is not None:
-                        statistics.append((number, name, sums))
+                for (number, file), pieces in groupby(self._pieces(task), itemgetter(0)):
+                    sums = self._output.write(file, map(itemgetter(1), pieces), writer.create)
+                    if sums is not None:
+                        statistics.append((number, file.name, sums))
                 self._manifest.flush()
         job.counters.written = writer.changed
         return _Result(writer.written, self._manifest.parts, statistics)
 
-    def _finish(self, batches: Iterator[Rows], file: str) -> Iterator[Batch]:
-        tensors, row = self._output.tensors, 0
-        for rows in batches:
-            samples, tile = [m.sample for m in rows.members], rows.members[0].tensors[MAIN].tile
-            if tile is None:
-                prepared = self._supply.fetch(samples, rows.entries)
-                finished = tensors.finish_batch(prepared, [sample.label for sample in samples])
-            else:
-                if not self._tiles or self._tiles[0] != rows.sources[0]:
-                    self._tiles = None  # Let go of the last image before the next is read.
-                    images = [column[0] for column in self._supply.fetch(samples, rows.entries)]
-                    self._tiles = rows.sources[0], tensors.finish_tiles(images, samples[0].label)
-                    del images
-                finished = self._tiles[1](tile.tile)
-            batch = Batch(rows.members, finished)
-            self._manifest.add(rows, batch, file, row)
-            yield batch
-            row += len(samples)
-            self._job.tick(0 if tile and tile.tile else len(samples))
+    def _pieces(self, files: range) -> Iterator[tuple[tuple[int, OutputFile], Batch]]:
+        """Each batch is read and described as a whole, and then cut at the ends of files."""
+        assignment, counts = self._assignment, self._assignment.counts
+        number, span = files.start - 1, range(0)
+        for rows in assignment.batches(assignment.span(files)):
+            members, finished, start = rows.members, self._finish(rows), 0
+            pieces, placed = [], list[tuple[str, int]]()
+            while start < len(members):
+                first = members[start]
+                if first.position >= span.stop:
+                    number += 1
+                    span = assignment.span(range(number, number + 1))
+                    name = self._output.file_name(number, first, counts)
+                    file = OutputFile(
+                        name, first.split, len(span), first.split == next(iter(counts))
+                    )
+                part = slice(start, start + span.stop - first.position)
+                batch = Batch(members[part], {key: t.part(part) for key, t in finished.items()})
+                pieces.append(((number, file), batch))
+                placed += [(name, member.position - span.start) for member in batch.members]
+                start = part.stop
+            self._manifest.add(rows, finished[MAIN].metadata, placed)
+            yield from pieces
+
+    def _finish(self, rows: Rows) -> dict[str, Finished]:
+        samples, tile = [m.sample for m in rows.members], rows.members[0].tensors[MAIN].tile
+        tensors = self._output.tensors
+        self._job.tick(0 if tile and tile.tile else len(samples))
+        if tile is None:
+            prepared = self._supply.fetch(samples, rows.entries)
+            return tensors.finish_batch(prepared, [sample.label for sample in samples])
+        if not self._tiles or self._tiles[0] != rows.sources[0]:
+            self._tiles = None  # Let go of the last image before the next is read.
+            images = [column[0] for column in self._supply.fetch(samples, rows.entries)]
+            self._tiles = rows.sources[0], tensors.finish_tiles(images, samples[0].label)
+        return self._tiles[1](tile.tile)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import sys
 import time
@@ -102,6 +103,9 @@ def _tune_process() -> None:
     for variable in ("OMP", "OPENBLAS", "MKL"):
         os.environ[f"{variable}_NUM_THREADS"] = "1"
     os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
+    # Records hold no cycles, and walking them again and again would take a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(700, 10, 1000)
     # Keep freed image buffers, so that the next image does not fault its pages in afresh.
     with contextlib.suppress(AttributeError):
         mallopt = ctypes.CDLL(None).mallopt

@@ -7,6 +7,7 @@ for the label, and for the rest of what the dataset says about the sample.
 import bisect
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ from tensorbake.builder.jobs.assignment import Rows
 from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.records import Receipt
 from tensorbake.builder.state import flat
-from tensorbake.formats import BaseFormat, Batch, Placed, Sink
+from tensorbake.formats import BaseFormat, Placed, Sink
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.sources.sample import Sample, file_of
 from tensorbake.support.files import write_record
@@ -25,6 +26,7 @@ LINES_IN_A_PART = 8192
 LINE = b'{"source":%b,"file":%b,"row":%d,"label":\0%b\0%b}\n'
 
 _encode = msgspec.json.Encoder().encode
+_source_digest = itemgetter(0)
 
 
 class Part(msgspec.Struct):
@@ -43,27 +45,25 @@ class PartWriter:
         self._inputs: list[str] = []
         self.parts: dict[int, str] = {}  # their names in `State.details`, by their first position
 
-    def add(self, rows: Rows, batch: Batch, file: str, row: int) -> None:
-        first = batch.members[0]
+    def add(
+        self, rows: Rows, metadata: Sequence[dict[str, Any]], placed: list[tuple[str, int]]
+    ) -> None:
+        """`placed` has each sample's file and row."""
+        first = rows.members[0]
         if not self._lines:
             self._position = first.position
         shape, dtype, _ = first.tensors[MAIN]
-        name, shared = (
-            _encode(file),
-            _fields({"shape": shape, "dtype": dtype, "split": first.split}),
-        )
+        shared = _fields({"shape": shape, "dtype": dtype, "split": first.split})
         previous, fields = None, b""
-        for member, metadata in zip(batch.members, batch.tensors[MAIN].metadata, strict=True):
+        columns = zip(rows.members, rows.entries, metadata, placed, strict=True)
+        for member, entries, values, (file, row) in columns:
             if self._further:
-                metadata = metadata | {"tensors": self._further_tensors(Placed(member, file, row))}
-            if metadata is not previous:
-                kept = metadata.copy()
-                kept.pop("shape", None)
-                previous, fields = metadata, _fields(kept)
-            self._lines.append(LINE % (_encode(member.sample.source), name, row, shared, fields))
-            row += 1
-        for member, entries in zip(batch.members, rows.entries, strict=True):
-            self._inputs += member.sample.source, " ".join(next(zip(*entries, strict=True)))
+                values = values | {"tensors": self._further_tensors(Placed(member, file, row))}
+            if values is not previous:
+                previous, fields = values, _fields({k: values[k] for k in values if k != "shape"})
+            source = member.sample.source
+            self._lines.append(LINE % (_encode(source), _encode(file), row, shared, fields))
+            self._inputs += source, " ".join(map(_source_digest, entries))
         self._sources += rows.sources
         if len(self._lines) >= LINES_IN_A_PART:
             self.flush()

@@ -4,10 +4,11 @@ import contextlib
 import errno
 import os
 import stat
+from itertools import pairwise
 
 import xxhash
 
-from tensorbake.support.files import NEW_FILE, temporary_name, write_all
+from tensorbake.support.files import NEW_FILE, read_all, temporary_name, write_all
 
 MODE = 0o644  # ais_bench refuses inputs that the group or others can write
 COPY_CHUNK = 1 << 22
@@ -85,7 +86,7 @@ class AtomicWriter:
             if self._old is not None:
                 for done in range(0, self._matched, COPY_CHUNK):
                     size = min(COPY_CHUNK, self._matched - done)
-                    write_all(self._new, os.pread(self._old, size, done))
+                    write_all(self._new, read_all(self._old, size, done))
                 old, self._old = self._old, None
                 os.close(old)
         return self._new
@@ -124,9 +125,10 @@ class AtomicWriter:
 
     def _matches(self, old: int, data: bytes | memoryview) -> bool:
         # A stale file nearly always differs at once, which saves reading the rest.
+        view, bounds = memoryview(data), [0, *range(FIRST_LOOK, len(data), COPY_CHUNK), len(data)]
         return all(
-            os.pread(old, len(part), self._matched) == bytes(part)
-            for part in (data[:FIRST_LOOK], data)
+            read_all(old, stop - start, self._matched + start) == bytes(view[start:stop])
+            for start, stop in pairwise(bounds)
         )
 
 

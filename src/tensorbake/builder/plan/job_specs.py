@@ -47,7 +47,9 @@ def job_specs(
         if cores is None:
             return CLUSTER_CORES
         # Between the two, pairs of cores keep the last jobs from running alone for long.
-        return 1 if running >= 2 * cores else min(max(cores // running, 2), cores)
+        return (
+            1 if running >= 2 * cores or running == cores else min(max(cores // running, 2), cores)
+        )
 
     def spec(inputs: list[str], count: int, cost: Cost, most: int, group: str | None) -> JobSpec:
         enough = most if output.pipeline.makes_tiles else count // cost.fewest_for_a_core

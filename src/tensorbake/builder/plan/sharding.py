@@ -52,7 +52,7 @@ def cut(split: str, samples: list[Sample], output: BaseFormat, size: int | None)
 
 
 def _shard_size(samples: list[Sample], output: BaseFormat) -> int:
-    """A power of two, so that it seldom changes as the dataset grows."""
+    """It moves in coarse steps, so that it seldom changes as the dataset grows."""
     source_bytes = sum(map(attrgetter("size"), samples)) / len(samples) or TYPICAL_BYTES
     # Where the output is as large as the image, a byte of the file stands for a few pixels.
     side = math.isqrt(min(int(source_bytes * PIXELS_PER_BYTE), TYPICAL_PIXELS)) or 1
@@ -61,7 +61,12 @@ def _shard_size(samples: list[Sample], output: BaseFormat) -> int:
     cost += output_bytes / OUTPUT_BYTES_PER_MICROSECOND
     size = SHARD_WITH_USER_CODE if output.tensors.runs_user_code else SHARD_COST / cost
     least = max(SMALLEST_SHARD, len(samples) / MAX_SHARDS)
-    return 1 << int(math.log2(max(min(size, LARGEST_SHARD), least)))
+    size = 1 << int(math.log2(max(min(size, LARGEST_SHARD), least)))
+    if not output.positional or len(samples) <= size:
+        return size
+    # Two, four or eight equal shards fill the cores better than one more that is nearly empty.
+    shards, step = min(1 << (-(-len(samples) // size) - 1).bit_length(), MAX_SHARDS), size // 16
+    return -(-len(samples) // (shards * step)) * step
 
 
 def _bounds_by_name(samples: list[Sample], size: int) -> Iterator[int]:

@@ -23,7 +23,7 @@ def library() -> ctypes.CDLL:
     loaded.tb_shrink_area.argtypes = [pointer, pointer, *[number] * 10]
     loaded.tb_add_colors.argtypes = [pointer, pointer, pointer, *[number] * 3]
     loaded.tb_add_colors.restype = None
-    loaded.tb_look_up.argtypes = [pointer, pointer, pointer, *[number] * 8]
+    loaded.tb_look_up.argtypes = [pointer, pointer, pointer, *[number] * 9]
     loaded.tb_look_up.restype = None
     loaded.tb_jpeg_region.argtypes = [pointer, pointer, pointer, *[number] * 8]
     return loaded
@@ -87,18 +87,15 @@ def _resize(
 
 def look_up(pixels: NDArray[np.uint8], table: NDArray[Any], result: NDArray[Any]) -> None:
     """`result[y, x, c] = table[pixels[y, x, c], c]`, where `result` may have any strides."""
-    pixels = _with_packed_rows(pixels)
-    if (result.shape, result.dtype, (256, pixels.shape[2])) != (
-        pixels.shape,
-        table.dtype,
-        table.shape,
-    ):
+    shape = pixels.shape
+    if pixels.strides[2] != 1 and shape[2] > 1:
+        pixels = np.ascontiguousarray(pixels)
+    given = pixels.dtype, result.shape, result.dtype, table.shape
+    if given != (np.uint8, shape, table.dtype, (256, shape[2])):
         raise ValueError("the pixels, the table and the result do not agree")
     by_channel = np.ascontiguousarray(table.T)
     addresses = address(result), address(pixels), address(by_channel)
-    library().tb_look_up(
-        *addresses, pixels.strides[0], *pixels.shape, *result.strides, table.itemsize
-    )
+    library().tb_look_up(*addresses, *pixels.strides[:2], *shape, *result.strides, table.itemsize)
 
 
 def add_colors(pixels: NDArray[np.uint8], totals: NDArray[np.uint32]) -> NDArray[np.uint64]:

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* Raise it, and INTERFACE in __init__.py, when a signature or a result changes. */
-#define TB_INTERFACE 4
+#define TB_INTERFACE 5
 #define TB_PRIVATE __attribute__((visibility("hidden")))
 
 enum { TB_NEAREST, TB_BOX, TB_BILINEAR, TB_HAMMING, TB_BICUBIC, TB_LANCZOS };
@@ -33,10 +33,12 @@ int tb_shrink_area(uint8_t *result, const uint8_t *source, ptrdiff_t source_stri
 void tb_add_colors(uint32_t *totals, uint64_t *products, const uint8_t *source,
                    ptrdiff_t source_stride, ptrdiff_t height, ptrdiff_t width);
 
-/* result[y, x, c] = tables[c][source[y, x, c]], for items of 1, 2 or 4 bytes. Strides are bytes. */
+/* result[y, x, c] = tables[c][source[y, x, c]], for items of 1, 2 or 4 bytes. Strides are bytes,
+ * and the source's pixels are `source_step` apart. */
 void tb_look_up(void *result, const uint8_t *source, const void *tables, ptrdiff_t source_stride,
-                ptrdiff_t height, ptrdiff_t width, ptrdiff_t channels, ptrdiff_t row_stride,
-                ptrdiff_t column_stride, ptrdiff_t channel_stride, ptrdiff_t item_size);
+                ptrdiff_t source_step, ptrdiff_t height, ptrdiff_t width, ptrdiff_t channels,
+                ptrdiff_t row_stride, ptrdiff_t column_stride, ptrdiff_t channel_stride,
+                ptrdiff_t item_size);
 
 /* libjpeg-turbo's functions, which the caller has looked up. */
 typedef struct Libjpeg Libjpeg;
