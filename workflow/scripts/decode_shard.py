@@ -1,4 +1,3 @@
-from tensorbake.builder.jobs.decode_shard import decode_shard
-from tensorbake.builder.jobs.harness import run_job
+from tensorbake.builder.jobs.start import start
 
-run_job(decode_shard)
+start("decode_shard")

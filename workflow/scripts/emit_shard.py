@@ -1,4 +1,3 @@
-from tensorbake.builder.jobs.emit_shard import emit_shard
-from tensorbake.builder.jobs.harness import run_job
+from tensorbake.builder.jobs.start import start
 
-run_job(emit_shard)
+start("emit_shard")

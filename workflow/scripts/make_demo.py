@@ -1,4 +1,3 @@
-from tensorbake.builder.jobs.harness import run_job
-from tensorbake.builder.jobs.make_demo import make_demo
+from tensorbake.builder.jobs.start import start
 
-run_job(make_demo)
+start("make_demo")

@@ -1,4 +1,3 @@
-from tensorbake.builder.jobs.harness import run_job
-from tensorbake.builder.jobs.publish_target import publish_target
+from tensorbake.builder.jobs.start import start
 
-run_job(publish_target)
+start("publish_target")

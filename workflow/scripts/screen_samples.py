@@ -1,4 +1,3 @@
-from tensorbake.builder.jobs.harness import run_job
-from tensorbake.builder.jobs.screen_samples import screen_samples
+from tensorbake.builder.jobs.start import start
 
-run_job(screen_samples)
+start("screen_samples")

@@ -32,7 +32,7 @@ class PixelStore:
         """`writer` starts the names of the packs that it writes, for about `expected` entries."""
         self.folder = pixels_folder(cache_dir) / key
         self._old_folder = pixels_folder(cache_dir, 1) / key
-        self.has_version_1 = self._old_folder.is_dir()
+        self._has_version_1 = self._old_folder.is_dir()
         self._limits: tuple[int, ...] = msgspec.structs.astuple(limits)
         self._writer = PackWriter(self.folder, writer, expected)
         self._written: dict[str, Location] = {}
@@ -51,7 +51,7 @@ class PixelStore:
         return None
 
     def find_in_version_1(self, name: str) -> ImageArray | None:
-        entry = version1.read_entry(self._old_folder, name)
+        entry = version1.read_entry(self._old_folder, name) if self._has_version_1 else None
         return entry[0] if entry and self._allows(entry[1]) else None
 
     def read_batch(

@@ -5,7 +5,7 @@ carries its placement from one segment to the next, as it does through the cache
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from tensorbake.recipes.user_code.calls import UserSteps
 
 MAX_PROGRAMS = 2048  # for each segment; a program takes about 3 kB
+
+Pixels = NDArray[Any] | LazyJpeg
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -98,26 +100,71 @@ class Preparation:
             return orientation(source.data, step.library)
         return AS_STORED
 
-    def run(self, source: SourceImage, limits: Limits) -> Iterable[ImageArray]:
-        """Tiles are made one at a time, as they are taken."""
-        box, max_pixels = source.box if self._needs_box else None, limits.max_pixels
-        if step := self._decode:
-            pixels, warnings = source.decoded.get(step) or _open(step, source, limits)
-            turn = self.orientation(source)
-            shape, dtype = pixels.shape, pixels.dtype
-            program = self._first.program(shape, dtype, step.color, box, max_pixels, turn)
-            if isinstance(pixels, LazyJpeg):
-                pixels = pixels.read(*program.region)
-            image = ImageArray(program.run(pixels), program.metadata, tuple(warnings))
-            color = program.color
+    def run(self, source: SourceImage, limits: Limits) -> Iterator[ImageArray]:
+        """Reads a header at once, and makes each image or tile only when it is taken."""
+        box = source.box if self._needs_box else None
+        if not (step := self._decode):
+            return self._from_function(source, limits, box)
+        request = DecodeRequest(step.library, step.color, step.exif == "apply", limits, [])
+        pixels: Pixels | None = None
+        if source.pixels is not None:
+            pixels = _in_color(source.pixels, request)
+        elif not source.is_shared:
+            pixels = open_lazily(source.data, request)
+        program = None if pixels is None else self._program(pixels, AS_STORED, request, box)
+        return self._from_decoder(source, request, box, pixels, program)
+
+    def _program(
+        self, pixels: Pixels, turn: int, request: DecodeRequest, box: Box | None
+    ) -> Program:
+        max_pixels = request.limits.max_pixels
+        return self._first.program(pixels.shape, pixels.dtype, request.color, box, max_pixels, turn)
+
+    def _from_decoder(
+        self,
+        source: SourceImage,
+        request: DecodeRequest,
+        box: Box | None,
+        pixels: Pixels | None,
+        program: Program | None,
+    ) -> Iterator[ImageArray]:
+        warnings, earlier = (
+            request.warnings,
+            source.decoded.get(self._decode) if source.decoded else None,
+        )
+        if pixels is None or program is None:
+            pixels, warnings = earlier or (decode(source.data, request), warnings)
+            program = self._program(pixels, self.orientation(source), request, box)
+        if isinstance(pixels, LazyJpeg):
+            pixels = pixels.read(*program.region)
+        elif source.is_shared:
+            source.decoded[self._decode] = pixels, warnings
+        source.decodes += earlier is None
+        image = ImageArray(program.run(pixels), program.metadata, tuple(warnings))
+        del pixels
+        if self._later:
+            yield from self._continue(
+                0, image, program.color, source, box, request.limits.max_pixels
+            )
         else:
-            assert self._user_steps
-            image = self._user_steps.open(source, limits)
-            image, color = _run(self._first, image, None, "rgb", box, max_pixels)
-        return self._continue(0, image, color, source, max_pixels) if self._later else [image]
+            yield image
+
+    def _from_function(
+        self, source: SourceImage, limits: Limits, box: Box | None
+    ) -> Iterator[ImageArray]:
+        assert self._user_steps
+        image = self._user_steps.open(source, limits)
+        image, color = _run(self._first, image, None, "rgb", box, limits.max_pixels)
+        yield from self._continue(0, image, color, source, box, limits.max_pixels)
 
     def _continue(
-        self, index: int, image: ImageArray, color: str, source: SourceImage, max_pixels: int
+        self,
+        index: int,
+        image: ImageArray,
+        color: str,
+        source: SourceImage,
+        box: Box | None,
+        max_pixels: int,
     ) -> Iterator[ImageArray]:
         if index == len(self._later):
             yield image
@@ -129,10 +176,9 @@ class Preparation:
         else:
             assert self._user_steps
             image = self._user_steps.apply(position, image, source)
-        box = source.box if self._needs_box else None
         for tile in tiles:
             result = _run(segment, image, tile, color, box, max_pixels)
-            yield from self._continue(index + 1, *result, source, max_pixels)
+            yield from self._continue(index + 1, *result, source, box, max_pixels)
 
 
 class Finishing:
@@ -195,22 +241,6 @@ def _run(
         return image, color
     program = segment.program_after(image, tile, color, box, max_pixels)
     return ImageArray(program.run(image.array), program.metadata, image.warnings), program.color
-
-
-def _open(step: Decode, source: SourceImage, limits: Limits) -> tuple[Any, list[str]]:
-    """The pixels, or a JPEG that is yet to be read, and a list that decoding adds warnings to."""
-    request = DecodeRequest(step.library, step.color, step.exif == "apply", limits, [])
-    pixels: NDArray[Any] | LazyJpeg | None = None
-    if source.pixels is not None:
-        pixels = _in_color(source.pixels, request)
-    elif not source.is_shared:
-        pixels = open_lazily(source.data, request)
-    if pixels is None:
-        pixels = decode(source.data, request)
-    source.decodes += 1
-    if source.is_shared:
-        source.decoded[step] = pixels, request.warnings
-    return pixels, request.warnings
 
 
 def _in_color(pixels: NDArray[Any], request: DecodeRequest) -> NDArray[Any] | None:

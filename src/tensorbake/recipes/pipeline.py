@@ -122,9 +122,12 @@ class Pipeline:
         return source.digest
 
     def prepare_source(self, source: SourceImage, limits: Limits) -> Iterable[ImageArray]:
-        """As `prepare`, for pipelines that use a source's name or box, or that cut tiles."""
+        """As `prepare`, for pipelines that use a source's name or box, or that cut tiles.
+
+        The costly work waits until the images are taken. The call and the taking raise BadSample.
+        """
         source.decodes += 1
-        return [self.prepare(source.data, limits)]
+        yield self.prepare(source.data, limits)
 
     def upgrade(self, image: ImageArray, source: SourceImage) -> ImageArray | None:
         """Add the metadata that version 1 of the cache did not store, or refuse its entry."""

@@ -35,6 +35,8 @@ def _create(path: str) -> int:
 def write_all(descriptor: int, *chunks: bytes | memoryview) -> None:
     """In one call where the disk allows, which lets the kernel allocate large pages."""
     written = os.writev(descriptor, chunks[:MAX_CHUNKS])
+    if len(chunks) == 1 and written == len(chunks[0]):
+        return
     # A full disk takes half without an error, and refuses the rest with one.
     for chunk in chunks:
         while written < len(chunk):

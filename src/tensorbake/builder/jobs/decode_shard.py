@@ -16,7 +16,7 @@ from tensorbake.recipes.tensors import TensorSet
 from tensorbake.sources.sample import TYPICAL_BYTES, Sample, file_of
 
 MAX_BATCH_SAMPLES = 256
-MAX_BATCH_BYTES = 1 << 20  # of sources
+MAX_BATCH_BYTES = 4 << 20  # of sources
 BATCHES_FOR_A_WORKER = 16
 
 _location = attrgetter("path", "offset", "source")

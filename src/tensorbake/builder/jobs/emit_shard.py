@@ -91,6 +91,7 @@ class _Emitter:
                     if sums is not None:
                         statistics.append((number, file.name, sums))
                 self._manifest.flush()
+            writer.commit()
         job.counters.written = writer.changed
         return _Result(writer.written, self._manifest.parts, statistics)
 

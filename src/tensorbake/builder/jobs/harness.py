@@ -1,8 +1,6 @@
 """Run one job: read its plan, report its progress, and hand a user's mistake to the driver."""
 
 import contextlib
-import ctypes
-import gc
 import os
 import sys
 import time
@@ -20,7 +18,6 @@ from tensorbake.support.files import read_record, write_atomically, write_record
 T = TypeVar("T")
 
 SECONDS_BETWEEN_REPORTS = 0.25
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 class Job:
@@ -77,7 +74,6 @@ def run_job(work: Callable[[Job], None]) -> NoReturn:
     """The arguments are the job's output file and the number of cores that it may use."""
     output, threads = Path(sys.argv[1]), int(sys.argv[2])
     state, name = State(output.parents[1]), "/".join(output.parts[-2:])
-    _tune_process()
     status = 1
     try:
         join_run(state)
@@ -96,21 +92,6 @@ def run_job(work: Callable[[Job], None]) -> NoReturn:
         _hand_over(state, name, "a job ran out of memory. Give it more, or use fewer `--cores`.")
     sys.stdout.flush()
     os._exit(status)  # Tearing down the interpreter would only cost time.
-
-
-def _tune_process() -> None:
-    # The job spreads its own work; a library's pool would only compete with it.
-    for variable in ("OMP", "OPENBLAS", "MKL"):
-        os.environ[f"{variable}_NUM_THREADS"] = "1"
-    os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
-    # Records hold no cycles, and walking them again and again would take a tenth of the time.
-    gc.freeze()
-    gc.set_threshold(700, 10, 1000)
-    # Keep freed image buffers, so that the next image does not fault its pages in afresh.
-    with contextlib.suppress(AttributeError):
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _hand_over(state: State, name: str, message: str) -> None:

@@ -2,9 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, repeat
 from operator import attrgetter
+
+from msgspec import Struct
 
 from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.jobs.workers import working_on
@@ -13,17 +15,48 @@ from tensorbake.builder.state import flat
 from tensorbake.cache.packs import Location
 from tensorbake.cache.pixel_store import Images, PixelStore
 from tensorbake.errors import BadSample, UserError
-from tensorbake.imaging import Size, SourceImage
+from tensorbake.imaging import ImageArray, Size, SourceImage
 from tensorbake.recipes.pipeline import TensorSpec
 from tensorbake.recipes.tensors import Input, TensorSet
 from tensorbake.sources import SampleReader
 from tensorbake.sources.sample import Sample, file_of
 from tensorbake.support.digests import digest
 
+MAX_HELD_BYTES = 4 << 20  # of images that wait to be cached together
+
 # What was cached for a sample, its source's size, the warnings, and an entry for each input.
 Cached = tuple[Prepared, Size | None, tuple[str, ...], tuple[CacheEntry, ...]]
 
 _identity = attrgetter("source", "path", "offset", "member")
+_outcome = attrgetter("specs", "warnings", "stored", "error")
+
+
+class _Entry(Struct, gc=False):
+    """One input of one sample, on its way into the cache."""
+
+    tensor: Input
+    store: PixelStore
+    digest: str = ""
+    name: str = ""
+    stored: CacheEntry = "", "", ("", 0, 0)
+    specs: tuple[TensorSpec, ...] = ()
+    size: Size | None = None
+    warnings: tuple[str, ...] = ()
+    error: str = ""
+
+    def describe(self, images: Images, location: Location) -> None:
+        _, metadata, self.warnings = images[0]
+        self.size = (size := metadata.get("ori_shape")) and (size[0], size[1])
+        self.specs = tuple(map(self.tensor.pipeline.describe, images))
+        self.stored = self.digest, self.name, location
+
+    def reason(self, sample: Sample) -> str:
+        if partner := self.tensor.source:
+            return f"its `{partner}`, {file_of(sample, partner).source}: {self.error}"
+        return self.error
+
+
+_Missing = dict[tuple[str, Input], tuple[_Entry, SourceImage, Iterable[ImageArray]]]
 
 
 class PixelSupply:
@@ -32,12 +65,10 @@ class PixelSupply:
     def __init__(self, job: Job, tensors: TensorSet, keys: list[str], expected: int) -> None:
         """`keys` name each input's store. About `expected` entries will be written to each."""
         build, writer = job.build, flat(job.name)
-        self._job, self._tensors, self._keys = job, tensors, keys
+        self._job, self._tensors, self._reader = job, tensors, SampleReader(build.limits)
         self._uses = Counter(tensor.source for tensor in tensors.inputs)
-        self._stores = {
-            key: PixelStore(build.cache_dir, key, build.limits, writer, expected) for key in keys
-        }
-        self._reader = SampleReader(build.limits)
+        stores = {k: PixelStore(build.cache_dir, k, build.limits, writer, expected) for k in keys}
+        self._stores = dict(zip(tensors.inputs, map(stores.__getitem__, keys), strict=True))
         self._specs: dict[Prepared, Prepared] = {}
         self._is_started = False
 
@@ -58,30 +89,21 @@ class PixelSupply:
         for path in planned.keys() & found.keys():
             if planned[path] != found[path]:
                 raise UserError(f"{path} changed after the run was planned. Run again.")
-        for tensor, key in zip(self._tensors.inputs, self._keys, strict=True):
+        for tensor, store in self._stores.items():
             tensor.pipeline.start()
-            self._stores[key].load_index()
+            store.load_index()
 
     def prepare(self, samples: list[Sample]) -> list[Cached | str]:
         """Cache what is missing. A bad sample gives its reason."""
-        streams = {partner: self._read(samples, partner) for partner in self._uses}
-        inputs = [
-            (t, self._stores[k]) for t, k in zip(self._tensors.inputs, self._keys, strict=True)
-        ]
         results: list[Cached | str] = []
-        for sample in samples:
-            sources = {partner: next(stream) for partner, stream in streams.items()}
-            try:
-                found = [self._cache(sample, sources[t.source], t, store) for t, store in inputs]
-            except BadSample as cause:
-                results.append(str(cause))
+        for sample, row in zip(samples, self._entries(samples, self._tensors.inputs), strict=True):
+            specs, warnings, entries, errors = zip(*map(_outcome, row), strict=True)
+            if any(errors):
+                results.append(next(entry.reason(sample) for entry in row if entry.error))
             else:
-                specs, sizes, warnings, entries = zip(*found, strict=True)
                 warned = tuple(dict.fromkeys(sum(warnings, ()))) if any(warnings) else ()
-                results.append((self._specs.setdefault(specs, specs), sizes[0], warned, entries))
-            self._job.tick(1)
-        for store in self._stores.values():
-            store.flush()
+                results.append((self._specs.setdefault(specs, specs), row[0].size, warned, entries))
+        self._job.tick(len(samples))
         return results
 
     def fetch(
@@ -89,25 +111,47 @@ class PixelSupply:
     ) -> list[list[Images]]:
         """What `prepare` cached, by input and sample. What is gone since is made again."""
         found = []
-        for number, column in enumerate(zip(*entries, strict=True)):
+        for tensor, column in zip(self._stores, zip(*entries, strict=True), strict=True):
             digests, names, locations = zip(*column, strict=True)
-            stored = self._stores[self._keys[number]].read_batch(names, locations)
-            rows = zip(stored, samples, digests, strict=True)
-            found.append([images or self._remake(s, number, d) for images, s, d in rows])
+            rows = zip(
+                self._stores[tensor].read_batch(names, locations), samples, digests, strict=True
+            )
+            found.append([images or self._remake(s, tensor, d) for images, s, d in rows])
         return found
 
-    def _remake(self, sample: Sample, number: int, source_digest: str) -> Images:
+    def _remake(self, sample: Sample, tensor: Input, source_digest: str) -> Images:
         self.start()
-        tensor, store = self._tensors.inputs[number], self._stores[self._keys[number]]
-        try:
-            *_, entry = self._cache(
-                sample, next(self._read([sample], tensor.source)), tensor, store
-            )
-        except BadSample as cause:
-            raise UserError(f"{sample.source}: {cause}") from None
-        if entry[0] != source_digest:
+        [[entry]] = self._entries([sample], [tensor])
+        if entry.error:
+            raise UserError(f"{sample.source}: {entry.reason(sample)}")
+        if entry.digest != source_digest:
             raise UserError(f"{sample.source} changed during the run. Run the same command again.")
-        return store.read_back(*entry[1:])
+        return entry.store.read_back(*entry.stored[1:])
+
+    def _entries(self, samples: list[Sample], inputs: list[Input]) -> list[list[_Entry]]:
+        """The batch goes through each phase as a whole: look up, prepare, store.
+
+        A decode empties the processor's caches, so Python is several times slower right after one.
+        """
+        missing: _Missing = {}
+        streams = {name: self._read(samples, name) for name in {tensor.source for tensor in inputs}}
+        rows = []
+        for sample in samples:
+            sources = {name: next(stream) for name, stream in streams.items()}
+            rows.append([self._look_up(sample, sources[t.source], t, missing) for t in inputs])
+        made, held = list[tuple[_Entry, ImageArray]](), 0
+        for key in list(missing):  # Each is let go at once, with the pixels that its source shares.
+            entry, source, images = missing.pop(key)
+            if image := self._make(entry, source, images):
+                made.append((entry, image))
+                held += image.array.nbytes
+            if held > MAX_HELD_BYTES or not missing:
+                for entry, image in made:
+                    entry.describe([image], entry.store.put(entry.name, image))
+                made, held = [], 0
+        for store in self._stores.values():
+            store.flush()
+        return rows
 
     def _read(
         self, samples: list[Sample], partner: str | None
@@ -127,40 +171,43 @@ class PixelSupply:
             source = SourceImage(data, digest(data), file.source, path, content.pixels, is_shared)
             yield from repeat(source, len(run))
 
-    def _cache(
-        self, sample: Sample, source: SourceImage | BadSample, tensor: Input, store: PixelStore
-    ) -> tuple[tuple[TensorSpec, ...], Size | None, tuple[str, ...], CacheEntry]:
-        pipeline, partner = tensor.pipeline, tensor.source
+    def _look_up(
+        self, sample: Sample, source: SourceImage | BadSample, tensor: Input, missing: _Missing
+    ) -> _Entry:
+        pipeline, store = tensor.pipeline, self._stores[tensor]
+        if isinstance(source, BadSample):
+            return _Entry(tensor, store, error=str(source))
+        source.box = sample.box
+        entry = _Entry(tensor, store, source.digest, name := pipeline.cache_name(source))
+        if (name, tensor) in missing:  # an identical file
+            return missing[name, tensor][0]
         try:
-            if isinstance(source, BadSample):
-                raise BadSample(str(source))
-            source.box = sample.box
-            name = pipeline.cache_name(source)
-            images, location = store.find(name) or self._make(source, name, tensor, store)
+            if found := store.find(name):
+                entry.describe(*found)
+            elif (old := store.find_in_version_1(name)) and (old := pipeline.upgrade(old, source)):
+                entry.describe([old], store.put(name, old))
+            else:
+                images = pipeline.prepare_source(source, self._job.build.limits)
+                missing[name, tensor] = entry, source, images
         except BadSample as cause:
-            if not partner:
-                raise
-            raise BadSample(
-                f"its `{partner}`, {file_of(sample, partner).source}: {cause}"
-            ) from None
-        _, metadata, warnings = images[0]
-        size = metadata.get("ori_shape")
-        specs = tuple(map(pipeline.describe, images))
-        return specs, size and (size[0], size[1]), warnings, (source.digest, name, location)
+            entry.error = str(cause)
+        return entry
 
     def _make(
-        self, source: SourceImage, name: str, tensor: Input, store: PixelStore
-    ) -> tuple[Images, Location]:
-        pipeline = tensor.pipeline
-        image = store.find_in_version_1(name) if store.has_version_1 else None
-        if image and (image := pipeline.upgrade(image, source)):
-            return [image], store.put(name, image)
+        self, entry: _Entry, source: SourceImage, images: Iterable[ImageArray]
+    ) -> ImageArray | None:
+        """Gives nothing for a bad image, or for tiles, which go straight to the cache."""
         working_on(source.name)
-        made = pipeline.prepare_source(source, self._job.build.limits)
-        self._job.counters.decoded += source.decodes
-        source.decodes = 0
-        if not pipeline.makes_tiles:
-            [image] = made
-            return [image], store.put(name, image)
-        location = store.put_tiles(name, made)
-        return store.read_back(name, location), location
+        image = None
+        try:
+            if entry.tensor.pipeline.makes_tiles:
+                location = entry.store.put_tiles(entry.name, images)
+                entry.describe(entry.store.read_back(entry.name, location), location)
+            else:
+                [image] = images
+            self._job.counters.decoded += source.decodes
+            source.decodes = 0
+        except BadSample as cause:
+            entry.error = str(cause)
+        self._job.tick()
+        return image

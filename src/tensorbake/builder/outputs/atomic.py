@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import stat
+from collections.abc import Callable
 from itertools import pairwise
 
 import xxhash
@@ -23,12 +24,14 @@ class AtomicWriter:
     file appear in `scratch`, so an unchanged output costs no disk space and no write.
     """
 
-    def __init__(self, current: str, scratch: str) -> None:
-        self._current = current
-        self._scratch = scratch
+    def __init__(
+        self, name: str, current: str, scratch: str, on_end: Callable[["AtomicWriter"], None]
+    ) -> None:
+        """`on_end` is called when the `with` block has written everything."""
+        self.name, self.current, self.size = name, current, 0
+        self._scratch, self._on_end = scratch, on_end
         self._hash = xxhash.xxh3_128()
         self._buffer = bytearray()
-        self._matched = 0
         self._old: int | None = None
         self._new: int | None = None
         self._temporary: str | None = None
@@ -43,17 +46,28 @@ class AtomicWriter:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is None:
-            return
+        try:
+            if error:
+                raise error
+            self._flush()
+            if self._new is None and (self._old is None or os.pread(self._old, 1, self.size)):
+                self.write_anew()
+        except BaseException as failure:
+            self.discard()
+            if isinstance(failure, OSError) and failure.filename is None:
+                failure.filename = self.current
+            raise
+        self._on_end(self)
+
+    def discard(self) -> None:
         for descriptor in (self._old, self._new):
             if descriptor is not None:
                 with contextlib.suppress(OSError):
                     os.close(descriptor)
+        self._old = self._new = None
         if self._temporary is not None:
             with contextlib.suppress(OSError):
                 os.unlink(self._temporary)
-        if isinstance(error, OSError) and error.filename is None:
-            error.filename = self._current
 
     @property
     def changed(self) -> bool:
@@ -72,20 +86,14 @@ class AtomicWriter:
             if len(self._buffer) >= BUFFER_BYTES:
                 self._flush()
 
-    def end(self) -> None:
-        """All is written, and `changed` is settled."""
-        self._flush()
-        if self._new is None and (self._old is None or os.pread(self._old, 1, self._matched)):
-            self.write_anew()
-
     def write_anew(self) -> int:
         """Start the temporary file, with what has matched so far."""
         if self._new is None:
             self._temporary = temporary_name(self._scratch)
             self._new = os.open(self._temporary, NEW_FILE, MODE)
             if self._old is not None:
-                for done in range(0, self._matched, COPY_CHUNK):
-                    size = min(COPY_CHUNK, self._matched - done)
+                for done in range(0, self.size, COPY_CHUNK):
+                    size = min(COPY_CHUNK, self.size - done)
                     write_all(self._new, read_all(self._old, size, done))
                 old, self._old = self._old, None
                 os.close(old)
@@ -118,16 +126,15 @@ class AtomicWriter:
 
     def _put(self, data: bytes | memoryview) -> None:
         self._hash.update(data)
-        if self._old is not None and self._matches(self._old, data):
-            self._matched += len(data)
-        else:
+        if self._old is None or not self._matches(self._old, data):
             write_all(self.write_anew(), data)
+        self.size += len(data)
 
     def _matches(self, old: int, data: bytes | memoryview) -> bool:
         # A stale file nearly always differs at once, which saves reading the rest.
         view, bounds = memoryview(data), [0, *range(FIRST_LOOK, len(data), COPY_CHUNK), len(data)]
         return all(
-            read_all(old, stop - start, self._matched + start) == bytes(view[start:stop])
+            read_all(old, stop - start, self.size + start) == bytes(view[start:stop])
             for start, stop in pairwise(bounds)
         )
 

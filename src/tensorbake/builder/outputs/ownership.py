@@ -21,7 +21,7 @@ from pathlib import Path
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
-from tensorbake.builder.outputs.atomic import move_into_place
+from tensorbake.builder.outputs.atomic import AtomicWriter, move_into_place
 from tensorbake.builder.outputs.checksums import read_checksums
 from tensorbake.builder.outputs.folder import (
     CHECKSUMS,
@@ -56,10 +56,11 @@ class Journal:
         self._path = state.journals / os.urandom(8).hex()
         self._descriptor: int | None = None
 
-    def claim(self, name: str, signature: int) -> None:
+    def claim(self, signatures: dict[str, int]) -> None:
         if self._descriptor is None:
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-        write_all(self._descriptor, f"{name}\0/{signature}\0".encode())
+        entries = [f"{name}\0/{signature}\0" for name, signature in signatures.items()]
+        write_all(self._descriptor, "".join(entries).encode())
 
     def close(self) -> None:
         if self._descriptor is not None:
@@ -94,6 +95,17 @@ class Ownership:
             )
         except FileNotFoundError:
             return False
+
+    def sign(self, file: AtomicWriter) -> int:
+        """Close a file that is written, and return its signature."""
+        try:
+            # Another's file is never taken over, or a later run would delete it.
+            if not file.changed and not self.is_ours(file.name, file.current, file.digest):
+                file.write_anew()
+            return signature_of(file.name, file.close())
+        except OSError as error:
+            error.filename = error.filename or file.current
+            raise
 
     def make_room(self, name: str) -> None:
         """Before a new file takes the name."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
 
 from tensorbake.builder.outputs.atomic import AtomicWriter, move_into_place
 from tensorbake.builder.outputs.folder import CHECKSUMS, PROVENANCE, Folder, is_plain_name
@@ -13,13 +12,12 @@ from tensorbake.builder.outputs.ownership import (
     journalled_names,
     record_finished,
     remove_leftovers,
-    signature_of,
 )
 from tensorbake.builder.state import State
 
 
 class Publication:
-    """AtomicWriter every file with `create`, then `commit` them together."""
+    """Write every file with `create`, then `commit` them together."""
 
     def __init__(self, state: State, folder: Folder) -> None:
         self._state = state
@@ -28,17 +26,13 @@ class Publication:
         self._signatures: dict[str, int] = {}
         self.writers: dict[str, AtomicWriter] = {}
 
-    @contextlib.contextmanager
-    def create(self, name: str) -> Iterator[AtomicWriter]:
+    def create(self, name: str) -> AtomicWriter:
         path = self._folder.path(name)
         current = path if os.path.lexists(path) else str(self._state.held / name)
-        with AtomicWriter(current, str(self._state.scratch)) as writer:
-            yield writer
-            writer.end()
-            if not writer.changed and not self._ownership.is_ours(name, current, writer.digest):
-                writer.write_anew()
-            self._signatures[name] = signature_of(name, writer.close())
-        self.writers[name] = writer
+        return AtomicWriter(name, current, str(self._state.scratch), self._add)
+
+    def _add(self, file: AtomicWriter) -> None:
+        self.writers[file.name], self._signatures[file.name] = file, self._ownership.sign(file)
 
     def commit(self, data_files: list[str], data_signatures: list[int]) -> tuple[int, int]:
         """Delete our files that are no longer wanted, and put the writers in place.
@@ -58,7 +52,7 @@ class Publication:
         with contextlib.closing(Journal(state)) as journal:
             for name in sorted(self.writers, key=lambda n: (n == PROVENANCE, n == CHECKSUMS)):
                 if name in changed:
-                    journal.claim(name, self._signatures[name])
+                    journal.claim({name: self._signatures[name]})
                     self.writers[name].install(folder.path(name))
                 elif not os.path.lexists(folder.path(name)):
                     move_into_place(str(state.held / name), folder.path(name))

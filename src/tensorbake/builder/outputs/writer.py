@@ -1,43 +1,53 @@
 """Write a target's data files, noting each as ours before it appears."""
 
-import contextlib
-from collections.abc import Iterator
-
 from tensorbake.builder.outputs.atomic import AtomicWriter
 from tensorbake.builder.outputs.folder import Folder, stamp_of
-from tensorbake.builder.outputs.ownership import Journal, Ownership, signature_of
+from tensorbake.builder.outputs.ownership import Journal, Ownership
 from tensorbake.builder.state import State
+
+MAX_WAITING_FILES = 32
+MAX_WAITING_BYTES = 32 << 20
 
 Written = tuple[str, int, int]  # a file's digest, signature and stamp
 
 
 class OutputWriter:
+    """Finished files wait, and `commit` puts a batch of them in place."""
+
     def __init__(self, state: State, folder: Folder, to_unpublish: list[str], scratch: str) -> None:
         self._folder, self._to_unpublish, self._scratch = folder, to_unpublish, scratch
         self._ownership = Ownership(state, folder)
         self._journal = Journal(state)
+        self._waiting: list[AtomicWriter] = []
+        self._waiting_bytes = 0
         self.written: dict[str, Written] = {}
         self.changed = 0
 
-    @contextlib.contextmanager
-    def create(self, name: str) -> Iterator[AtomicWriter]:
-        path = self._folder.path(name)
-        with AtomicWriter(path, self._scratch) as writer:
-            yield writer
-            writer.end()
-            # Another's file is never taken over, or a later run would delete it.
-            if not writer.changed and not self._ownership.is_ours(name, path, writer.digest):
-                writer.write_anew()
-            signature = signature_of(name, writer.close())
-            if writer.changed:
-                if not self.changed:
-                    self._ownership.unpublish(self._to_unpublish)
-                if writer.replaces:
-                    self._ownership.make_room(name)
-                self._journal.claim(name, signature)
-                writer.install(path)
-                self.changed += 1
-        self.written[name] = writer.digest, signature, stamp_of(path)
+    def create(self, name: str) -> AtomicWriter:
+        return AtomicWriter(name, self._folder.path(name), self._scratch, self._add)
+
+    def commit(self) -> None:
+        files = [(file, self._ownership.sign(file)) for file in self._waiting]
+        if changed := {file.name: signature for file, signature in files if file.changed}:
+            if not self.changed:
+                self._ownership.unpublish(self._to_unpublish)
+            self._journal.claim(changed)
+            self.changed += len(changed)
+        for file, signature in files:
+            if file.changed:
+                if file.replaces:
+                    self._ownership.make_room(file.name)
+                file.install(file.current)
+            self.written[file.name] = file.digest, signature, stamp_of(file.current)
+        self._waiting, self._waiting_bytes = [], 0
 
     def close(self) -> None:
+        for file in self._waiting:
+            file.discard()
         self._journal.close()
+
+    def _add(self, file: AtomicWriter) -> None:
+        self._waiting.append(file)
+        self._waiting_bytes += file.size
+        if len(self._waiting) >= MAX_WAITING_FILES or self._waiting_bytes >= MAX_WAITING_BYTES:
+            self.commit()

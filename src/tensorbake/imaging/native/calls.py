@@ -90,8 +90,8 @@ def look_up(pixels: NDArray[np.uint8], table: NDArray[Any], result: NDArray[Any]
     shape = pixels.shape
     if pixels.strides[2] != 1 and shape[2] > 1:
         pixels = np.ascontiguousarray(pixels)
-    given = pixels.dtype, result.shape, result.dtype, table.shape
-    if given != (np.uint8, shape, table.dtype, (256, shape[2])):
+    fits = (result.shape, result.dtype, table.shape) == (shape, table.dtype, (256, shape[2]))
+    if not fits or pixels.dtype != np.uint8:
         raise ValueError("the pixels, the table and the result do not agree")
     by_channel = np.ascontiguousarray(table.T)
     addresses = address(result), address(pixels), address(by_channel)
