@@ -3,7 +3,11 @@
 import contextlib
 import functools
 import os
+import tokenize
 from collections.abc import Iterable, Iterator
+
+# What numpy raises for a damaged `.npy` file, whose header it hands to Python's own parser.
+DAMAGED_NPY = (ValueError, TypeError, LookupError, EOFError, SyntaxError, tokenize.TokenError)
 
 
 class UserError(Exception):

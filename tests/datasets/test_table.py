@@ -242,3 +242,16 @@ def test_faults_in_parquet(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(UserError, match=r"pip install '\.\[parquet\]'"):
         table_of(data, tmp_path, "x.parquet")
+
+
+def test_a_parquet_path_of_bytes_names_its_image(tmp_path):
+    table = parquet_bytes({"image": [{"bytes": b"x", "path": "é.jpg".encode()}], "label": [0]})
+    listing = listing_of("table", write(tmp_path / "a.parquet", table))
+    assert sources_of(listing) == ["a.parquet/00000000/é.jpg"]
+
+
+@pytest.mark.parametrize("value", [[b"x" * 9000], ["a.jpg"], [{"bytes": b"x", "path": "a.jpg"}]])
+def test_a_parquet_column_of_lists_is_refused(tmp_path, value):
+    table = parquet_bytes({"image": [value], "label": [0]})
+    with pytest.raises(UserError, match="the column of images holds lists"):
+        listing_of("table", write(tmp_path / "a.parquet", table))

@@ -1,24 +1,25 @@
 """Other builds of the C library against Pillow, OpenCV and numpy.
 
-Set TENSORBAKE_TEST_KERNELS=1 to run them.
-NEON needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+Set TENSORBAKE_TEST_KERNELS=1 to run those that are emulated.
+They need Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
 """
 
 import os
 import platform
+import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from recipes.support import noise, opencv_area, pillow_resize, shrinkings
+from recipes.test_lazy_decoding import SAMPLINGS, inside, jpeg, region_of, request
 
-from tensorbake.imaging import native
+from tensorbake.imaging import decoding, native
+from tensorbake.imaging.native import libjpeg
 from tensorbake.imaging.native.calls import FILTERS
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("TENSORBAKE_TEST_KERNELS"), reason="TENSORBAKE_TEST_KERNELS is not set"
-)
+pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
 SOURCES = Path(native.__file__).parent
 SANITISE = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 ARM, QEMU = ["aarch64-linux-gnu-gcc"], ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
@@ -65,15 +66,44 @@ def cases():
     return [b"".join(array.tobytes() for array in arrays) for arrays in (given, expected)]
 
 
+def compile_check(compiler, main, sources, program):
+    files = [Path(__file__).with_name(main), *sources]
+    flags = ["-O3", "-std=c11", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{SOURCES}"]
+    subprocess.run([*compiler, *flags, *files, "-lm", "-ldl", "-o", program], check=True)
+
+
 @pytest.mark.parametrize("build", BUILDS)
 def test_build_equals_the_libraries(build, cases, tmp_path):
     compiler, runner, instructions = BUILDS[build]
+    if runner and not os.environ.get("TENSORBAKE_TEST_KERNELS"):
+        pytest.skip("TENSORBAKE_TEST_KERNELS is not set")
     if "x86" in build and platform.machine() != "x86_64":
         pytest.skip("needs an x86-64 compiler")
-    files = [Path(__file__).with_name("check_kernels.c"), *SOURCES.glob("*.c")]
-    flags = ["-O3", "-std=c11", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{SOURCES}"]
-    subprocess.run([*compiler, *flags, *files, "-lm", "-o", tmp_path / "check"], check=True)
+    compile_check(compiler, "check_kernels.c", SOURCES.glob("*.c"), tmp_path / "check")
     done = subprocess.run([*runner, tmp_path / "check"], input=cases[0], capture_output=True)
     assert (done.returncode, done.stderr.decode()) == (0, instructions)
     same = done.stdout == cases[1]
+    assert same
+
+
+@pytest.mark.skipif(not libjpeg.available(), reason="no libjpeg decodes regions here")
+def test_regions_of_whole_and_cut_jpegs_under_the_sanitisers(tmp_path):
+    random, given, expected = np.random.default_rng(0), [], []
+    for number in range(400):
+        size, color = random.integers(1, 130, 2).tolist(), random.choice(list(libjpeg.COLORS))
+        data = jpeg(*size, random.choice([*SAMPLINGS, "grey"]), number % 3)
+        top, left, height, width = region = region_of(size, random)
+        if number % 4:
+            expected += [b"\0", inside(decoding.decode(data, request(color)), *region).tobytes()]
+        else:  # libjpeg's complaint leaves through `longjmp`.
+            data = data[: random.integers(1, len(data) - 2)]
+            expected.append(b"\1")
+        header = [len(data), *size, libjpeg.COLORS[color], top, left, top + height, left + width]
+        given += [np.array(header, np.int64).tobytes(), data]
+    program, sources = tmp_path / "check", [SOURCES / "jpeg_region.c"]
+    compile_check(["gcc", *SANITISE], "check_jpeg_region.c", sources, program)
+    command = [program, libjpeg._path(), *(f"jpeg_{name}" for name in libjpeg.FUNCTIONS)]
+    done = subprocess.run(command, input=b"".join(given), capture_output=True)
+    assert (done.returncode, done.stderr.decode()) == (0, "")
+    same = done.stdout == b"".join(expected)
     assert same

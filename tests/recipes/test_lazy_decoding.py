@@ -6,14 +6,15 @@ from typing import get_args
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, features
 from recipes.support import assert_same, encode, noise, resample
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging import decoding, native
+from tensorbake.imaging import SourceImage, decoding, native
 from tensorbake.imaging.decoding import lazy_jpeg
 from tensorbake.imaging.native import libjpeg
 from tensorbake.imaging.resample import Resampling, source_region
+from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.steps._filters import Filter
 from tensorbake.support.limits import Limits
 
@@ -164,3 +165,17 @@ def test_no_pixel_outside_the_source_region_matters(filter):
 def test_the_source_region_is_little_more_than_the_window():
     job = Resampling("pillow-bicubic", (256, 341), 16, 58, (224, 224))
     assert source_region((375, 500), job) == (20, 81, 335, 336)
+
+
+@needs_library
+def test_a_libjpeg_that_was_not_compared_is_in_the_cache_key_of_jpegs(monkeypatch):
+    steps = [{"decode": {"library": "opencv", "exif": "ignore"}}, {"jpeg": {"quality": 90}}]
+    sources = [SourceImage(data, "digest") for data in (jpeg(9, 9), encode(noise(9, 9)))]
+    monkeypatch.setattr(libjpeg, "if_untested", libjpeg.if_untested.__wrapped__)
+    monkeypatch.setattr(libjpeg, "SAME_BYTES", ((0, 0), (99, 0)))
+    assert list(map(compile_recipe(steps).cache_name, sources)) == ["digest", "digest"]
+    monkeypatch.setattr(libjpeg, "SAME_BYTES", ((0, 0), (0, 0)))
+    assert libjpeg.if_untested() == f"libjpeg-turbo version {features.version('libjpeg_turbo')}"
+    of_jpeg, of_png = map(compile_recipe(steps).cache_name, sources)
+    assert (of_jpeg != "digest", of_png) == (True, "digest")
+    assert libjpeg._name_if_untested(b"one fork") != libjpeg._name_if_untested(b"another")

@@ -89,3 +89,30 @@ def test_a_recipe_takes_a_pil_image_or_an_array(project, recipe, monkeypatch):
         np.testing.assert_array_equal(tensorbake.apply_recipe(recipe, image), wanted, strict=True)
     with pytest.raises(tensorbake.UserError, match="uint8 pixels"):
         tensorbake.apply_recipe(recipe, np.zeros((3, 20, 20)))
+
+
+def test_a_target_that_is_kept_open_never_reads_a_later_build(project):
+    built = tensorbake.open_target(project.target(batch_size="all", seed=0).bake())
+    first = built[0][0]
+    (project.out / "provenance.json").touch()
+    np.testing.assert_array_equal(built[0][0], first)
+    project.target(seed=1).bake()
+    for kept in (built, built[2:], pickle.loads(pickle.dumps(built))):
+        with pytest.raises(tensorbake.UserError, match="has changed since it was opened"):
+            kept[0]
+
+
+def test_a_missing_file_is_a_user_error_and_still_an_os_error(project):
+    built = tensorbake.open_target(project.bake())
+    (project.out / built.manifest[0]["file"]).unlink()
+    for fail in (lambda: tensorbake.apply_recipe("smlp", "absent.png"), lambda: built[0]):
+        with pytest.raises(FileNotFoundError, match=r"\.(png|bin): no such file") as caught:
+            fail()
+        assert isinstance(pickle.loads(pickle.dumps(caught.value)), tensorbake.UserError)
+
+
+def test_a_damaged_npy_header_is_a_user_error(project):
+    built = tensorbake.open_target(project.target(format="npy").bake())
+    (project.out / built.manifest[0]["file"]).write_bytes(b"\x93NUMPY\1\0\x10\0{'descr': ((((((")
+    with pytest.raises(tensorbake.UserError, match=r"\.npy: damaged"):
+        built[0]

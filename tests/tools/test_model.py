@@ -149,3 +149,14 @@ def test_exclude_keeps_calibration_images_out(project):
     assert len(sources("t")) == 7 and not sources("t") & sources("calibration")
     project.target(subset={"count": 3})
     assert len(sources("t")) == 3 and not sources("t") & sources("calibration")
+
+
+def test_a_model_without_its_external_data(project):
+    path = project.folder / "model.onnx"
+    save_model(path, image("int8"), scale=(0.5, 3))
+    onnx.save(
+        onnx.load(path), path, save_as_external_data=True, size_threshold=0, location="data.bin"
+    )
+    (project.folder / "data.bin").unlink()
+    with pytest.raises(UserError, match=r"model\.onnx: its constant `\w+` cannot be read"):
+        project.target(model=str(path)).plan()

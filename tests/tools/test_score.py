@@ -253,3 +253,10 @@ def test_detr_with_our_pixel_mask(project, shared, example):
     (annotations,) = coco.glob("annotations/instances*")
     # transformers' own processor and post-processing give the same on this canvas.
     assert example("detr_map.py", "results/detr", annotations).endswith("mAP 0.467\n")
+
+
+def test_a_damaged_npy_header(target, capsys):
+    path = target.folder / "out.npy"
+    path.write_bytes(b"\x93NUMPY\1\0\x10\0{'descr': ((((((")
+    assert main(["score", str(target.bake()), str(path)]) != 0
+    assert "out.npy is not an array of numbers" in capsys.readouterr().err

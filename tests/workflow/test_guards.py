@@ -82,6 +82,9 @@ def test_a_final_pad_rejects_before_any_output_changes(project, keys):
         ({"batch_size": 4, "recipe": [DECODE, TENSOR]}, "would mix shapes"),
         ({"naming": "x{tensor_height}"}, "would be used twice"),
         ({"lists": [{"file": "texts.txt", "line": "{text}"}]}, "has no `text`"),
+        ({"suffix": "." + "x" * 300}, "would be too long"),
+        ({"suffix": "." + "x" * 300, "batch_size": 4}, "would be too long"),
+        ({"recipe": [DECODE, {"python": {"function": "f.py:f", "args": {"a": 2**64}}}]}, "64 bits"),
         ({"batch_size": 10**9, "tail": "short"}, "set `batch_size: all`"),
         (
             {
@@ -269,3 +272,15 @@ def test_limits_are_those_of_the_own_cgroup(tmp_path, monkeypatch, own, files):
     monkeypatch.setattr(machine, "CGROUP", tmp_path)
     monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
     assert (machine.usable_cores(), machine.usable_memory_mb()) == (1, 3)
+
+
+def test_a_finished_run_leaves_no_link_and_survives_a_damaged_record(project):
+    project.snakemake()
+    assert not [path for path in project.out.parent.rglob("*") if path.is_symlink()]
+    before = identities(project.out)
+    for stage_name in ("pixels", "screens"):
+        record = next((project.out.parent / ".tensorbake/t" / stage_name).iterdir())
+        record.write_text("junk")
+        os.utime(record, (time.time() + 5,) * 2)
+    assert "up to date" in project.snakemake().err
+    assert identities(project.out) == before

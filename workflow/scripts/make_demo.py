@@ -1,3 +1,3 @@
-from tensorbake.builder.jobs.start import start
+from tensorbake.builder.jobs.harness import run_job
 
-start("make_demo")
+run_job("make_demo")

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from tensorbake.api.reading import BuiltTarget
-from tensorbake.errors import UserError
+from tensorbake.errors import UserError, os_errors_as_user_errors
 from tensorbake.support.files import AnyPath
 
 
+@os_errors_as_user_errors()
 def build_target(
     name: str, config: AnyPath | Mapping[str, Any], directory: AnyPath = "."
 ) -> BuiltTarget:
@@ -44,7 +45,7 @@ def build_target(
         raise UserError((cause if is_explained else done.stderr).strip())
     for line in done.stderr.splitlines():
         if line.startswith(f"{name}: warning: ") or "using generated demo data" in line:
-            warnings.warn(line.replace(" warning:", "", 1), stacklevel=2)
+            warnings.warn(line.replace(" warning:", "", 1), stacklevel=3)
     return BuiltTarget(Path(directory, loaded.output_dir, name))
 
 

@@ -62,7 +62,7 @@ def apply_recipe(
     except BadSample as error:
         raise UserError(f"{name}: {error}") from None
     for warning in images[0].warnings:
-        warnings.warn(f"{name}: {warning}", stacklevel=2)
+        warnings.warn(f"{name}: {warning}", stacklevel=3)
     return np.stack(arrays) if pipeline.makes_tiles else np.require(arrays[0], requirements="W")
 
 

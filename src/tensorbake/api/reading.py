@@ -9,12 +9,20 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tensorbake.builder.outputs.folder import MANIFEST, is_plain_name
+from tensorbake.builder.outputs.folder import (
+    ABSENT,
+    CHECKSUMS,
+    MANIFEST,
+    PROVENANCE,
+    is_plain_name,
+    stamp_of,
+)
 from tensorbake.builder.provenance import read_provenance
-from tensorbake.errors import UserError
+from tensorbake.errors import DAMAGED_NPY, UserError, os_errors_as_user_errors
 from tensorbake.formats import BaseFormat, find_format, format_class
 from tensorbake.imaging.placement import Placement
 from tensorbake.recipes.tensors import MAIN
+from tensorbake.support.digests import file_digest
 from tensorbake.support.files import AnyPath
 
 Pair = tuple[NDArray[Any], int]
@@ -25,10 +33,13 @@ class BuiltTarget(Sequence[Pair]):
 
     The label is -1 where there is none. A JPEG or PNG comes decoded, as height by width by channel.
     The empty places of a last batch are not samples. A slice is a `BuiltTarget` too.
+    Once a later build has changed the folder, reading raises UserError.
     """
 
     def __init__(self, folder: AnyPath) -> None:
         self._folder = Path(folder).absolute()
+        self._stamp = stamp_of(str(self._folder / PROVENANCE))
+        self._checksums = self._read_checksums()
         self.provenance: dict[str, Any] = read_provenance(Path(folder))
         path = self._folder / MANIFEST
         try:
@@ -88,6 +99,7 @@ class BuiltTarget(Sequence[Pair]):
         corners = Placement.from_metadata(line).to_source(given.reshape(-1, 2, 2), upright)
         return np.sort(corners, axis=1).reshape(given.shape)
 
+    @os_errors_as_user_errors()
     def _read(self, tensor: str, line: dict[str, Any], row: int) -> NDArray[Any]:
         path = self._folder / line["file"]
         output: type[BaseFormat] = format_class(self._plugin)
@@ -95,10 +107,29 @@ class BuiltTarget(Sequence[Pair]):
             if not is_plain_name(line["file"]):
                 raise ValueError("it lies outside the target")
             return output.read(str(path), row, line["shape"], line["dtype"], tensor)
-        except (ValueError, LookupError, StopIteration) as error:
+        except (*DAMAGED_NPY, StopIteration) as error:
             raise UserError(f"{path}: damaged ({error}). Build the target again.") from None
+        finally:
+            self._refuse_later_build()
+
+    def _refuse_later_build(self) -> None:
+        """A build moves the provenance aside before any file changes, which changes its stamp."""
+        if (now := stamp_of(str(self._folder / PROVENANCE))) != self._stamp:
+            if (
+                now == ABSENT
+                or self._checksums is None
+                or self._checksums != self._read_checksums()
+            ):
+                raise UserError(f"{self._folder} has changed since it was opened. Open it again.")
+            self._stamp = now
+
+    def _read_checksums(self) -> str | None:
+        """A digest that stands for every file."""
+        path = self._folder / CHECKSUMS
+        return file_digest(str(path)) if path.is_file() else None
 
 
+@os_errors_as_user_errors()
 def open_target(folder: AnyPath) -> BuiltTarget:
     """Open `results/<target>`. Raises UserError if it is unfinished, or of a later format."""
     return BuiltTarget(folder)

@@ -50,8 +50,8 @@ def _text(environment: str) -> bytes:
     # The user's choice of a library wins, whichever installer it comes from.
     named = set(map(_library, conda + pip))
     our_conda, our_pip = _packages(yaml.safe_load(environment_file(CORE).read_bytes()))
-    conda += [_loosened(one) for one in our_conda if _library(one) not in named]
-    pip += [_loosened(one) for one in our_pip if _library(one) not in named]
+    conda += [_loosened(spec) for spec in our_conda if _library(spec) not in named]
+    pip += [_loosened(spec) for spec in our_pip if _library(spec) not in named]
     channels = list(dict.fromkeys([*(theirs.get("channels") or []), "conda-forge"]))
     merged = theirs | {"channels": channels, "dependencies": [*conda, {"pip": pip}]}
     return yaml.safe_dump(merged, sort_keys=False).encode()
@@ -59,7 +59,7 @@ def _text(environment: str) -> bytes:
 
 def _packages(environment: Any) -> tuple[list[str], list[str]]:
     entries = environment["dependencies"]
-    pip = [one for entry in entries if isinstance(entry, dict) for one in entry["pip"]]
+    pip = [spec for entry in entries if isinstance(entry, dict) for spec in entry["pip"]]
     return [entry for entry in entries if not isinstance(entry, dict)], pip
 
 

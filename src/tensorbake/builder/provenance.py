@@ -33,7 +33,7 @@ def provenance(
     if listed := settings.get("subset", {}).get("list"):
         settings["subset"]["list"] = os.path.basename(listed)
     spec, dtypes = dict(main.spec), {variant[MAIN].dtype for variant in validation.variants}
-    further = {name: _described(one) for name, one in build.tensors.items() if name != MAIN}
+    further = {name: _described(spec) for name, spec in build.tensors.items() if name != MAIN}
     return {
         "format_version": FORMAT_VERSION,
         "dataset": {"kind": build.dataset["kind"], "demo": build.demo_job is not None},

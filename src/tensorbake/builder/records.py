@@ -60,7 +60,21 @@ class Fingerprints(Struct, frozen=True):
     version: int = 1  # of the records
 
 
-class Build(Struct, frozen=True, kw_only=True):
+class Schedule(Struct, frozen=True, kw_only=True):
+    """Every job of a target."""
+
+    fingerprints: Fingerprints
+    # Whether skipped samples or tiles move later samples into other files, so that no job knows
+    # what its files hold until all are decoded.
+    positions_shift: bool
+    demo_job: str | None
+    decode_shards: list[DecodeShard]
+    emit_shards: list[EmitShard]
+    screen_job: str
+    publish_job: str
+
+
+class Build(Schedule, frozen=True, kw_only=True):
     """One run's plan for one target. Jobs read this, and never list the dataset themselves."""
 
     name: str
@@ -76,15 +90,6 @@ class Build(Struct, frozen=True, kw_only=True):
     skip: bool
     counts: dict[str, int]
     class_names: list[str]
-    fingerprints: Fingerprints
-    # Whether skipped samples or tiles move later samples into other files, so that no job knows
-    # what its files hold until all are decoded.
-    positions_shift: bool
-    demo_job: str | None
-    decode_shards: list[DecodeShard]
-    emit_shards: list[EmitShard]
-    screen_job: str
-    publish_job: str
     jobs: dict[str, JobSpec]
     to_unpublish: list[str]  # the descriptions to move aside before the first output changes
 
@@ -95,9 +100,9 @@ class Build(Struct, frozen=True, kw_only=True):
 def make_format(plugin: Plugin, target: Target, tensors: TensorSet, where: str) -> BaseFormat:
     """Raises ValueError where the keys and the tensors do not suit the format."""
     kind = format_class(plugin)
-    own = {k: v for k, v in target.format_keys.items() if k in kind.Keys.__struct_fields__}
+    keys = {k: v for k, v in target.format_keys.items() if k in kind.Keys.__struct_fields__}
     contents = Contents(tensors, target.split, target.order, target.label_offset)
-    return kind(validate(own, kind.Keys, where), contents)
+    return kind(validate(keys, kind.Keys, where), contents)
 
 
 Prepared = tuple[tuple[TensorSpec, ...], ...]  # one sample's cached images, for each input

@@ -18,7 +18,7 @@ from tensorbake.datasets._splits import split_named
 from tensorbake.errors import UserError
 from tensorbake.sources.array_rows import check_row_count
 from tensorbake.sources.index import indexed
-from tensorbake.sources.names import is_image
+from tensorbake.sources.names import is_image, spell
 from tensorbake.sources.parquet import binary_values, leaf_of, open_parquet
 from tensorbake.sources.tables import NAME_HEADINGS, Column, Table, bare, find_column, heading
 from tensorbake.sources.text import numbered_lines, parse_json, read_text
@@ -180,7 +180,8 @@ def _embedded_images(file: Any, leaf: str, leaves: dict[str, int]) -> Images:
     images = Images([""] * file.metadata.num_rows, leaf)
     if (paths := f"{leaf.removesuffix('.bytes')}.path") in leaves:
         chunks = file.read([paths], use_threads=False).column(0).chunks
-        images.names = [name or "" for chunk in chunks for name in leaf_of(chunk).to_pylist()]
+        names = (name or "" for chunk in chunks for name in leaf_of(chunk).to_pylist())
+        images.names = [spell(name) if isinstance(name, bytes) else str(name) for name in names]
     start = 0
     for group in range(file.metadata.num_row_groups):
         metadata = file.metadata.row_group(group)
@@ -234,8 +235,10 @@ def _choose(sheet: _Sheet, keys: Keys, file: Path) -> Columns:
     split = next((column for column in headed(_SPLIT) if _holds_splits(sheet, column)), None)
     used = {label, text, split, *sheet.counters}
     return Columns(
-        images=_images(sheet, image),
-        partners={headings[one].strip(): _images(sheet, one) for one in pictures if one != image},
+        images=_images(sheet, image, file),
+        partners={
+            headings[one].strip(): _images(sheet, one, file) for one in pictures if one != image
+        },
         labels=[] if label is None else _labels(sheet, label, file),
         label_heading="" if label is None else headings[label],
         class_names=[] if label is None else sheet.class_names.get(label, []),
@@ -276,10 +279,18 @@ def _holds_splits(sheet: _Sheet, column: int) -> bool:
     return 2 * sum(map(bool, map(split_named, words))) > len(words)
 
 
-def _images(sheet: _Sheet, column: int) -> Images:
+def _images(sheet: _Sheet, column: int, file: Path) -> Images:
     if column in sheet.embedded:
         return sheet.embedded[column]()
-    return Images(list(map(_path, sheet.values(column))))
+    values = sheet.values(column)
+    if not any(names := list(map(_path, values))) and any(
+        isinstance(v, list | dict) for v in values
+    ):
+        raise UserError(
+            f"{file}: the column of images holds lists or objects, and a row needs one path or one "
+            "image. Give each image a row, or set the dataset's `image` to another column."
+        )
+    return Images(names)
 
 
 def _labels(sheet: _Sheet, column: int, file: Path) -> list[str]:
@@ -307,7 +318,10 @@ def _texts(sheet: _Sheet, column: int, is_declared: bool, file: Path) -> list[st
 
 
 def _path(value: object) -> str:
-    return _word(value.get("path") if isinstance(value, dict) else value)
+    path = value.get("path") if isinstance(value, dict) else value
+    if isinstance(path, bytes):
+        path = spell(path)
+    return "" if isinstance(path, list | dict) else _word(path)
 
 
 def _word(value: object) -> str:

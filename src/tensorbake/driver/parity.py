@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from tensorbake.builder.plan.resolve import resolve
-from tensorbake.builder.plan.staging import expose_packages
 from tensorbake.builder.state import State
 from tensorbake.driver.console import reporting_mistakes, say
 from tensorbake.driver.session import Session
 from tensorbake.errors import UserError
-from tensorbake.support.installation import environment_file
+from tensorbake.support.installation import environment_file, expose_packages
 
 
 class Parity:
@@ -51,7 +50,7 @@ class Parity:
                 state = State.of_target(config.output_dir, target)
                 self._session.lock(target)
                 shutil.rmtree(self._folder(target).parent, ignore_errors=True)
-                expose_packages(state)
+                expose_packages(state.library)
                 stage_request(state, resolved, request, self._folder(target) / "request")
         if not self._environments:
             raise UserError("parity: no target has an equivalent in torchvision, mmcv or MMOCR")

@@ -91,6 +91,10 @@ class Pipeline:
         """The digests of the user's files that decide its results, by their paths."""
         return {}
 
+    def foresee(self, size: Size) -> TensorSpec | None:
+        """The result for an image of `size`, if it can be known. Raises BadSample."""
+        return None
+
     def outputs(self, prepared: Sequence[TensorSpec], limits: Limits) -> list[TensorSpec]:
         """What `finish` will give for one source: one array, or one for each tile.
 

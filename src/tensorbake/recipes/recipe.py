@@ -94,18 +94,18 @@ class Recipe(Pipeline):
             return (after // TYPICAL_COMPRESSION[self.dtype],) * 2
         return before, after * item_bytes(self.dtype)
 
+    def foresee(self, size: Size) -> TensorSpec | None:
+        return None if self._calls else self._spec(_sizes(self._steps, size)[0][0], self._channels)
+
     def outputs(self, prepared: Sequence[TensorSpec], limits: Limits) -> list[TensorSpec]:
         if not self._finishing:
             return [one._replace(dtype=self.dtype or one.dtype) for one in prepared]
-        assert self.dtype and self.layout
         found = []
         for (height, width, channels), values, earlier_tile in prepared:
             if self._checks_values:
                 self._check_values(channels, values)
             for size, tile in _sizes(self._finishing, (height, width), limits.max_pixels):
-                sides = {"h": size[0], "w": size[1], "c": channels}
-                shape = tuple(sides[axis] for axis in self.layout)
-                found.append(TensorSpec(shape, self.dtype, tile or earlier_tile))
+                found.append(self._spec(size, channels, tile or earlier_tile))
         return found
 
     def geometry(self, size: Size, box: Box | None, tile: Tile | None) -> dict[str, Any]:
@@ -193,6 +193,11 @@ class Recipe(Pipeline):
         from tensorbake.recipes.user_code.calls import UserSteps
 
         return UserSteps(self._steps)
+
+    def _spec(self, size: Size, channels: int, tile: Tile | None = None) -> TensorSpec:
+        assert self.dtype and self.layout
+        sides = {"h": size[0], "w": size[1], "c": channels}
+        return TensorSpec(tuple(sides[axis] for axis in self.layout), self.dtype, tile)
 
     def _check_values(self, channels: int, values: str) -> None:
         dtype, *words = values.split()

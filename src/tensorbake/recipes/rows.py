@@ -11,7 +11,7 @@ import msgspec
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import ImageArray, Size
-from tensorbake.recipes.pipeline import Finished, Pipeline
+from tensorbake.recipes.pipeline import Finished, Pipeline, TensorSpec
 from tensorbake.sources.array_rows import shape_mismatch
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.limits import Limits
@@ -49,6 +49,9 @@ class RowPipeline(Pipeline):
     def estimate_bytes(self, size: Size | None = None) -> tuple[int, int]:
         row = 4 * math.prod(self._shape)
         return row, row
+
+    def foresee(self, size: Size) -> TensorSpec:
+        return TensorSpec(self._shape, self.dtype)
 
     def prepare(self, data: bytes, limits: Limits) -> ImageArray:
         """Rows of bytes stay uint8, a quarter of the size to cache."""

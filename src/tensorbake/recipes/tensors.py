@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import ImageArray, Size
@@ -58,6 +58,10 @@ class TensorSet:
         self, specs: Mapping[str, TensorDefinition], loaded: Mapping[str, Pipeline] | None = None
     ) -> None:
         self.specs = dict(specs)
+        try:
+            msgpack.encode(self.specs)  # as the jobs will get them
+        except OverflowError:
+            raise ValueError("a whole number has over 64 bits. Pass it as a text.") from None
         self.pipelines = dict(
             loaded or {name: load_pipeline(s.pipeline) for name, s in specs.items() if s.pipeline}
         )

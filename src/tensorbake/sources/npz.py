@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 
 from msgspec import Struct
 
-from tensorbake.errors import UserError
+from tensorbake.errors import DAMAGED_NPY, UserError
 from tensorbake.sources import array_rows
 from tensorbake.sources.index import indexed
 from tensorbake.sources.sample import Sample
@@ -144,7 +144,6 @@ def _read_header(stream: IO[bytes]) -> _Header:
 
 @contextlib.contextmanager
 def _reporting_damage(path: Path) -> Iterator[None]:
-    import tokenize
     import zipfile
     import zlib
 
@@ -152,5 +151,5 @@ def _reporting_damage(path: Path) -> Iterator[None]:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise UserError(f"{path} is truncated, damaged or not an .npz file: {error}") from None
-    except (ValueError, KeyError, RuntimeError, SyntaxError, tokenize.TokenError) as error:
+    except (*DAMAGED_NPY, RuntimeError) as error:
         raise UserError(f"{path} cannot be read as plain numpy arrays: {error}") from None

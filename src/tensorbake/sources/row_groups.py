@@ -6,7 +6,6 @@ leave whole groups in the cache.
 
 import contextlib
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -41,6 +40,8 @@ def unpacked(
     if not (groups := _by_group(files)):
         yield
         return
+    import tempfile
+
     private = needs_no_copy(files, jobs)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         for number, (copy, own) in enumerate(groups.items()):

@@ -1,8 +1,21 @@
 """Where the workflow's files lie, in a checkout or in an installed wheel."""
 
+import importlib.util
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
+from tensorbake.support.files import write_atomically
+
 PACKAGE = Path(__file__).resolve().parents[1]
+FINDER = """\
+import importlib.machinery, sys
+class Finder:
+    def find_spec(name, path=None, target=None, folders={!a}):
+        if name in folders:
+            return importlib.machinery.PathFinder.find_spec(name, [folders[name]])
+sys.meta_path.insert(0, Finder)
+"""
 
 
 def workflow_root() -> Path:
@@ -13,3 +26,17 @@ def workflow_root() -> Path:
 
 def environment_file(name: str) -> Path:
     return workflow_root() / "envs" / f"{name}.yaml"
+
+
+def expose_packages(folder: Path, plugins: Iterable[str] = ()) -> None:
+    """With `folder` on its PYTHONPATH, another Python finds tensorbake and these plugins alone.
+
+    Symbolic links would do too, but a tool that follows them would reach the installation.
+    """
+    folders = {}
+    for name in {reference.partition(":")[0].partition(".")[0] for reference in plugins}:
+        spec = importlib.util.find_spec(name)
+        if spec and (path := [*(spec.submodule_search_locations or ()), spec.origin][0]):
+            folders[name] = os.path.dirname(path)
+    folders[PACKAGE.name] = str(PACKAGE.parent)
+    write_atomically(folder / "sitecustomize.py", FINDER.format(folders).encode())

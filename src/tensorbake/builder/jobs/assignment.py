@@ -16,8 +16,9 @@ MAX_BATCH_BYTES = 1 << 21  # of cached pixels
 class Rows(NamedTuple):
     """Consecutive samples that were prepared alike, or else one tile."""
 
+    shard: int  # its index in `Build.decode_shards`
     members: list[Member]
-    sources: list[int]  # the index of each in its split, as planned
+    sources: list[int]  # the index of each in that shard
     entries: list[tuple[CacheEntry, ...]]
 
 
@@ -29,18 +30,17 @@ class Assignment:
         self._job, self._output, self._outcomes = job, output, Outcomes(job, output)
         self._loaded = -1
         self._is_last = shard is [s for s in build.emit_shards if s.split == shard.split][-1]
-        self._shards = [build.decode_shards[index] for index in shard.sources]
+        self._shards, decoded = shard.sources, [build.decode_shards[i] for i in shard.sources]
         self.counts: Counts = build.counts
         self.files = range(shard.first_file, shard.stop_file)
-        self.first_source = origin = self._shards[0].start
-        results = [job.read(job.state.file(s.job), DecodeResults) for s in self._shards]
+        self.first_shard, origin = shard.sources[0], decoded[0].start
+        results = [job.read(job.state.file(s.job), DecodeResults) for s in decoded]
         self.store_keys = results[0].store_keys
         if build.positions_shift:
             validation = job.read(job.state.file(build.screen_job), Validation)
             self.counts, origin = validation.counts, 0
-            pairs = zip(build.decode_shards, validation.shard_counts, strict=True)
-            sizes = [size for decoded, size in pairs if decoded.split == shard.split]
-            self._shards = [s for s in build.decode_shards if s.split == shard.split]
+            self._shards = [i for i, s in enumerate(build.decode_shards) if s.split == shard.split]
+            sizes = [validation.shard_counts[index] for index in self._shards]
             # Each job takes the share of the files that it was planned to.
             files = output.file_count(self.counts[shard.split])
             planned = max(output.file_count(build.counts[shard.split]), 1)
@@ -50,7 +50,7 @@ class Assignment:
             sizes = [sample_count(self._outcomes.of_shard(result)) for result in results]
             if not output.positional:
                 self.files = range(origin, origin + sum(sizes))
-            elif sizes != [decoded.count for decoded in self._shards]:
+            elif sizes != [s.count for s in decoded]:
                 # A rejected source leaves a gap in a file, and `screen_samples` will fail the run.
                 self.files, self._is_last = range(0), False
         self._starts = list(accumulate(sizes, initial=origin))
@@ -80,23 +80,19 @@ class Assignment:
             start = position - self._starts[number]
             end = self._ends[bisect.bisect_right(self._ends, start)]
             stop = min(end, start + span.stop - position)
-            members, sources, entries = self._rows
-            yield Rows(members[start:stop], sources[start:stop], entries[start:stop])
+            shard, members, sources, entries = self._rows
+            yield Rows(shard, members[start:stop], sources[start:stop], entries[start:stop])
             position += stop - start
 
     def _load(self, number: int) -> None:
-        shard = self._shards[number]
+        shard = self._job.build.decode_shards[self._shards[number]]
         index = self._job.read(self._job.state.file(shard.job), ShardIndex)
         sources, members = self._outcomes.members(shard, index, self._starts[number])
         entries = [index.entries[source] for source in sources]
-        self._loaded, self._rows = (
-            number,
-            Rows(members, [shard.start + s for s in sources], entries),
-        )
+        self._loaded, self._rows = number, Rows(self._shards[number], members, sources, entries)
         self._ends = [0]  # of the batches
-        is_tiled = self._output.pipeline.makes_tiles
         for _, alike in groupby(map(index.spec_of.__getitem__, sources)):
-            start = self._ends[-1]
-            stop = start + len(list(alike))
+            start, stop = self._ends[-1], self._ends[-1] + len(list(alike))
             step = MAX_BATCH_BYTES // sum([location[2] for _, _, location in entries[start]])
-            self._ends += [*range(start, stop, 1 if is_tiled else step or 1)[1:], stop]
+            step = 1 if self._output.pipeline.makes_tiles else max(step, 1)
+            self._ends += [*range(start + step, stop, step), stop]

@@ -1,7 +1,6 @@
 """Decode and resize one shard into the pixel cache."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from operator import attrgetter
 
 from tensorbake.builder.jobs.harness import Job
@@ -13,6 +12,7 @@ from tensorbake.cache import pixels_folder
 from tensorbake.cache.packs import remove_packs
 from tensorbake.errors import Unrepeatable
 from tensorbake.recipes.tensors import TensorSet
+from tensorbake.sources.row_groups import unpacked
 from tensorbake.sources.sample import TYPICAL_BYTES, Sample, file_of
 
 MAX_BATCH_SAMPLES = 256
@@ -24,8 +24,8 @@ _location = attrgetter("path", "offset", "source")
 
 def decode_shard(job: Job) -> None:
     """A bad image is recorded, not raised, so that all of them can be reported together."""
-    samples = job.samples_of(next(s for s in job.build.decode_shards if s.job == job.name))
-    tensors = TensorSet(job.build.tensors)
+    build, tensors = job.build, TensorSet(job.build.tensors)
+    samples = job.samples_of(next(s for s in build.decode_shards if s.job == job.name))
     keys, partners = [t.key for t in tensors.inputs], {t.source for t in tensors.inputs}
     supply = PixelSupply(job, tensors, keys, len(samples))
     supply.start()
@@ -40,26 +40,15 @@ def decode_shard(job: Job) -> None:
     # A function may take long or crash, so each of its results is cached at once.
     shares = len(samples) if tensors.runs_user_code else job.threads * BATCHES_FOR_A_WORKER
     try:
-        with _unpacked(job, samples, partners):
+        with unpacked(samples, partners, len(build.decode_shards), job.state.scratch, build.limits):
             batches = _batches(samples, partners, min(len(samples) // shares, MAX_BATCH_SAMPLES))
             parts = run_tasks(job, batches, work, isolate=tensors.runs_user_code)
     except Unrepeatable:
         for key in keys:
-            remove_packs(pixels_folder(job.build.cache_dir) / key, flat(job.name))
+            remove_packs(pixels_folder(build.cache_dir) / key, flat(job.name))
         raise
     results = {index: result for part in parts for index, result in part.items()}
     job.finish(_index([results[index] for index in range(len(samples))], keys))
-
-
-def _unpacked(
-    job: Job, samples: list[Sample], partners: set[str | None]
-) -> AbstractContextManager[None]:
-    if not any(map(attrgetter("unpacking"), samples)):
-        return nullcontext()
-    from tensorbake.sources.row_groups import unpacked
-
-    build = job.build
-    return unpacked(samples, partners, len(build.decode_shards), job.state.scratch, build.limits)
 
 
 def _batches(samples: list[Sample], partners: set[str | None], length: int) -> list[list[int]]:

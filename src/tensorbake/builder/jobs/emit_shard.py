@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from tensorbake.builder.jobs.assignment import Assignment, Rows
 from tensorbake.builder.jobs.harness import Job
@@ -18,18 +18,16 @@ from tensorbake.builder.outputs.writer import OutputWriter, Written
 from tensorbake.builder.records import ShardResult
 from tensorbake.builder.state import flat
 from tensorbake.cache import pixels_folder
-from tensorbake.cache.packs import remove_packs
+from tensorbake.cache.packs import MAX_ENTRIES, remove_packs
 from tensorbake.formats import BaseFormat, Batch, OutputFile, add_statistics
 from tensorbake.recipes.pipeline import Finished
 from tensorbake.recipes.tensors import MAIN
+from tensorbake.sources.sample import Sample
 
 TASKS_FOR_A_WORKER = 8
 
-
-class _Result(NamedTuple):
-    written: dict[str, Written]
-    manifest_parts: dict[int, str]
-    statistics: list[tuple[int, str, Any]]  # for each file that has any: its number and name too
+# The files, the manifest's parts, and for each file with statistics its number, name and sums.
+_Result = tuple[dict[str, Written], dict[int, str], list[tuple[int, str, Any]]]
 
 
 def emit_shard(job: Job) -> None:
@@ -39,13 +37,13 @@ def emit_shard(job: Job) -> None:
     files, scratch = assignment.files, job.state.scratch / flat(job.name)
     step = max(1, len(files) // (job.threads * TASKS_FOR_A_WORKER if job.threads > 1 else 1))
     tasks = [files[start : start + step] for start in range(0, len(files), step)]
-    results = run_tasks(job, tasks, _Emitter(job, output, assignment, str(scratch)).emit)
-
+    emitter = _Emitter(job, output, assignment, str(scratch))
+    all_written, all_parts, all_sums = zip(*run_tasks(job, tasks, emitter.emit), strict=True)
     statistics = None
-    for _, name, sums in sorted(chain.from_iterable(result.statistics for result in results)):
+    for _, name, sums in sorted(chain(*all_sums)):
         statistics = add_statistics(statistics, sums, name)
-    written = sorted(item for result in results for item in result.written.items())
-    parts = [name for _, name in sorted(p for r in results for p in r.manifest_parts.items())]
+    written = sorted(chain(*map(dict.items, all_written)))
+    parts = [name for _, name in sorted(chain(*map(dict.items, all_parts)))]
     shutil.rmtree(scratch)
     decoded = [build.decode_shards[index] for index in shard.sources]
     job.counters.samples = sum(s.count for s in decoded)  # Skipped and dropped ones are done too.
@@ -73,11 +71,9 @@ class _Emitter:
 
     def __init__(self, job: Job, output: BaseFormat, assignment: Assignment, scratch: str) -> None:
         self._job, self._output, self._assignment, self._scratch = job, output, assignment, scratch
-        self._supply = PixelSupply(
-            job, output.tensors, assignment.store_keys, len(assignment.files)
-        )
-        self._manifest = PartWriter(job, output, assignment.first_source)
-        self._tiles: tuple[int, Callable[[int], dict[str, Finished]]] | None = None
+        self._supply = PixelSupply(job, output.tensors, assignment.store_keys, MAX_ENTRIES)
+        self._manifest = PartWriter(job, output, assignment.first_shard)
+        self._tiles: tuple[Sample, Callable[[int], dict[str, Finished]]] | None = None
 
     def emit(self, tasks: Iterator[range]) -> _Result:
         job, statistics = self._job, []
@@ -93,12 +89,12 @@ class _Emitter:
                 self._manifest.flush()
             writer.commit()
         job.counters.written = writer.changed
-        return _Result(writer.written, self._manifest.parts, statistics)
+        return writer.written, self._manifest.parts, statistics
 
     def _pieces(self, files: range) -> Iterator[tuple[tuple[int, OutputFile], Batch]]:
         """Each batch is read and described as a whole, and then cut at the ends of files."""
         assignment, counts = self._assignment, self._assignment.counts
-        number, span = files.start - 1, range(0)
+        number, span, first_split = files.start - 1, range(0), next(iter(counts))
         for rows in assignment.batches(assignment.span(files)):
             members, finished, start = rows.members, self._finish(rows), 0
             pieces, placed = [], list[tuple[str, int]]()
@@ -108,9 +104,7 @@ class _Emitter:
                     number += 1
                     span = assignment.span(range(number, number + 1))
                     name = self._output.file_name(number, first, counts)
-                    file = OutputFile(
-                        name, first.split, len(span), first.split == next(iter(counts))
-                    )
+                    file = OutputFile(name, first.split, len(span), first.split == first_split)
                 part = slice(start, start + span.stop - first.position)
                 batch = Batch(members[part], {key: t.part(part) for key, t in finished.items()})
                 pieces.append(((number, file), batch))
@@ -126,8 +120,8 @@ class _Emitter:
         if tile is None:
             prepared = self._supply.fetch(samples, rows.entries)
             return tensors.finish_batch(prepared, [sample.label for sample in samples])
-        if not self._tiles or self._tiles[0] != rows.sources[0]:
+        if not self._tiles or self._tiles[0] is not samples[0]:
             self._tiles = None  # Let go of the last image before the next is read.
             images = [column[0] for column in self._supply.fetch(samples, rows.entries)]
-            self._tiles = rows.sources[0], tensors.finish_tiles(images, samples[0].label)
+            self._tiles = samples[0], tensors.finish_tiles(images, samples[0].label)
         return self._tiles[1](tile.tile)

@@ -1,6 +1,9 @@
 """Run one job: read its plan, report its progress, and hand a user's mistake to the driver."""
 
 import contextlib
+import ctypes
+import gc
+import importlib
 import os
 import sys
 import time
@@ -18,6 +21,7 @@ from tensorbake.support.files import read_record, write_atomically, write_record
 T = TypeVar("T")
 
 SECONDS_BETWEEN_REPORTS = 0.25
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 class Job:
@@ -70,8 +74,11 @@ class Job:
         return read_record(self.state.run_id, str) not in (self._run_id, None)
 
 
-def run_job(work: Callable[[Job], None]) -> NoReturn:
-    """The arguments are the job's output file and the number of cores that it may use."""
+def run_job(rule: str) -> NoReturn:
+    """Run the function `rule` of the module `rule`. The arguments are its output and its cores."""
+    _tune_process()
+    work = getattr(importlib.import_module(f"{__package__}.{rule}"), rule)
+    gc.freeze()
     output, threads = Path(sys.argv[1]), int(sys.argv[2])
     state, name = State(output.parents[1]), "/".join(output.parts[-2:])
     status = 1
@@ -92,6 +99,20 @@ def run_job(work: Callable[[Job], None]) -> NoReturn:
         _hand_over(state, name, "a job ran out of memory. Give it more, or use fewer `--cores`.")
     sys.stdout.flush()
     os._exit(status)  # Tearing down the interpreter would only cost time.
+
+
+def _tune_process() -> None:
+    """It must come before numpy and OpenCV are imported."""
+    # The job spreads its own work; a library's pool would only compete with it.
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
+    # Keep freed image buffers, so that the next image does not fault its pages in afresh.
+    with contextlib.suppress(AttributeError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(M_TRIM_THRESHOLD, 64 << 20)
+    gc.set_threshold(700, 10, 1000)  # A full collection would walk every sample, and find nothing.
 
 
 def _hand_over(state: State, name: str, message: str) -> None:

@@ -4,8 +4,8 @@ A change of labels must not make those jobs stale, so each line has two gaps, ma
 for the label, and for the rest of what the dataset says about the sample.
 """
 
-import bisect
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -30,16 +30,17 @@ _source_digest = itemgetter(0)
 
 
 class Part(msgspec.Struct):
-    sources: list[int]  # each line's index in the split, counted from its job's first source
+    shard: int  # counted from its job's first, which holds when earlier shards come or go
+    sources: list[int]  # each line's index in that shard
     lines: bytes
     inputs: bytes  # each line's source and digests, which make up the provenance's `input_digest`
 
 
 class PartWriter:
-    def __init__(self, job: Job, output: BaseFormat, first_source: int) -> None:
-        self._job, self._output, self._first_source = job, output, first_source
+    def __init__(self, job: Job, output: BaseFormat, first_shard: int) -> None:
+        self._job, self._output, self._first_shard = job, output, first_shard
         self._further = [name for name in output.tensors.specs if name != MAIN]
-        self._position = 0
+        self._position = self._shard = 0
         self._sources: list[int] = []
         self._lines: list[bytes] = []
         self._inputs: list[str] = []
@@ -50,8 +51,10 @@ class PartWriter:
     ) -> None:
         """`placed` has each sample's file and row."""
         first = rows.members[0]
+        if rows.shard != self._shard or len(self._lines) >= LINES_IN_A_PART:
+            self.flush()
         if not self._lines:
-            self._position = first.position
+            self._position, self._shard = first.position, rows.shard
         shape, dtype, _ = first.tensors[MAIN]
         shared = _fields({"shape": shape, "dtype": dtype, "split": first.split})
         previous, fields = None, b""
@@ -65,14 +68,12 @@ class PartWriter:
             self._lines.append(LINE % (_encode(source), _encode(file), row, shared, fields))
             self._inputs += source, " ".join(map(_source_digest, entries))
         self._sources += rows.sources
-        if len(self._lines) >= LINES_IN_A_PART:
-            self.flush()
 
     def flush(self) -> None:
         if self._lines:
             name = self.parts[self._position] = f"{flat(self._job.name)}-{self._position}"
-            sources = [source - self._first_source for source in self._sources]
-            part = Part(sources, b"".join(self._lines), "\0".join([*self._inputs, ""]).encode())
+            lines, inputs = b"".join(self._lines), "\0".join([*self._inputs, ""]).encode()
+            part = Part(self._shard - self._first_shard, self._sources, lines, inputs)
             write_record(self._job.state.details / name, part)
             self._sources, self._lines, self._inputs = [], [], []
 
@@ -93,7 +94,12 @@ def write_manifest(
     """Returns the labels, and a digest of the sources."""
     labels: list[int | None] = []
     inputs = xxhash.xxh3_128()
-    for part, samples in _parts(job, receipts):
+    samples_of = functools.lru_cache(1)(job.samples_of)
+    pairs = zip(job.build.emit_shards, receipts, strict=True)
+    for first, name in ((s.sources[0], n) for s, receipt in pairs for n in receipt.manifest_parts):
+        part = job.read(job.state.details / name, Part)
+        shard = samples_of(job.build.decode_shards[first + part.shard])
+        samples = [shard[source] for source in part.sources]
         keys = [(sample.label, sample.group) for sample in samples]
         common = {key: (_encode(key[0]), _annotations(key[1])) for key in set(keys)}
         gaps = [
@@ -106,25 +112,6 @@ def write_manifest(
         labels += [label for label, _ in keys]
         inputs.update(part.inputs)
     return labels, inputs.hexdigest()
-
-
-def _parts(job: Job, receipts: Sequence[Receipt]) -> Iterator[tuple[Part, list[Sample]]]:
-    """Each part with the sample of each line, holding one shard's samples at a time."""
-    build, loaded, held = job.build, None, list[Sample]()
-    for emitted, receipt in zip(build.emit_shards, receipts, strict=True):
-        shards = [shard for shard in build.decode_shards if shard.split == emitted.split]
-        origin = build.decode_shards[emitted.sources[0]].start
-        starts = [shard.start - origin for shard in shards]
-        for name in receipt.manifest_parts:
-            part, samples = job.read(job.state.details / name, Part), list[Sample]()
-            while len(samples) < len(part.sources):
-                number = bisect.bisect_right(starts, part.sources[len(samples)]) - 1
-                if loaded is not shards[number]:
-                    loaded, held = shards[number], job.samples_of(shards[number])
-                start = starts[number]
-                stop = bisect.bisect_left(part.sources, start + len(held))
-                samples += [held[source - start] for source in part.sources[len(samples) : stop]]
-            yield part, samples
 
 
 def _annotations(group: str, sample: Sample | None = None) -> bytes:

@@ -52,20 +52,20 @@ def run_tasks(
     next_task = context.Value("q", 0)
     shared = memoryview(mmap.mmap(-1, count * SLOT_BYTES))
 
-    def own_tasks() -> Iterator[T]:
+    def take_tasks() -> Iterator[T]:
         while True:
             with next_task.get_lock():
-                place, next_task.value = next_task.value, next_task.value + 1
-            if place >= len(tasks):
+                index, next_task.value = next_task.value, next_task.value + 1
+            if index >= len(tasks):
                 return
-            yield tasks[place]
+            yield tasks[index]
 
     workers = {}
     try:
         for number in range(count):
             slot = shared[number * SLOT_BYTES :][:SLOT_BYTES]
             receiver, sender = context.Pipe(duplex=False)
-            arguments = (job, slot, sender, os.getpid(), lambda: work(own_tasks()))
+            arguments = (job, slot, sender, os.getpid(), lambda: work(take_tasks()))
             process = context.Process(target=_serve, args=arguments)
             process.start()
             sender.close()
@@ -107,9 +107,8 @@ def _serve(job: Job, slot: memoryview, sender: Any, parent: int, work: Callable[
         return
     _own_slot = slot
     job.counters, job.report = Counters(), functools.partial(_share_counters, job, slot)
-    outcome: tuple[BaseException | None, Any]
     try:
-        outcome = None, work()
+        outcome: tuple[BaseException | None, Any] = None, work()
     except (UserError, OSError, MemoryError, KeyboardInterrupt) as error:
         outcome = error, None
     job.report()
@@ -118,8 +117,7 @@ def _serve(job: Job, slot: memoryview, sender: Any, parent: int, work: Callable[
 
 
 def _share_counters(job: Job, slot: memoryview) -> None:
-    counters = job.counters
-    COUNTS.pack_into(slot, 0, counters.samples, counters.decoded, counters.written)
+    COUNTS.pack_into(slot, 0, job.counters.samples, job.counters.decoded, job.counters.written)
 
 
 def _crash(process: Any, slot: memoryview) -> UserError:

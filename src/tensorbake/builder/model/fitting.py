@@ -18,14 +18,14 @@ def pair_inputs(inputs: list[ModelInput], target: Target, where: str) -> dict[st
     """Each input by the tensor that feeds it: a further one by its name, and else the main one."""
     by_input = {keys.input or name: name for name, keys in target.tensors.items()}
     declared = {keys.input for keys in target.tensors.values() if keys.input}
-    if unknown := declared.difference(one.name for one in inputs):
+    if unknown := declared.difference(given.name for given in inputs):
         listed = "; ".join(map(str, inputs))
         raise UserError(f"{where}: the model has no input `{min(unknown)}`, only {listed}")
-    paired = {by_input[one.name]: one for one in inputs if one.name in by_input}
-    rest = [one for one in inputs if one.name not in by_input]
+    paired = {by_input[given.name]: given for given in inputs if given.name in by_input}
+    rest = [given for given in inputs if given.name not in by_input]
     if rest:
-        paired[MAIN] = max(rest, key=lambda one: len(one.shape or "nchw"))
-    if missing := [one for one in rest if one is not paired[MAIN]]:
+        paired[MAIN] = max(rest, key=lambda given: len(given.shape or "nchw"))
+    if missing := [given for given in rest if given is not paired[MAIN]]:
         name = missing[0].name
         example = "derive: valid_mask" if "mask" in name else "recipe: … or derive: …"
         raise UserError(
@@ -125,7 +125,7 @@ def _type_advice(name: str, wanted: ModelInput, given: TensorSpec, tensors: Tens
 
 
 def _fits(sides: tuple[int | None, ...], shape: tuple[int, ...]) -> bool:
-    return all(side in (None, own) for side, own in zip(sides, shape, strict=True))
+    return all(side in (None, size) for side, size in zip(sides, shape, strict=True))
 
 
 def _quantisation(name: str, tensors: TensorSet) -> tuple[Any, Any]:

@@ -63,8 +63,6 @@ def _quantisations(
     name: str, graph: Any, constants: dict[str, Any], path: Path
 ) -> set[tuple[float, int]]:
     """The scale and zero point with which each reader of an input turns it into real numbers."""
-    from onnx import numpy_helper
-
     names, found = {name}, set()
     for node in graph.node:  # They are sorted so that a value is made before it is read.
         if not node.input or node.input[0] not in names:
@@ -72,11 +70,20 @@ def _quantisations(
         if node.op_type in MOVES:
             names.add(node.output[0])
         elif node.op_type == "DequantizeLinear" or node.op_type.startswith("QLinear"):
-            given = [own for own in node.input[1:3] if own]
-            if given and all(own in constants for own in given):
-                arrays = [numpy_helper.to_array(constants[own], str(path.parent)) for own in given]
+            given = [key for key in node.input[1:3] if key]
+            if given and all(key in constants for key in given):
+                arrays = [_value_of(constants[key], path) for key in given]
                 if all(array.size == 1 for array in arrays):
                     # The shortest text that gives the same float32.
                     scale = float(str(arrays[0].astype("float32").reshape(-1)[0]))
                     found.add((scale, int(arrays[1].item()) if len(arrays) > 1 else 0))
     return found
+
+
+def _value_of(tensor: Any, path: Path) -> Any:
+    from onnx import checker, numpy_helper
+
+    try:
+        return numpy_helper.to_array(tensor, str(path.parent))
+    except (checker.ValidationError, ValueError, TypeError, KeyError) as error:
+        raise UserError(f"{path}: its constant `{tensor.name}` cannot be read: {error}") from None

@@ -18,9 +18,9 @@ LINE = re.compile(r"\\?([0-9a-f]{32})  (.+)")
 def checksum_lines(names: Sequence[str], digests: Mapping[str, str]) -> Iterator[bytes]:
     """Many lines at a time."""
     for start in range(0, len(names), LINES_AT_A_TIME):
-        own = names[start : start + LINES_AT_A_TIME]
-        line = _escaped_line if SPECIAL.search("".join(own)) else "{}  {}\n".format
-        yield "".join([line(digests[name], name) for name in own]).encode()
+        chunk = names[start : start + LINES_AT_A_TIME]
+        line = _escaped_line if SPECIAL.search("".join(chunk)) else "{}  {}\n".format
+        yield "".join([line(digests[name], name) for name in chunk]).encode()
 
 
 def _escaped_line(digest: str, name: str) -> str:

@@ -62,4 +62,10 @@ def stamp_of(path: str) -> int:
 
 def is_plain_name(name: str) -> bool:
     """Whether a name that was read from disk stays within the target's folder."""
-    return "\0" not in name and not {"", ".", ".."} & set(name.split("/"))
+    framed = f"/{name}/"
+    return not ("\0" in name or "//" in framed or "/./" in framed or "/../" in framed)
+
+
+def plain_names(names: set[str]) -> set[str]:
+    """One look at them all nearly always settles it."""
+    return names if is_plain_name("/".join(names)) else set(filter(is_plain_name, names))

@@ -21,19 +21,19 @@ from pathlib import Path
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
-from tensorbake.builder.outputs.atomic import AtomicWriter, move_into_place
 from tensorbake.builder.outputs.checksums import read_checksums
 from tensorbake.builder.outputs.folder import (
     CHECKSUMS,
     DESCRIPTIONS,
     PROVENANCE,
     Folder,
-    is_plain_name,
+    plain_names,
 )
 from tensorbake.builder.state import State
 from tensorbake.errors import UserError
+from tensorbake.support.atomic import AtomicWriter, move_into_place
 from tensorbake.support.digests import file_digest
-from tensorbake.support.files import TEMPORARY_SUFFIX, read_record, write_all, write_record
+from tensorbake.support.files import read_record, write_all, write_record
 
 
 class Marks(Struct):
@@ -82,11 +82,8 @@ class Ownership:
             if not stat.S_ISREG(status.st_mode):
                 return False
             signature, finished = signature_of(name, status), self._finished_signatures
-            place = bisect.bisect_left(finished, signature)
-            if (
-                finished[place : place + 1].tolist() == [signature]
-                or {signature, name} & self._journalled
-            ):
+            index = bisect.bisect_left(finished, signature)
+            if signature in finished[index : index + 1] or {signature, name} & self._journalled:
                 return True
             if name == CHECKSUMS:
                 return bool(_checksums_at(path))
@@ -149,9 +146,9 @@ class Ownership:
 
     def _displace(self, name: str, path: str) -> None:
         if os.path.lexists(path) and not os.path.isdir(path):
-            places = (self._state.displaced / str(number) / name for number in itertools.count(1))
+            paths = (self._state.displaced / str(number) / name for number in itertools.count(1))
             with contextlib.suppress(FileNotFoundError):  # Another job was first.
-                move_into_place(path, str(next(p for p in places if not os.path.lexists(p))))
+                move_into_place(path, str(next(p for p in paths if not os.path.lexists(p))))
 
     @functools.cached_property
     def _finished_signatures(self) -> memoryview:
@@ -188,15 +185,8 @@ def finished_files(state: State, folder: Folder) -> Owned:
 def all_files(state: State, folder: Folder) -> set[str]:
     """Every name that we have written, and have not removed since."""
     finished = finished_files(state, folder)
-    names = itertools.chain(finished.data, finished.published, *_journals(state))
-    return set(filter(is_plain_name, names))
-
-
-def remove_leftovers(folder: Folder, names: Iterable[str]) -> None:
-    """A kill during a copy from another file system leaves a temporary file beside `names`."""
-    for parent in {os.path.dirname(folder.path(name)) for name in names if is_plain_name(name)}:
-        for leftover in Path(parent).glob(f".*{TEMPORARY_SUFFIX}"):
-            leftover.unlink(missing_ok=True)
+    journalled = [entry for entries in _journals(state) for entry in entries if entry[:1] != "/"]
+    return plain_names({*finished.data, *finished.published, *journalled})
 
 
 def record_finished(state: State, data: list[str], published: list[str], marks: list[int]) -> None:
@@ -204,10 +194,6 @@ def record_finished(state: State, data: list[str], published: list[str], marks: 
     for folder in (state.journals, state.held):
         shutil.rmtree(folder)
         folder.mkdir()
-
-
-def journalled_names(state: State) -> set[str]:
-    return {entry for entries in _journals(state) for entry in entries if entry[:1] != "/"}
 
 
 def _journals(state: State) -> list[list[str]]:

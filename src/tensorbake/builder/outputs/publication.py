@@ -2,18 +2,13 @@
 
 import contextlib
 import os
+from pathlib import Path
 
-from tensorbake.builder.outputs.atomic import AtomicWriter, move_into_place
-from tensorbake.builder.outputs.folder import CHECKSUMS, PROVENANCE, Folder, is_plain_name
-from tensorbake.builder.outputs.ownership import (
-    Journal,
-    Ownership,
-    finished_files,
-    journalled_names,
-    record_finished,
-    remove_leftovers,
-)
+from tensorbake.builder.outputs.folder import CHECKSUMS, PROVENANCE, Folder
+from tensorbake.builder.outputs.ownership import Journal, Ownership, all_files, record_finished
 from tensorbake.builder.state import State
+from tensorbake.support.atomic import AtomicWriter, move_into_place
+from tensorbake.support.files import TEMPORARY_SUFFIX
 
 
 class Publication:
@@ -35,15 +30,17 @@ class Publication:
         self.writers[file.name], self._signatures[file.name] = file, self._ownership.sign(file)
 
     def commit(self, data_files: list[str], data_signatures: list[int]) -> tuple[int, int]:
-        """Delete our files that are no longer wanted, and put the writers in place.
+        """Delete our files that are no longer wanted, and put the new ones in place.
 
         Returns how many files were written, and how many removed.
         """
         state, folder = self._state, self._folder
-        finished, journalled = finished_files(state, folder), journalled_names(state)
-        remove_leftovers(folder, {name.rpartition("/")[0]: name for name in journalled}.values())
-        orphans = journalled.union(finished.data, finished.published)
-        orphans = set(filter(is_plain_name, orphans.difference(data_files, self.writers)))
+        ours = all_files(state, folder)
+        # A kill during a copy from another file system leaves a temporary file among the outputs.
+        for name in {name.rpartition("/")[0]: name for name in ours}.values():
+            for leftover in Path(folder.path(name)).parent.glob(f".*{TEMPORARY_SUFFIX}"):
+                leftover.unlink(missing_ok=True)
+        orphans = ours.difference(data_files, self.writers)
         changed = [name for name, writer in self.writers.items() if writer.changed]
         if changed or orphans:
             self._ownership.unpublish([PROVENANCE])
@@ -56,7 +53,6 @@ class Publication:
                     self.writers[name].install(folder.path(name))
                 elif not os.path.lexists(folder.path(name)):
                     move_into_place(str(state.held / name), folder.path(name))
-        record_finished(
-            state, data_files, list(self.writers), [*data_signatures, *self._signatures.values()]
-        )
+        signatures = [*data_signatures, *self._signatures.values()]
+        record_finished(state, data_files, list(self.writers), signatures)
         return len(changed), removed

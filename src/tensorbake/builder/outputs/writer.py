@@ -1,9 +1,9 @@
 """Write a target's data files, noting each as ours before it appears."""
 
-from tensorbake.builder.outputs.atomic import AtomicWriter
 from tensorbake.builder.outputs.folder import Folder, stamp_of
 from tensorbake.builder.outputs.ownership import Journal, Ownership
 from tensorbake.builder.state import State
+from tensorbake.support.atomic import AtomicWriter
 
 MAX_WAITING_FILES = 32
 MAX_WAITING_BYTES = 32 << 20

@@ -68,24 +68,24 @@ def check_fit(plans: Iterable[Plan]) -> None:
 
 def full_disk(plan: Plan) -> str | None:
     """On a full disk a job cannot even write down what went wrong."""
-    for place in (str(plan.state.root), plan.build.folder.shown, plan.build.cache_dir):
-        status = os.statvfs(_existing(place))
+    for path in (str(plan.state.root), plan.build.folder.shown, plan.build.cache_dir):
+        status = os.statvfs(_existing(path))
         if status.f_files and status.f_favail < 2:
-            return f"{place}: no space left on device, as it has no free inodes"
+            return f"{path}: no space left on device, as it has no free inodes"
         if status.f_blocks and status.f_bavail < 2:
-            return f"{place}: no space left on device"
+            return f"{path}: no space left on device"
     return None
 
 
 def _unpacked_bytes(plan: Plan) -> int:
     """The copies of compressed archives and row groups that the jobs will have to make."""
-    sources = {one.source for one in plan.resolved.tensors.inputs}
+    sources = {tensor.source for tensor in plan.resolved.tensors.inputs}
     sizes: dict[bytes, int] = {}
     for shard in (shard for shard in plan.build.decode_shards if shard.job in plan.stale):
         files = files_of(plan.samples_of(shard), sources)
-        if own := {one.unpacking.copy: one.unpacking.size for one in files if one.unpacking}:
+        if copies := {f.unpacking.copy: f.unpacking.size for f in files if f.unpacking}:
             spared = needs_no_copy(files, len(plan.build.decode_shards))
-            sizes |= {copy: size for copy, size in own.items() if copy not in spared}
+            sizes |= {copy: size for copy, size in copies.items() if copy not in spared}
     return sum(size for copy, size in sizes.items() if not os.path.exists(copy))
 
 
@@ -103,23 +103,23 @@ def _shortfall(plans: list[Plan], needs: Iterable[Need]) -> str | None:
     sizes, files = Counter[int](), Counter[int]()
     for plan, need in zip(plans, needs, strict=True):
         outputs = (plan.build.folder.shown, need.outputs, need.files)
-        for place, size, count in (outputs, (plan.build.cache_dir, need.cache, 0)):
-            device, status = _existing(place).stat().st_dev, os.statvfs(_existing(place))
+        for path, size, count in (outputs, (plan.build.cache_dir, need.cache, 0)):
+            device, status = _existing(path).stat().st_dev, os.statvfs(_existing(path))
             sizes[device] += size
             files[device] += count
             if sizes[device] > (free := status.f_bavail * status.f_frsize):
                 wanted = size_text(sizes[device])
-                return f"about {wanted} is needed where {place} lies, and {size_text(free)} is free"
+                return f"about {wanted} is needed where {path} lies, and {size_text(free)} is free"
             if status.f_files and files[device] > status.f_favail:
                 return (
-                    f"about {files[device]:,} files are needed where {place} lies, and "
+                    f"about {files[device]:,} files are needed where {path} lies, and "
                     f"{status.f_favail:,} inodes are free"
                 )
     return None
 
 
-def _existing(place: str) -> Path:
-    return next(parent for parent in Path(place, "_").absolute().parents if parent.exists())
+def _existing(path: str) -> Path:
+    return next(parent for parent in Path(path, "_").absolute().parents if parent.exists())
 
 
 def _size(path: str) -> int:

@@ -81,30 +81,30 @@ def reasons(plan: Plan) -> list[str]:
     implied = {IMPLIES.get(key) for key in changed}
     changed = [key for key in changed if key not in implied]
     found += [CHANGES[key] for key in changed if key != "description" or len(changed) == 1]
-    if plan.altered:
-        outputs = counted(len(plan.altered), "output")
-        found.append(f"{outputs} missing or touched ({some_of(plan.altered)})")
-    if plan.pixels_lost:
+    if plan.jobs.altered:
+        outputs = counted(len(plan.jobs.altered), "output")
+        found.append(f"{outputs} missing or touched ({some_of(plan.jobs.altered)})")
+    if plan.jobs.pixels_lost:
         found.append("pixels are gone from the cache")
     return found or ["its bookkeeping is missing"]
 
 
 def _foreign_files(plan: Plan) -> list[str]:
     folder, remarks = plan.build.folder, []
-    ours = all_files(plan.state, folder) if plan.stale else plan.intact
+    ours = all_files(plan.state, folder) if plan.stale else plan.jobs.intact
     for name in plan.resolved.format.folders(()):
-        if name == "meta" or not os.path.isdir(place := folder.path(name)):
+        if name == "meta" or not os.path.isdir(path := folder.path(name)):
             continue
-        foreign = [entry for entry in os.listdir(place) if f"{name}/{entry}" not in ours]
+        foreign = [entry for entry in os.listdir(path) if f"{name}/{entry}" not in ours]
         if foreign:  # A template may have made subfolders.
             subfolders = {"/".join(file.split("/", 2)[:2]) for file in ours}
             foreign = [entry for entry in foreign if f"{name}/{entry}" not in subfolders]
         if folder.routes:  # These may lead other outputs into the same folder.
-            paths = {*map(folder.path, ours), f"{place}/{STATE_FOLDER}"}
-            foreign = [entry for entry in foreign if f"{place}/{entry}" not in paths]
+            paths = {*map(folder.path, ours), f"{path}/{STATE_FOLDER}"}
+            foreign = [entry for entry in foreign if f"{path}/{entry}" not in paths]
         if foreign:
             remarks.append(
-                f"warning: {place} also holds {counted(len(foreign), 'file')} that "
+                f"warning: {path} also holds {counted(len(foreign), 'file')} that "
                 f"tensorbake did not write, and a runner may take for input: {some_of(foreign)}"
             )
     return remarks

@@ -14,8 +14,8 @@ class Cost(NamedTuple):
     base_mb: int
     mb_per_core: int
     seconds_per_sample: float
-    most_cores: int
-    fewest_for_a_core: int  # samples. For fewer, starting a worker costs more than it saves.
+    max_cores: int
+    min_samples_per_core: int  # For fewer, starting a worker costs more than it saves.
 
 
 # Measured on ImageNet photographs (see docs/clusters.md), with room for slower nodes and disks.
@@ -52,8 +52,8 @@ def job_specs(
         )
 
     def spec(inputs: list[str], count: int, cost: Cost, most: int, group: str | None) -> JobSpec:
-        enough = most if output.pipeline.makes_tiles else count // cost.fewest_for_a_core
-        threads = max(1, min(most, cost.most_cores, enough))
+        enough = most if output.pipeline.makes_tiles else count // cost.min_samples_per_core
+        threads = max(1, min(most, cost.max_cores, enough))
         seconds = count * (cost.seconds_per_sample + sample_mb / MB_PER_SECOND) / threads
         return JobSpec(
             inputs=inputs,
@@ -64,30 +64,34 @@ def job_specs(
             group=group,
         )
 
-    demo = [jobs.demo] if jobs.demo else []
+    demo = [jobs.demo_job] if jobs.demo_job else []
     specs = {job: JobSpec(inputs=[], mem_mb=OURS.base_mb, minutes=START_MINUTES) for job in demo}
     decode_cores, emit_cores = fair_share(decode_jobs), fair_share(emit_jobs)
     # Writing follows decoding at a distance. The disk then works while the cores decode, pixels
     # are read back while still in memory, and short jobs are left to fill the end.
     lead = 2 * (cores or 0) // decode_cores
     for priority, shard in enumerate(reversed(jobs.emit_shards), 1):
-        sources = [jobs.decode_shards[place] for place in shard.sources]
+        sources = [jobs.decode_shards[index] for index in shard.sources]
         # A job that is not stale must not wait, or each new screen would make it run again.
         waits = all_wait or (stale_wait and shard.job in jobs.stale)
         group = "shard" if not waits and len(sources) == 1 else None
         for source in sources:
-            own = spec(demo, source.count, decoding, decode_cores, group)
+            job = spec(demo, source.count, decoding, decode_cores, group)
             is_parquet = resolved.splits[source.split][source.start].reader == "parquet"
-            memory = own.mem_mb + ROW_GROUP_MB * is_parquet
-            specs[source.job] = replace(own, priority=priority + lead, mem_mb=memory)
-        inputs = [source.job for source in sources] + [jobs.screen] * waits
+            memory = job.mem_mb + ROW_GROUP_MB * is_parquet
+            specs[source.job] = replace(job, priority=priority + lead, mem_mb=memory)
+        inputs = [source.job for source in sources] + [jobs.screen_job] * waits
         files = emit_cores if output.pipeline.makes_tiles else shard.stop_file - shard.first_file
-        own = spec(inputs, sum(s.count for s in sources), emitting, min(emit_cores, files), group)
-        specs[shard.job] = replace(own, priority=priority)
+        job = spec(inputs, sum(s.count for s in sources), emitting, min(emit_cores, files), group)
+        specs[shard.job] = replace(job, priority=priority)
 
     total = sum(shard.count for shard in jobs.decode_shards) * len(tensors.specs)
     memory, minutes = OURS.base_mb + total // SAMPLES_PER_MB, START_MINUTES + total // 100_000
     first = len(emit_jobs) + lead + 1  # so that bad images are reported at once
-    specs[jobs.screen] = JobSpec(inputs=decode_jobs, mem_mb=memory, minutes=minutes, priority=first)
-    specs[jobs.publish] = JobSpec(inputs=[jobs.screen, *emit_jobs], mem_mb=memory, minutes=minutes)
+    specs[jobs.screen_job] = JobSpec(
+        inputs=decode_jobs, mem_mb=memory, minutes=minutes, priority=first
+    )
+    specs[jobs.publish_job] = JobSpec(
+        inputs=[jobs.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes
+    )
     return specs

@@ -15,8 +15,8 @@ from tensorbake.cache import index_folder
 from tensorbake.config.model import Config
 from tensorbake.errors import BadSample
 from tensorbake.imaging import Size
-from tensorbake.recipes.checking import PROBE_SIZES, check_steps
-from tensorbake.recipes.pipeline import Pipeline, TensorSpec
+from tensorbake.recipes.checking import PROBE_SIZES
+from tensorbake.recipes.pipeline import TensorSpec
 from tensorbake.recipes.tensors import MAIN, Outputs, TensorSet, size_of
 
 
@@ -41,22 +41,9 @@ def _foreseen(tensors: TensorSet, size: Size) -> Outputs:
     outputs = {}
     for name, pipeline in tensors.pipelines.items():
         with contextlib.suppress(BadSample):
-            if description := _result_of(pipeline, size):
-                outputs[name] = description
+            if spec := pipeline.foresee(size):
+                outputs[name] = spec
     for name, derived in tensors.derived.items() if MAIN in outputs else ():
         shape = derived.shape(size_of(outputs[MAIN].shape, tensors.main.layout))
         outputs[name] = TensorSpec(shape, derived.type)
     return outputs
-
-
-def _result_of(pipeline: Pipeline, size: Size) -> TensorSpec | None:
-    spec = pipeline.spec
-    if not pipeline.holds_images:
-        return TensorSpec(tuple(spec["shape"]), str(pipeline.dtype))
-    if "steps" not in spec or pipeline.runs_user_code:
-        return None
-    steps, outline = check_steps(spec["steps"], "recipe")
-    for step in steps:
-        size = step.size_after(size)
-    sides = {"h": size[0], "w": size[1], "c": outline.channels}
-    return TensorSpec(tuple(sides[axis] for axis in outline.layout), str(outline.dtype))

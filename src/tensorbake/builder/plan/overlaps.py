@@ -21,17 +21,17 @@ def refuse_outputs_in_dataset(
     written = [*(folder.routes.values() or [folder.root]), *map(folder.path, subfolders)]
     walked = root / _folder_of_samples(listing)
     for part in [walked, *_linked_folders(walked)]:
-        for place in (*written, config.cache_dir):
-            inside = _relative(place, part)
+        for output in (*written, config.cache_dir):
+            inside = _relative(output, part)
             if inside is not None and not any(name.startswith(".") for name in inside):
                 raise UserError(
-                    f"{place} lies within the dataset at {root}, and would be read as part of it. "
+                    f"{output} lies within the dataset at {root}, and would be read as part of it. "
                     "Set `output_dir` and `cache_dir` to folders outside it, and remove what an "
                     "earlier run left there."
                 )
-        for place in map(folder.path, subfolders):
-            if _relative(part, place) is not None:
-                raise UserError(f"the dataset at {root} lies within {place}, which is for outputs")
+        for output in map(folder.path, subfolders):
+            if _relative(part, output) is not None:
+                raise UserError(f"the dataset at {root} lies within {output}, which is for outputs")
 
 
 def refuse_shared_folder(config: Config, name: str, folder: Folder, subfolders: list[str]) -> None:
@@ -40,11 +40,11 @@ def refuse_shared_folder(config: Config, name: str, folder: Folder, subfolders: 
         return
     output_dir = Path(config.output_dir)
     built = {path.name for path in (output_dir / STATE_FOLDER).glob("*/")}
-    own = [folder.root, *map(folder.path, subfolders)]
+    folders = [folder.root, *map(folder.path, subfolders)]
     for other in sorted(built.union(config.targets) - {name}):
         theirs = output_dir / other
         links = _linked_folders(theirs)
-        if any(_overlap(a, b) for a in own for b in (theirs, *links)):
+        if any(_overlap(a, b) for a in folders for b in (theirs, *links)):
             raise UserError(
                 f"the targets `{name}` and `{other}` would share {os.path.realpath(theirs)} or a "
                 "folder in it. Remove the link, so that each has its own."

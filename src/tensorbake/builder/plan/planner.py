@@ -13,8 +13,8 @@ from tensorbake.builder.plan.job_specs import job_specs
 from tensorbake.builder.plan.model_check import check_model
 from tensorbake.builder.plan.overlaps import refuse_shared_folder
 from tensorbake.builder.plan.resolve import Resolved, folder_of, resolve
-from tensorbake.builder.plan.staleness import StalenessCheck
-from tensorbake.builder.records import Build, DecodeShard, EmitShard, Fingerprints
+from tensorbake.builder.plan.staleness import Jobs, StalenessCheck
+from tensorbake.builder.records import Build, DecodeShard, EmitShard, Fingerprints, Schedule
 from tensorbake.builder.state import State
 from tensorbake.config.model import Config
 from tensorbake.formats import find_format
@@ -37,10 +37,11 @@ class Plan:
     execution: Execution
     state: State
     build: Build
-    stale: frozenset[str]  # the jobs that will run
-    intact: frozenset[str]  # outputs that their receipts still vouch for
-    altered: list[str]  # outputs that changed behind their backs
-    pixels_lost: bool
+    jobs: Jobs
+
+    @property
+    def stale(self) -> frozenset[str]:
+        return self.jobs.stale
 
     @property
     def goals(self) -> list[str]:
@@ -65,17 +66,14 @@ class Plan:
         return self.resolved.splits[shard.split][shard.start : shard.start + shard.count]
 
     def _size_of(self, shard: EmitShard) -> int:
-        return sum(self.build.decode_shards[place].count for place in shard.sources)
+        return sum(self.build.decode_shards[index].count for index in shard.sources)
 
 
 def make_plan(config: Config, name: str, execution: Execution | None = None) -> Plan:
     execution = execution or Execution()
     resolved, folder = resolve(config, name), folder_of(config, name)
-    state, target, output = (
-        State.of_target(config.output_dir, name),
-        resolved.target,
-        resolved.format,
-    )
+    state = State.of_target(config.output_dir, name)
+    target, output = resolved.target, resolved.format
     refuse_shared_folder(config, name, folder, output.folders(resolved.splits))
     if resolved.is_demo:
         refuse_demo_over_real(str(target.dataset), state, folder)
@@ -108,16 +106,8 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
         skip=config.on_error == "skip",
         counts={split: len(samples) for split, samples in resolved.splits.items()},
         class_names=resolved.class_names,
-        fingerprints=jobs.fingerprints,
-        positions_shift=jobs.positions_shift,
-        demo_job=jobs.demo,
-        decode_shards=jobs.decode_shards,
-        emit_shards=jobs.emit_shards,
-        screen_job=jobs.screen,
-        publish_job=jobs.publish,
+        **{field: getattr(jobs, field) for field in Schedule.__struct_fields__},
         jobs=job_specs(resolved, jobs, execution.cores, all_wait, stale_wait),
         to_unpublish=[] if stays_true else finished_files(state, folder).published,
     )
-    return Plan(
-        resolved, execution, state, build, jobs.stale, jobs.intact, jobs.altered, jobs.pixels_lost
-    )
+    return Plan(resolved, execution, state, build, jobs)

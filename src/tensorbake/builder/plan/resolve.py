@@ -132,10 +132,10 @@ def _listable(config: Config, name: str, dataset: BaseDataset) -> BaseDataset:
     return demo_dataset(dataset, folder)
 
 
-def _one_pipeline(recipe: Pipeline | None, own: Pipeline | None, where: str) -> Pipeline:
-    if recipe and own:
+def _one_pipeline(recipe: Pipeline | None, builtin: Pipeline | None, where: str) -> Pipeline:
+    if recipe and builtin:
         raise UserError(f"{where}: this dataset holds no images, so it takes no `recipe`")
-    if pipeline := recipe or own:
+    if pipeline := recipe or builtin:
         return pipeline
     raise UserError(f"{where}: the key `recipe` is required for images")
 
@@ -145,13 +145,12 @@ def _tensors(config: Config, target: Target, main: Pipeline, where: str) -> Tens
         raise ValueError("this dataset holds no images, so it takes no `tensors`")
     specs, pipelines = {MAIN: TensorDefinition(main.spec)}, {MAIN: main}
     for name, keys in sorted(target.tensors.items()):
-        own, spec, derived = f"{where}.tensors.{name}", None, None
+        key, spec, derived = f"{where}.tensors.{name}", None, None
         if keys.recipe is None:
-            derived = validate(keys.derivation, Derived, own)
+            derived = validate(keys.derivation, Derived, key)
         else:
-            pipelines[name] = compile_recipe(
-                recipe_steps(config, keys.recipe, own), f"{own}.recipe"
-            )
+            steps = recipe_steps(config, keys.recipe, key)
+            pipelines[name] = compile_recipe(steps, f"{key}.recipe")
             spec = pipelines[name].spec
         source = None if keys.source == MAIN else keys.source
         specs[name] = TensorDefinition(spec, source, derived, keys.folder, keys.naming)
@@ -169,7 +168,7 @@ def _check_inputs(tensors: TensorSet, listing: Listing, where: str) -> None:
                 else "Add it to the dataset's `partners`."
             )
             raise UserError(f"{where}.tensors.{name}: unknown partner `{spec.source}`. {hint}")
-    if first.box is None and any(one.needs_box for one in tensors.pipelines.values()):
+    if first.box is None and any(pipeline.needs_box for pipeline in tensors.pipelines.values()):
         raise UserError(
             f"{where}: `warp_box` needs samples with boxes, such as COCO's with `samples: boxes`"
         )

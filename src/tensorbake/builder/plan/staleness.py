@@ -15,9 +15,9 @@ from tensorbake.builder.records import (
     Completion,
     DecodeShard,
     EmitShard,
-    Fingerprints,
     PackFiles,
     Receipt,
+    Schedule,
     Validation,
 )
 from tensorbake.builder.state import DEMO, PIXELS, PUBLISHED, RECEIPTS, SCREENS, State
@@ -30,17 +30,10 @@ from tensorbake.support.files import read_record
 T = TypeVar("T")
 
 
-class Jobs(NamedTuple):
-    """Every job of a target, and what holding them against the disk found."""
+class Jobs(Schedule, frozen=True, kw_only=True):
+    """What holding the jobs against the disk found."""
 
-    fingerprints: Fingerprints
-    positions_shift: bool
-    demo: str | None
-    decode_shards: list[DecodeShard]
-    screen: str
-    emit_shards: list[EmitShard]
-    publish: str
-    stale: frozenset[str]
+    stale: frozenset[str]  # the jobs that will run
     intact: frozenset[str]  # outputs that their receipts still vouch for
     altered: list[str]  # outputs that changed behind their backs
     pixels_lost: bool
@@ -83,15 +76,15 @@ class StalenessCheck:
         self._counts = {split: len(samples) for split, samples in resolved.splits.items()}
         self._shards: list[_Shard] = []
         self._cuts: list[tuple[Cut, list[int]]] = []
-        partners = sorted({one.source for one in resolved.tensors.inputs if one.source})
+        partners = sorted({tensor.source for tensor in resolved.tensors.inputs if tensor.source})
         for split, samples in resolved.splits.items():
-            for one in cut(split, samples, output, config.shard_size):
+            for piece in cut(split, samples, output, config.shard_size):
                 first = len(self._shards)
-                for start, stop in pairwise(one.bounds):
-                    own = samples[start:stop]
-                    prints = sources_of(own, partners), labels_of(own)
-                    self._shards.append(_Shard(split, start, len(own), *prints))
-                self._cuts.append((one, list(range(first, len(self._shards)))))
+                for start, stop in pairwise(piece.bounds):
+                    shard = samples[start:stop]
+                    prints = sources_of(shard, partners), labels_of(shard)
+                    self._shards.append(_Shard(split, start, len(shard), *prints))
+                self._cuts.append((piece, list(range(first, len(self._shards)))))
         sources, labels = [s.sources for s in self._shards], [s.labels for s in self._shards]
         self._prints = make_fingerprints(config, resolved, folder, use_conda, sources, labels)
         if model:  # Other inputs need another validation, and so another run.
@@ -101,9 +94,9 @@ class StalenessCheck:
     def jobs(self) -> Jobs:
         name = self._attempts.name
         emit_prints = [self._emit_fingerprint(*entry) for entry in self._cuts]
-        checks = [self._check_receipt(own) for own in emit_prints]
+        checks = [self._check_receipt(key) for key in emit_prints]
         emits = [
-            name(RECEIPTS, own, c.is_valid) for own, c in zip(emit_prints, checks, strict=True)
+            name(RECEIPTS, key, c.is_valid) for key, c in zip(emit_prints, checks, strict=True)
         ]
         checks.append(self._check_completion(emits))
         publish = name(PUBLISHED, fingerprint(self._prints), checks[-1].is_valid)
@@ -114,47 +107,47 @@ class StalenessCheck:
         every = [*emits, publish, *decodes, screen]
         if demo and any(job.is_stale for job in decodes):
             every.append(demo)
-        altered = [file for one in checks for file in one.altered]
+        altered = [file for check in checks for file in check.altered]
         return Jobs(
             fingerprints=self._prints,
             positions_shift=self._shift,
-            demo=demo.name if demo else None,
+            demo_job=demo.name if demo else None,
             decode_shards=[
                 DecodeShard(job.name, *shard[:3])
                 for job, shard in zip(decodes, self._shards, strict=True)
             ],
-            screen=screen.name,
+            screen_job=screen.name,
             emit_shards=[
-                EmitShard(job.name, one.split, one.first_file, one.stop_file, sources)
-                for job, (one, sources) in zip(emits, self._cuts, strict=True)
+                EmitShard(job.name, piece.split, piece.first_file, piece.stop_file, sources)
+                for job, (piece, sources) in zip(emits, self._cuts, strict=True)
             ],
-            publish=publish.name,
+            publish_job=publish.name,
             # Once a target is finished, the files between its jobs no longer matter.
             stale=frozenset(job.name for job in every if job.is_stale and publish.is_stale),
-            intact=frozenset(file for one in checks for file in one.files).difference(altered),
+            intact=frozenset(file for c in checks for file in c.files).difference(altered),
             altered=altered,
             pixels_lost=pixels_lost,
         )
 
-    def _emit_fingerprint(self, one: Cut, sources: list[int]) -> str:
-        output, prints, count = self._resolved.format, self._prints, self._counts[one.split]
-        shards = [self._shards[place] for place in sources]
+    def _emit_fingerprint(self, piece: Cut, sources: list[int]) -> str:
+        output, prints, count = self._resolved.format, self._prints, self._counts[piece.split]
+        shards = [self._shards[index] for index in sources]
         parts: list[object] = [
             (prints.geometry, prints.values, prints.format, self._shift),
-            (one.split, one.split == next(iter(self._counts))),
+            (piece.split, piece.split == next(iter(self._counts))),
             [shard.sources for shard in shards],
             [shard.labels for shard in shards if output.embeds_labels],
         ]
         if self._shift:
             # Which samples fill these files is known only once all have been decoded.
-            parts += [one[1:3], prints.sources, prints.labels if output.embeds_labels else None]
+            parts += [piece[1:3], prints.sources, prints.labels if output.embeds_labels else None]
         elif output.positional:
-            files = range(one.first_file, one.stop_file + 1)
-            parts += [one.first_file, [output.file_start(index, count) for index in files]]
+            files = range(piece.first_file, piece.stop_file + 1)
+            parts += [piece.first_file, [output.file_start(index, count) for index in files]]
             if not output.names_need_pixels:  # A name may also depend on the splits before it.
-                start = one.bounds[0]
-                first = Member(self._resolved.splits[one.split][start], one.split, start)
-                parts.append(output.file_name(one.first_file, first, self._counts))
+                start = piece.bounds[0]
+                first = Member(self._resolved.splits[piece.split][start], piece.split, start)
+                parts.append(output.file_name(piece.first_file, first, self._counts))
         return fingerprint(parts)
 
     def _screen_fingerprint(self, decodes: list[NamedJob]) -> str:
@@ -171,26 +164,26 @@ class StalenessCheck:
     def _decode_jobs(self, emits: list[NamedJob]) -> tuple[list[NamedJob], bool]:
         """Pixels matter only to a job that is about to read them, so a lost cache costs nothing."""
         pairs = zip(emits, self._cuts, strict=True)
-        read = {place for job, (_, sources) in pairs if job.is_stale for place in sources}
+        read = {index for job, (_, sources) in pairs if job.is_stale for index in sources}
         jobs, pixels_lost = [], False
-        for place, shard in enumerate(self._shards):
-            own = fingerprint(self._prints.geometry, shard.split, shard.sources)
-            packs = self._read(PIXELS, own, PackFiles)
-            is_read = place in read or (self._shift and bool(read))
+        for index, shard in enumerate(self._shards):
+            key = fingerprint(self._prints.geometry, shard.split, shard.sources)
+            packs = self._read(PIXELS, key, PackFiles)
+            is_read = index in read or (self._shift and bool(read))
             is_lost = bool(packs and is_read and not self._are_cached(packs))
             pixels_lost |= is_lost
-            jobs.append(self._attempts.name(PIXELS, own, bool(packs) and not is_lost))
+            jobs.append(self._attempts.name(PIXELS, key, bool(packs) and not is_lost))
         return jobs, pixels_lost
 
     def _demo_job(self) -> NamedJob:
         stamps = {samples[0].stamp for samples in self._resolved.splits.values()}
-        own = fingerprint(msgspec.to_builtins(self._resolved.dataset), stamps)
-        receipt, folder = self._read(DEMO, own, Receipt), Folder(str(self._state.demo_data))
+        key = fingerprint(msgspec.to_builtins(self._resolved.dataset), stamps)
+        receipt, folder = self._read(DEMO, key, Receipt), Folder(str(self._state.demo_data))
         is_intact = receipt is not None and not folder.altered(receipt.files, receipt.stamps)
-        return self._attempts.name(DEMO, own, is_intact)
+        return self._attempts.name(DEMO, key, is_intact)
 
-    def _check_receipt(self, own: str) -> _Check:
-        if (receipt := self._read(RECEIPTS, own, Receipt)) is None:
+    def _check_receipt(self, key: str) -> _Check:
+        if (receipt := self._read(RECEIPTS, key, Receipt)) is None:
             return _Check(False, [], [])
         altered = self._folder.altered(receipt.files, receipt.stamps)
         details = Folder(str(self._state.details))
@@ -210,6 +203,6 @@ class StalenessCheck:
         pairs = zip(packs.store_keys, packs.packs, strict=True)
         return all((folder / key / name).exists() for key, names in pairs for name in names)
 
-    def _read(self, stage: str, own: str, model: type[T]) -> T | None:
-        job = self._attempts.existing(stage, own)
+    def _read(self, stage: str, key: str, model: type[T]) -> T | None:
+        job = self._attempts.existing(stage, key)
         return read_record(self._state.file(job), model) if job else None

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.api import BuiltTarget
-from tensorbake.errors import UserError
+from tensorbake.errors import DAMAGED_NPY, UserError
 from tensorbake.sources.text import read_text
 from tensorbake.support.wording import counted, table
 from tensorbake.tools.score.pairing import SUFFIXES, pair_outputs
@@ -71,7 +71,7 @@ class Run:
                 if array.dtype.kind not in "uif":
                     raise ValueError(f"its type is {array.dtype}")
                 return array
-        except (ValueError, EOFError, AttributeError) as error:
+        except (*DAMAGED_NPY, AttributeError) as error:
             raise UserError(f"{path} is not an array of numbers: {error}") from None
         dtype, size = np.dtype(self._options.dtype or "float32"), path.stat().st_size
         if size % dtype.itemsize or not size:
