@@ -28,6 +28,16 @@ PYTHON_STEP = {
 }
 RESCALED = "tensorbake, after a change of mean and std"
 
+NOT_RESIZED = [
+    {"decode": {"library": "pillow", "exif": "ignore", "color": "rgb"}},
+    *load_config({}).recipes["smlp"][-2:],
+]
+
+
+def small_images(name: str, kind: str, **keys: str) -> dict[str, Any]:
+    target = {"dataset": "small", "recipe": NOT_RESIZED, "format": "npy", "batch_size": 1000}
+    return {"datasets": {"small": {"kind": kind}}, "targets": {name: target | keys}}
+
 
 class Contest(NamedTuple):
     dataset: str
@@ -89,6 +99,22 @@ CONTESTS = {
         ),
         {"the script's method: OpenCV threads": ("reference", "opencv_threads.py")},
     ),
+    "small_jpegs": Contest(
+        "small",
+        100_000,
+        20,
+        lambda data, n: inputs.small_jpegs(data, inputs.photographs("imagenet/*/*"), n),
+        {"a Pillow pool": ("ours", "small_images.py", "tar")},
+        small_images("small_jpegs", "folder"),
+    ),
+    "cifar": Contest(
+        "small",
+        50_000,
+        20,
+        inputs.cifar,
+        {"a numpy script": ("ours", "small_images.py", "cifar")},
+        small_images("cifar", "cifar", split="train"),
+    ),
     "arrays_ofrecord": Contest(
         "arrays",
         20_000,
@@ -104,7 +130,7 @@ def main() -> None:
     parser.add_argument("targets", nargs="*", default=list(CONTESTS), metavar="TARGET")
     parser.add_argument("--reference", required=True, help="a Python with requirements.txt")
     parser.add_argument("--mmocr", help="a Python of the environment envs/mmocr0.yaml")
-    parser.add_argument("--samples", type=int, help="default: 20,000, but 2,000 for COCO")
+    parser.add_argument("--samples", type=int, help="default: 2,000 to 100,000, by target")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="only rivals whose name holds one of A,B,...")
     parser.add_argument("--scratch", help="a folder with 35 GB free, on the disk to be measured")

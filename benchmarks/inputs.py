@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pickle
 import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -97,6 +98,32 @@ def arrays(folder: Path, count: int) -> None:
                 file.write(f"{', ' * bool(number)}[{random.random()}, {rows[number % 100]}")
             labels = random.integers(0, 10, size).tolist()
             file.write(f'], "label": {labels}, "shape": [3, 32, 32]}}')
+
+
+def small_jpegs(path: Path, jpegs: list[bytes], count: int) -> None:
+    """One tar of 32 by 32 pixel thumbnails, in 100 class folders."""
+    thumbnails = []
+    for jpeg in jpegs:
+        Image.open(io.BytesIO(jpeg)).convert("RGB").resize((32, 32)).save(
+            file := io.BytesIO(), "JPEG"
+        )
+        thumbnails.append(file.getvalue())
+    with tarfile.open(path, "w", format=tarfile.GNU_FORMAT) as tar:
+        files = enumerate(copies(thumbnails, count))
+        _add(tar, ((f"{WNIDS[100 * n // count]}/{n:07d}.jpg", data) for n, data in files))
+
+
+def cifar(folder: Path, count: int) -> None:
+    """The five training batches, of noise."""
+    folder.mkdir(parents=True)
+    random, rows = np.random.default_rng(0), count // 5
+    for number in range(1, 6):
+        pixels, labels = (
+            random.integers(0, 256, (rows, 3072), np.uint8),
+            random.integers(0, 10, rows),
+        )
+        batch = {b"data": pixels, b"labels": labels.tolist()}
+        (folder / f"data_batch_{number}").write_bytes(pickle.dumps(batch))
 
 
 def _add(tar: tarfile.TarFile, files: Iterable[tuple[str, bytes]]) -> None:

@@ -13,13 +13,20 @@ import time
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.timing import SNAKEMAKE, bake, machine, timed, touch_memory
+from benchmarks.timing import (
+    SNAKEMAKE,
+    bake,
+    covered,
+    machine,
+    shard_job_spans,
+    timed,
+    touch_memory,
+)
 from tensorbake.builder.plan.planner import Execution, Plan, make_plan
 from tensorbake.config.loading import load_config
 
 TARGET = "imagenet_val_bin"
-SHARD_STAGES = ("pixels", "receipts")
-JOB_START = "import tensorbake.builder.jobs.emit_shard, tensorbake.imaging.canvas"
+JOB_START = "import tensorbake.builder.jobs.emit_shard, tensorbake.recipes.compiled"
 SECONDS_TO_SCHEDULE = 0.02  # Snakemake starts one job at a time.
 
 
@@ -41,12 +48,12 @@ def main() -> None:
         touch_memory(arguments.samples * 850_000)
         seconds = timed(bake(TARGET, "--config", "imagenet=data"), folder).seconds
         end = time.time()
-        spans = job_spans(next(iter(plans.values())))
+        spans = shard_job_spans(folder / "results/.tensorbake" / TARGET)
 
     first = min(begin for begin, _ in spans.values())
     last = max(stop for _, stop in spans.values())
     before, after = first - (end - seconds), end - last
-    idle = seconds - covered(list(spans.values()))
+    idle = seconds - covered(spans.values())
     print(f"Measured: {seconds:.1f} s, of which {idle:.1f} s with no shard job running")
     print(f"({before:.1f} s before the first, and {after:.1f} s after the last).")
     print(
@@ -63,26 +70,6 @@ def main() -> None:
 
 def typical(command: list, folder: Path) -> float:
     return statistics.median(timed(command, folder).seconds for _ in range(5))
-
-
-def job_spans(plan: Plan) -> dict[str, tuple[float, float]]:
-    """A job's empty log is made when it starts, and its own file when it ends."""
-    return {
-        job: (
-            (plan.state.logs / f"{job}.log").stat().st_mtime,
-            plan.state.file(job).stat().st_mtime,
-        )
-        for job in plan.build.jobs
-        if job.startswith(SHARD_STAGES)
-    }
-
-
-def covered(spans: list[tuple[float, float]]) -> float:
-    total = reached = 0.0
-    for begin, stop in sorted(spans):
-        total += max(0, stop - max(begin, reached))
-        reached = max(reached, stop)
-    return total
 
 
 def replay(plan: Plan, work: dict[str, float], start: float, cores: int) -> float:

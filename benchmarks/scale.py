@@ -9,7 +9,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.timing import SNAKEMAKE, Command, Timing, bake, machine, median, timed
+from benchmarks.timing import (
+    SNAKEMAKE,
+    Command,
+    Timing,
+    bake,
+    covered,
+    machine,
+    median,
+    shard_job_spans,
+    timed,
+)
 
 LIST_TARS = """
 import sys, tarfile
@@ -71,13 +81,17 @@ def measure(folder: Path, layout: str, train: int, val: int, rounds: int) -> Non
         inputs.archives(data, [inputs.tiny_jpeg()], train, val)
     (folder / "config.json").write_text(json.dumps(CONFIG))
     (folder / "trivial.smk").write_text("rule all:\n    input: []\n")
-    ours = bake("imagenet_convnet" if train else "imagenet_val_bin", "--configfile", "config.json")
+    target = "imagenet_convnet" if train else "imagenet_val_bin"
+    ours = bake(target, "--configfile", "config.json")
 
     if layout != "folders":
         tar = data / f"ILSVRC2012_img_{'train' if train else 'val'}.tar"
         show("bare `tarfile` listing", repeated([sys.executable, "-c", LIST_TARS, tar]))
     show("first dry run", repeated([*ours, "-n"], lambda: shutil.rmtree(folder / ".cache", True)))
-    show("first build", timed(ours, folder))
+    shutil.rmtree(folder / ".cache", ignore_errors=True)
+    show("first build", build := timed(ours, folder))
+    busy = covered(shard_job_spans(folder / "results/.tensorbake" / target).values())
+    print(f"| | of that, with no shard job running | {build.seconds - busy:.1f} | | | | |")
     show("nothing to do", repeated(ours))
     if layout == "folders":
         image = next(data.rglob("*.JPEG"))

@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,6 +47,21 @@ def touch_memory(size: int) -> None:
     # In another process, as every later command would inherit this one's peak memory.
     program = f"import mmap; mmap.mmap(-1, {min(size, free * 9 // 10)}, {flags})"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def shard_job_spans(state: Path) -> dict[str, tuple[float, float]]:
+    """A job's empty log is made when it starts, and its own file when it ends."""
+    logs = [log for stage in ("pixels", "receipts") for log in state.glob(f"run/logs/{stage}/*")]
+    jobs = {f"{log.parent.name}/{log.stem}": log for log in logs}
+    return {job: (log.stat().st_mtime, (state / job).stat().st_mtime) for job, log in jobs.items()}
+
+
+def covered(spans: Iterable[tuple[float, float]]) -> float:
+    total = reached = 0.0
+    for begin, stop in sorted(spans):
+        total += max(0, stop - max(begin, reached))
+        reached = max(reached, stop)
+    return total
 
 
 def median(timings: Sequence[Timing]) -> Timing:

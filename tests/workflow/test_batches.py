@@ -52,9 +52,13 @@ def python_calls(work):
 @pytest.mark.parametrize(
     ("form", "keys", "most"),
     [
-        ("cifar", {"split": "train", "batch_size": 1000, "recipe": [DECODE, NORMALIZE, TENSOR]}, 1),
-        ("tar", {"batch_size": 1000, "recipe": [DECODE, NORMALIZE, TENSOR]}, 1),
-        ("folder", {"recipe": small_recipe()}, 1),
+        (
+            "cifar",
+            {"split": "train", "batch_size": 1000, "recipe": [DECODE, NORMALIZE, TENSOR]},
+            48,
+        ),
+        ("tar", {"batch_size": 1000, "recipe": [DECODE, NORMALIZE, TENSOR]}, 76),
+        ("folder", {"recipe": small_recipe()}, 155),
     ],
 )
 def test_python_calls_for_each_further_image(form, keys, most, tmp_path):

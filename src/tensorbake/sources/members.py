@@ -1,6 +1,7 @@
 """An archive's table of contents, and the rules for names that tars and zips share."""
 
 import os
+from operator import itemgetter
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -12,6 +13,8 @@ from tensorbake.support.wording import some_of
 # A member's offset, size and detail, or else the reason why it cannot be read.
 Place = tuple[int, int, str] | str
 _MAX_NAME_BYTES = 4096
+# In names that zero bytes surround: all that `add_file` would change, hide or warn of.
+_SIGNS_OF_AN_ODD_NAME = (b"\0/", b"\0.", b"/.", b"./", b"//", b":/", b"..\0", b"\0\0", b"__MACOSX")
 
 
 class Members(Struct):
@@ -31,17 +34,12 @@ class Members(Struct):
 
     def __post_init__(self) -> None:
         for name, cause in self.unreadable.items():
-            self.add(name, cause)
-        self.unreadable = {}
-
-    def add(self, name: str, place: Place) -> None:
-        if isinstance(place, str):
             self.faulty.append(len(self.names))
-            place = (0, 0, place)
-        self.names.append(name)
-        self.offsets.append(place[0])
-        self.sizes.append(place[1])
-        self.details.append(place[2])
+            self.names.append(name)
+            self.offsets.append(0)
+            self.sizes.append(0)
+            self.details.append(cause)
+        self.unreadable = {}
 
 
 class MemberCollector:
@@ -86,6 +84,24 @@ class MemberCollector:
             self._respelled[name] = raw_name
         self._places[name] = place
 
+    def add_files(self, raw_names: list[bytes], places: list[tuple[int, int, str]]) -> None:
+        """As `add_file` for each. Nearly always, one look at all the names finds nothing to do."""
+        joined = b"\0".join([b"", *raw_names, b""])
+        names = joined.decode(errors="replace").split("\0")[1:-1]
+        is_plain = not any(map(joined.__contains__, _SIGNS_OF_AN_ODD_NAME)) and (
+            "\ufffd" not in "".join(names)
+            and max(map(len, raw_names), default=0) <= _MAX_NAME_BYTES
+        )
+        if (
+            is_plain
+            and len(set(names)) == len(names) == len(places)
+            and self._places.keys().isdisjoint(names)
+        ):
+            self._places.update(zip(names, places, strict=True))
+        else:
+            for raw_name, place in zip(raw_names, places, strict=True):
+                self.add_file(raw_name, place)
+
     def place_of(self, raw_name: bytes) -> Place | None:
         name = confine(spell(raw_name))
         return self._places.get(name) or self._hidden_places.get(name)
@@ -103,8 +119,14 @@ class MemberCollector:
 
     def finish(self) -> Members:
         members = self.members
-        for name, place in self._places.items():
-            members.add(name, place)
+        places = list(self._places.values())
+        members.faulty = [index for index, place in enumerate(places) if isinstance(place, str)]
+        for index in members.faulty:
+            places[index] = 0, 0, str(places[index])
+        members.names = list(self._places)
+        members.offsets, members.sizes, members.details = (
+            list(map(itemgetter(column), places)) for column in range(3)
+        )
         # An archive need not have entries for its folders.
         folders = set()
         for folder in self._folders | {name.rpartition("/")[0] for name in self._places}:

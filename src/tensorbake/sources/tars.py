@@ -52,8 +52,15 @@ def scan_tar(path: Path, read: Read, length: int, max_depth: int) -> Members:
     symlinks: dict[bytes, bytes] = {}
 
     def scan(start: int, end: int, prefix: bytes, where: str, depth: int) -> None:
+        names, places = list[bytes](), list[tuple[int, int, str]]()  # a run of plain files
         for kind, name, link, offset, size in _entries(read, start, end, where):
-            if kind == _FILE and name[-4:].lower() == b".tar" and _is_visible(name):
+            if kind == _FILE and not (name[-4:].lower() == b".tar" and _is_visible(name)):
+                names.append(prefix + name.removeprefix(b"./"))
+                places.append((offset, size, ""))
+                continue
+            collector.add_files(names, places)
+            names, places = [], []
+            if kind == _FILE:
                 inner = f"{where}: {spell(name)}"
                 if depth >= max_depth:
                     raise UserError(
@@ -65,9 +72,7 @@ def scan_tar(path: Path, read: Read, length: int, max_depth: int) -> Members:
                 scan(offset, offset + size, prefix + name[:-4] + b"/", inner, depth + 1)
                 continue
             name = prefix + name.removeprefix(b"./")
-            if kind == _FILE:
-                collector.add_file(name, (offset, size, ""))
-            elif kind == _FOLDER:
+            if kind == _FOLDER:
                 collector.add_folder(name)
             elif kind == _HARD_LINK:
                 collector.add_file(name, collector.place_of(prefix + link) or _dangling(link))
@@ -78,6 +83,7 @@ def scan_tar(path: Path, read: Read, length: int, max_depth: int) -> Members:
                 collector.add_file(name, "stored as a sparse file, which cannot be read in place")
             elif kind != _VOLUME:
                 collector.add_file(name, "not a regular file")
+        collector.add_files(names, places)
 
     scan(0, length, b"", str(path), 1)
     _add_symlinks(symlinks, collector)
