@@ -73,6 +73,9 @@ class Schedule(Struct, frozen=True, kw_only=True):
     screen_job: str
     publish_job: str
 
+    def size_of(self, shard: EmitShard) -> int:
+        return sum(self.decode_shards[index].count for index in shard.sources)
+
 
 class Build(Schedule, frozen=True, kw_only=True):
     """One run's plan for one target. Jobs read this, and never list the dataset themselves."""

@@ -46,7 +46,7 @@ def emit_shard(job: Job) -> None:
     parts = [name for _, name in sorted(chain(*map(dict.items, all_parts)))]
     shutil.rmtree(scratch)
     decoded = [build.decode_shards[index] for index in shard.sources]
-    job.counters.samples = sum(s.count for s in decoded)  # Skipped and dropped ones are done too.
+    job.counters.samples = build.size_of(shard)  # Skipped and dropped ones are done too.
     job.finish(
         ShardResult(
             files=[name for name, _ in written],

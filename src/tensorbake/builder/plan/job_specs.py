@@ -41,16 +41,6 @@ def job_specs(
     decode_jobs = [shard.job for shard in jobs.decode_shards]
     emit_jobs = [shard.job for shard in jobs.emit_shards]
 
-    def fair_share(stage: list[str]) -> int:
-        """Few jobs share the cores among their workers; many keep them busy by themselves."""
-        running = max(1, len(jobs.stale.intersection(stage)))
-        if cores is None:
-            return CLUSTER_CORES
-        # Between the two, pairs of cores keep the last jobs from running alone for long.
-        return (
-            1 if running >= 2 * cores or running == cores else min(max(cores // running, 2), cores)
-        )
-
     def spec(inputs: list[str], count: int, cost: Cost, most: int, group: str | None) -> JobSpec:
         enough = most if output.pipeline.makes_tiles else count // cost.min_samples_per_core
         threads = max(1, min(most, cost.max_cores, enough))
@@ -66,7 +56,10 @@ def job_specs(
 
     demo = [jobs.demo_job] if jobs.demo_job else []
     specs = {job: JobSpec(inputs=[], mem_mb=OURS.base_mb, minutes=START_MINUTES) for job in demo}
-    decode_cores, emit_cores = fair_share(decode_jobs), fair_share(emit_jobs)
+    decode_cores = _fair_share([s.count for s in jobs.decode_shards if s.job in jobs.stale], cores)
+    emit_cores = _fair_share(
+        [jobs.size_of(s) for s in jobs.emit_shards if s.job in jobs.stale], cores
+    )
     # Writing follows decoding at a distance. The disk then works while the cores decode, pixels
     # are read back while still in memory, and short jobs are left to fill the end.
     lead = 2 * (cores or 0) // decode_cores
@@ -82,16 +75,24 @@ def job_specs(
             specs[source.job] = replace(job, priority=priority + lead, mem_mb=memory)
         inputs = [source.job for source in sources] + [jobs.screen_job] * waits
         files = emit_cores if output.pipeline.makes_tiles else shard.stop_file - shard.first_file
-        job = spec(inputs, sum(s.count for s in sources), emitting, min(emit_cores, files), group)
+        job = spec(inputs, jobs.size_of(shard), emitting, min(emit_cores, files), group)
         specs[shard.job] = replace(job, priority=priority)
 
     total = sum(shard.count for shard in jobs.decode_shards) * len(tensors.specs)
     memory, minutes = OURS.base_mb + total // SAMPLES_PER_MB, START_MINUTES + total // 100_000
     first = len(emit_jobs) + lead + 1  # so that bad images are reported at once
-    specs[jobs.screen_job] = JobSpec(
-        inputs=decode_jobs, mem_mb=memory, minutes=minutes, priority=first
-    )
-    specs[jobs.publish_job] = JobSpec(
-        inputs=[jobs.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes
-    )
+    whole = JobSpec(inputs=[jobs.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes)
+    specs[jobs.screen_job] = replace(whole, inputs=decode_jobs, priority=first)
+    specs[jobs.publish_job] = whole
     return specs
+
+
+def _fair_share(sizes: list[int], cores: int | None) -> int:
+    """Few jobs share the cores among their workers; many keep them busy by themselves."""
+    if cores is None:
+        return CLUSTER_CORES
+    load = sum(sizes) / max(sizes) if sizes else 1  # in jobs of full size
+    if load > 1.75 * cores or 0.9 * cores < load <= cores:
+        return 1
+    # Otherwise pairs of cores keep the last jobs from running alone for long.
+    return min(max(cores // round(load), 2), cores)

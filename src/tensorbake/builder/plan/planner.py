@@ -55,7 +55,7 @@ class Plan:
 
     @property
     def to_emit(self) -> dict[str, int]:
-        return {s.job: self._size_of(s) for s in self.build.emit_shards if s.job in self.stale}
+        return {s.job: self.jobs.size_of(s) for s in self.build.emit_shards if s.job in self.stale}
 
     @property
     def streams(self) -> bool:
@@ -64,9 +64,6 @@ class Plan:
 
     def samples_of(self, shard: DecodeShard) -> list[Sample]:
         return self.resolved.splits[shard.split][shard.start : shard.start + shard.count]
-
-    def _size_of(self, shard: EmitShard) -> int:
-        return sum(self.build.decode_shards[index].count for index in shard.sources)
 
 
 def make_plan(config: Config, name: str, execution: Execution | None = None) -> Plan:
