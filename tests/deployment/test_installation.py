@@ -5,11 +5,14 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import venv
 import zipfile
 from pathlib import Path
 
 import pytest
 from project import BIN, ROOT, Project, contents
+
+from tensorbake.support.installation import PACKAGE, expose_packages
 
 
 def run(*command, **options):
@@ -106,3 +109,17 @@ def test_as_a_module_of_another_workflow(project):
     project.pictures[0].unlink()
     project.execute(command)
     assert (project.folder / "count.txt").read_text().strip() == "9"
+
+
+def test_a_conda_job_finds_the_package_and_its_plugins_and_nothing_beside_them(tmp_path):
+    expose_packages(tmp_path / "library", ["yaml:load"])
+    venv.create(tmp_path / "bare")
+    program = (
+        "import importlib.util as u, yaml, tensorbake as t; print(t.__file__, u.find_spec('numpy'))"
+    )
+    command, found = (
+        [tmp_path / "bare/bin/python", "-c", program],
+        {"PYTHONPATH": tmp_path / "library"},
+    )
+    said = subprocess.check_output(command, env=found, cwd=tmp_path, text=True)
+    assert said == f"{PACKAGE / '__init__.py'} None\n"

@@ -126,3 +126,27 @@ def test_a_damaged_tile_in_a_large_entry_is_made_again(tmp_path, monkeypatch):
     pack.write_bytes(pack.read_bytes()[:-5] + b"wrong")
     (project.out / "bin/batch-00000.bin").unlink()
     assert contents(project.bake()) == before
+
+
+def test_a_file_that_changes_before_a_function_opens_it_is_not_cached(project):
+    """A batch is read and hashed before the function gets its first path."""
+    original = (victim := project.pictures[1]).read_bytes()
+    code = f"""
+import os, numpy
+def f(path):
+    if os.path.exists({str(project.folder / "armed")!r}):
+        os.unlink({str(project.folder / "armed")!r})
+        open({str(victim)!r}, "ab").write(b"!")
+    return numpy.array([os.path.getsize(path)])
+"""
+    script = write(project.folder / "sizes.py", code)
+    for number in range(64):
+        draw(project.data / f"cat/more{number}.png", 100 + number)
+    project.set(shard_size=None).target(
+        recipe=[{"python": {"function": f"{script}:f", "takes": "path"}}]
+    )
+    (project.folder / "armed").touch()
+    with pytest.raises(tensorbake.UserError, match=f"{victim.name} changed during the run"):
+        project.bake()
+    victim.write_bytes(original)
+    assert tensorbake.open_target(project.bake())[1][0].tolist() == [len(original)]

@@ -41,6 +41,7 @@ class SourceImage(Struct):
     # are none, only the part that is needed is decoded.
     is_shared: bool = False
     box: Box | None = None  # the part of it that the sample is about
+    stamp: int | None = None  # that of `path` when `data` was read
     decoded: dict[object, Any] = field(default_factory=dict)
     decodes: int = 0
 

@@ -104,7 +104,8 @@ class Preparation:
         """Reads a header at once, and makes each image or tile only when it is taken."""
         box = source.box if self._needs_box else None
         if not (step := self._decode):
-            return self._from_function(source, limits, box)
+            assert self._user_steps
+            return self._from_function(self._user_steps.open(source, limits), source, limits, box)
         request = DecodeRequest(step.library, step.color, step.exif == "apply", limits, [])
         pixels: Pixels | None = None
         if source.pixels is not None:
@@ -150,11 +151,9 @@ class Preparation:
             yield image
 
     def _from_function(
-        self, source: SourceImage, limits: Limits, box: Box | None
+        self, call: Callable[[], ImageArray], source: SourceImage, limits: Limits, box: Box | None
     ) -> Iterator[ImageArray]:
-        assert self._user_steps
-        image = self._user_steps.open(source, limits)
-        image, color = _run(self._first, image, None, "rgb", box, limits.max_pixels)
+        image, color = _run(self._first, call(), None, "rgb", box, limits.max_pixels)
         yield from self._continue(0, image, color, source, box, limits.max_pixels)
 
     def _continue(

@@ -37,11 +37,10 @@ def decode_shard(job: Job) -> None:
                 results.update(zip(batch, supply.prepare([samples[i] for i in batch]), strict=True))
         return results
 
-    # A function may take long or crash, so each of its results is cached at once.
-    shares = len(samples) if tensors.runs_user_code else job.threads * BATCHES_FOR_A_WORKER
     try:
         with unpacked(samples, partners, len(build.decode_shards), job.state.scratch, build.limits):
-            batches = _batches(samples, partners, min(len(samples) // shares, MAX_BATCH_SAMPLES))
+            length = min(len(samples) // (job.threads * BATCHES_FOR_A_WORKER), MAX_BATCH_SAMPLES)
+            batches = _batches(samples, partners, length)
             parts = run_tasks(job, batches, work, isolate=tensors.runs_user_code)
     except Unrepeatable:
         for key in keys:

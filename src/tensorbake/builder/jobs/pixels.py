@@ -145,12 +145,13 @@ class PixelSupply:
             if image := self._make(entry, source, images):
                 made.append((entry, image))
                 held += image.array.nbytes
-            if held > MAX_HELD_BYTES or not missing:
+            # A function may take long or crash, so each of its results is kept at once.
+            if held > MAX_HELD_BYTES or not missing or self._tensors.runs_user_code:
                 for entry, image in made:
                     entry.describe([image], entry.store.put(entry.name, image))
+                for store in self._stores.values():
+                    store.flush()
                 made, held = [], 0
-        for store in self._stores.values():
-            store.flush()
         return rows
 
     def _read(
@@ -169,6 +170,7 @@ class PixelSupply:
             file, data = run[0], content.data
             path = os.fsdecode(file.path) if file.reader == "file" else None
             source = SourceImage(data, digest(data), file.source, path, content.pixels, is_shared)
+            source.stamp = file.stamp
             yield from repeat(source, len(run))
 
     def _look_up(

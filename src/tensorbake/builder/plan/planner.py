@@ -14,7 +14,7 @@ from tensorbake.builder.plan.model_check import check_model
 from tensorbake.builder.plan.overlaps import refuse_shared_folder
 from tensorbake.builder.plan.resolve import Resolved, folder_of, resolve
 from tensorbake.builder.plan.staleness import Jobs, StalenessCheck
-from tensorbake.builder.records import Build, DecodeShard, EmitShard, Fingerprints, Schedule
+from tensorbake.builder.records import Build, DecodeShard, Fingerprints, Schedule
 from tensorbake.builder.state import State
 from tensorbake.config.model import Config
 from tensorbake.formats import find_format

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import UserError
@@ -43,12 +44,14 @@ class UserSteps:
         for one in self._functions.values():
             _ = one.function
 
-    def open(self, source: SourceImage, limits: Limits) -> ImageArray:
-        """Call a first step, which reads the file itself."""
+    def open(self, source: SourceImage, limits: Limits) -> Callable[[], ImageArray]:
+        """Look at the header, and return what calls a first step, which reads the file itself."""
         _refuse_cut_jpeg(source.data, limits)
+        return partial(self._call_first, source, stored_size(source.data))
+
+    def _call_first(self, source: SourceImage, size: Size | None) -> ImageArray:
         array = self._functions[0].on_file(source)
         source.decodes += 1
-        size = stored_size(source.data)
         if len(self._steps) == 1:
             return ImageArray(array, {"ori_shape": size and list(size)})
         return _placed(self._as_image(0, array, source), Placement(size), size)

@@ -16,6 +16,7 @@ from tensorbake.imaging import SourceImage
 from tensorbake.recipes.user_code.imports import Code, survey
 from tensorbake.recipes.user_code.libraries import is_installed
 from tensorbake.steps.python import Python
+from tensorbake.support.digests import stamp
 from tensorbake.support.installation import PACKAGE
 
 if TYPE_CHECKING:
@@ -168,7 +169,14 @@ class UserFunction:
 @contextlib.contextmanager
 def _real_file(source: SourceImage) -> Iterator[str]:
     if source.path is not None:
-        yield os.path.abspath(source.path)
+        try:
+            yield os.path.abspath(source.path)
+        finally:
+            # The result is cached under the digest of the bytes that were read earlier.
+            if source.stamp is not None and stamp(os.stat(source.path)) != source.stamp:
+                raise UserError(
+                    f"{source.path} changed during the run. Run the same command again."
+                )
         return
     import tempfile
 
