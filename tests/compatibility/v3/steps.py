@@ -1,0 +1,2 @@
+def corner(image, side):
+    return image[:side, :side]
