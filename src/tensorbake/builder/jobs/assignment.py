@@ -1,6 +1,7 @@
 """Which files an `emit_shard` job writes, and which samples go into each."""
 
 import bisect
+import math
 from collections.abc import Iterator
 from itertools import accumulate, groupby
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from tensorbake.builder.jobs.members import Outcomes, sample_count
 from tensorbake.builder.records import CacheEntry, DecodeResults, EmitShard, ShardIndex, Validation
 from tensorbake.formats import BaseFormat, Counts, Member
 
-MAX_BATCH_BYTES = 1 << 21  # of cached pixels
+MAX_BATCH_BYTES = 1 << 21  # of cached pixels, or values of the tensors
 
 
 class Rows(NamedTuple):
@@ -93,6 +94,8 @@ class Assignment:
         self._ends = [0]  # of the batches
         for _, alike in groupby(map(index.spec_of.__getitem__, sources)):
             start, stop = self._ends[-1], self._ends[-1] + len(list(alike))
-            step = MAX_BATCH_BYTES // sum([location[2] for _, _, location in entries[start]])
+            cached = sum([location[2] for _, _, location in entries[start]])
+            values = sum([math.prod(spec.shape) for spec in members[start].tensors.values()])
+            step = MAX_BATCH_BYTES // max(cached, values)
             step = 1 if self._output.pipeline.makes_tiles else max(step, 1)
             self._ends += [*range(start + step, stop, step), stop]

@@ -32,7 +32,7 @@ SAMPLES_PER_MB = 1000  # when validation and publishing
 def job_specs(
     resolved: Resolved, jobs: Jobs, cores: int | None, all_wait: bool, stale_wait: bool
 ) -> dict[str, JobSpec]:
-    """`cores` is None on a cluster. The flags say which `emit_shard` jobs wait for the screen."""
+    """`cores` is None on a cluster. The flags say which writers wait for `screen_samples`."""
     tensors, output = resolved.tensors, resolved.format
     through_mmocr = tensors.environment.startswith("mmocr")
     decoding = MMOCR if through_mmocr else USER_CODE if tensors.runs_user_code else OURS

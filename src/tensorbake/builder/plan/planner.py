@@ -80,7 +80,7 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
         config, resolved, folder, cache_dir, execution.use_conda, model_inputs
     ).jobs()
 
-    # Waiting for the screen keeps earlier outputs whole when an image is bad. A first build has
+    # Waiting for validation keeps earlier outputs whole when an image is bad. A first build has
     # none to keep, so there a shard goes straight on, and its two stages are one cluster job.
     has_outputs = state.owned.exists() or os.path.exists(folder.path(CHECKSUMS))
     all_wait = execution.keeps_inputs or jobs.positions_shift

@@ -151,7 +151,7 @@ class StalenessCheck:
         return fingerprint(parts)
 
     def _screen_fingerprint(self, decodes: list[NamedJob]) -> str:
-        """Labels count only where the screen reads them, as a new screen may restart later jobs."""
+        """Labels count only where validation reads them, as a new one may restart later jobs."""
         output, prints = self._resolved.format, self._prints
         keys = msgspec.to_builtins(output.keys)
         reads_more = output.embeds_labels or keys.get("lists") or self._resolved.target.model
