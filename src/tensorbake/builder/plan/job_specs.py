@@ -60,9 +60,8 @@ def job_specs(
     emit_cores = _fair_share(
         [jobs.size_of(s) for s in jobs.emit_shards if s.job in jobs.stale], cores
     )
-    # Writing follows decoding at a distance. The disk then works while the cores decode, pixels
-    # are read back while still in memory, and short jobs are left to fill the end.
-    lead = 2 * (cores or 0) // decode_cores
+    # A shard is written as soon as it is decoded. The disk then works while the other cores decode,
+    # and the pixels are read back while they are still in memory.
     for priority, shard in enumerate(reversed(jobs.emit_shards), 1):
         sources = [jobs.decode_shards[index] for index in shard.sources]
         # A job that is not stale must not wait, or each new screen would make it run again.
@@ -72,7 +71,7 @@ def job_specs(
             job = spec(demo, source.count, decoding, decode_cores, group)
             is_parquet = resolved.splits[source.split][source.start].reader == "parquet"
             memory = job.mem_mb + ROW_GROUP_MB * is_parquet
-            specs[source.job] = replace(job, priority=priority + lead, mem_mb=memory)
+            specs[source.job] = replace(job, priority=priority, mem_mb=memory)
         inputs = [source.job for source in sources] + [jobs.screen_job] * waits
         files = emit_cores if output.pipeline.makes_tiles else shard.stop_file - shard.first_file
         job = spec(inputs, jobs.size_of(shard), emitting, min(emit_cores, files), group)
@@ -80,7 +79,7 @@ def job_specs(
 
     total = sum(shard.count for shard in jobs.decode_shards) * len(tensors.specs)
     memory, minutes = OURS.base_mb + total // SAMPLES_PER_MB, START_MINUTES + total // 100_000
-    first = len(emit_jobs) + lead + 1  # so that bad images are reported at once
+    first = len(emit_jobs) + 1  # so that bad images are reported at once
     whole = JobSpec(inputs=[jobs.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes)
     specs[jobs.screen_job] = replace(whole, inputs=decode_jobs, priority=first)
     specs[jobs.publish_job] = whole
