@@ -147,4 +147,5 @@ def test_few_jobs_share_the_cores_and_many_take_one_each(bare):
         plan = make_plan(config, "arrays_ofrecord", Execution(cores=8))
         return max(job.threads for job in plan.build.jobs.values())
 
-    assert (most_cores(1000), most_cores(50)) == (4, 1)
+    # The small `test` split takes no share from the one job of `train`.
+    assert (most_cores(1000), most_cores(50)) == (8, 1)
