@@ -17,7 +17,7 @@ from benchmarks.timing import ROOT
 from tensorbake.datasets import load_dataset
 from tensorbake.datasets.demo import generate
 
-WNIDS = sorted((ROOT / "src/tensorbake/datasets/_wnids.txt").read_text().split())
+WNIDS = sorted((ROOT / "src/tensorbake/datasets/imagenet/wnids.txt").read_text().split())
 
 
 def photographs(pattern: str) -> list[bytes]:

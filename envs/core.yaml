@@ -16,3 +16,5 @@ dependencies:
       - simplejpeg>=1.9.0
       - pyarrow>=17
       - google-crc32c>=1.6
+      - backports.zstd>=1.0
+      - pillow-heif>=1.0

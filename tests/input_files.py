@@ -5,8 +5,8 @@ import io
 import tarfile
 import zipfile
 
+from tensorbake.containers import SampleReader
 from tensorbake.datasets import Context, load_dataset
-from tensorbake.sources import SampleReader
 from tensorbake.support.limits import Limits
 
 
@@ -90,7 +90,7 @@ def sources_of(listing):
 def partners_of(listing, name):
     """Each sample's partner's content, or None where that cannot be read."""
     partners = {sample.source: sample.partners[name] for sample in listing.samples}
-    data = read_all(partner for partner in partners.values() if partner.reader != "unreadable")
+    data = read_all(partner for partner in partners.values() if not partner.error)
     return {source: data.get(partner.source) for source, partner in partners.items()}
 
 

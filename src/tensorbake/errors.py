@@ -18,6 +18,14 @@ class BadSample(UserError):
     """One sample cannot be used. The message is the cause alone; the caller adds the name."""
 
 
+class Undecided(UserError):
+    """A dataset can be read in several ways. Each of `answers` has the keys for one."""
+
+    def __init__(self, message: str, answers: Iterable[dict[str, object]] = ()) -> None:
+        super().__init__(message)
+        self.answers = list(answers)
+
+
 class Unrepeatable(UserError):
     """A user's function gave two results for one image, so none of its results may be kept."""
 

@@ -14,8 +14,8 @@ import pytest
 from project import BIN, Project, contents, identities, small_tensor
 
 import tensorbake
-from tensorbake.sources import tree
-from tensorbake.sources.copies import Copy
+from tensorbake.containers import tree
+from tensorbake.containers.copies import Copy
 from tensorbake.support import versions
 from tensorbake.support.digests import fingerprint, stamp
 from tensorbake.support.files import read_record, write_record
@@ -112,4 +112,4 @@ def test_a_tars_listing_of_version_1_is_still_used(tmp_path, monkeypatch):
     monkeypatch.setattr(tree, "scan_plain_tar", lambda *_: pytest.fail("it was listed again"))
     *whole, faulty = tree.list_tree(tar, index, Limits()).images
     assert whole == fresh
-    assert (faulty.source, faulty.reader) == ("cat/holes.png", "unreadable")
+    assert (faulty.source, faulty.error) == ("cat/holes.png", "a sparse file")

@@ -186,7 +186,7 @@ def test_a_box_knows_its_image_and_those_left_out_are_counted(coco):
     assert listing.samples[2].extra == {"image_id": 3, "annotation_id": 12, "category_id": 18}
     assert read_all(listing.samples[2:3]) == {f"val2017/{NAMES[3]}": NAMES[3].encode()}
     assert re.search(
-        "4 annotations: 1 of crowds.*1 without keyp.*2 with an empty", listing.notes[1]
+        "4 annotations: 1 of crowds.*1 without keyp.*2 with an empty", listing.notes[0]
     )
 
 
@@ -230,7 +230,7 @@ def test_mistakes_about_boxes_are_named(coco):
     refused("need `samples: boxes`", keep=["crowd"])
     (coco / "val2017" / NAMES[1]).unlink()
     boxes = listing_of("coco", coco, "val", samples="boxes").samples
-    assert [sample.reader for sample in boxes] == ["file", "unreadable", "file", "file"]
+    assert [bool(sample.error) for sample in boxes] == [False, True, False, False]
     file = coco / "annotations/person_keypoints_val2017.json"
     write(file, json.dumps(DOCUMENT | {"annotations": [box(1, 2, bbox=[1, 2, 3])]}))
     refused("could be any of .*instances.*person_keypoints.*`annotations`", samples="boxes")

@@ -102,7 +102,6 @@ def test_classes(classes, labels, note, tmp_path):
     [
         ("cat\n", "does not name dog"),
         ("cat\ndog\ncat\n", "names cat twice"),
-        ("label\ncat\ndog\n", "looks like a heading"),
         ("", "does not name cat, dog"),
     ],
 )

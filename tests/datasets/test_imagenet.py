@@ -5,8 +5,8 @@ import pytest
 from input_files import dataset_of, labels_of, listing_of, named, tar_bytes, under, write
 
 from tensorbake.datasets import Context
-from tensorbake.datasets._devkit import packaged_classes
 from tensorbake.datasets.demo import generate
+from tensorbake.datasets.imagenet.devkit import packaged_classes
 from tensorbake.errors import UserError
 
 # Each class's wnid, its place among the sorted wnids, and its ILSVRC2012_ID.
@@ -124,7 +124,7 @@ def test_label_tables_as_people_save_them(table, tmp_path):
         (f"0,{ONE}.JPEG\n1,{THREE}.JPEG", "may be an index"),
         (f"7,{ONE}.JPEG,alp\n3,{THREE}.JPEG,fox", "the label or an index"),
         (f"65,{ONE}.JPEG,500\n970,{THREE}.JPEG,375", "more than one column"),
-        (f"file,label,class_id\n{ONE}.JPEG,1,2", "`label`, `class_id` disagree"),
+        (f"file,label,class_id\n{ONE}.JPEG,1,2", "could be the label: `label`, `class_id`"),
         (f"file,label\n{ONE}.JPEG,6,5", "3 columns, but the header has 2"),
         ("PK\x03\x04\0\0", "not a text file"),
     ],

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from input_files import listing_of, named, read_all, write, write_lmdb
 
-from tensorbake.datasets._ocr_text import TextKeys, parse_text
+from tensorbake.datasets.ocr.texts import TextKeys, parse_text
 from tensorbake.errors import BadSample, UserError
 
 IMAGES = named("imgs/a.jpg", "imgs/b c.png")

@@ -4,7 +4,7 @@ import pytest
 from input_files import labels_of, listing_of, named, partners_of, sources_of, under, write
 
 from tensorbake.errors import UserError
-from tensorbake.sources.globs import Glob
+from tensorbake.samples.globs import Glob
 
 FORMS = ["roads", "roads.tar", "roads.zip"]
 LABELS = {"labels": {"replace": {"img/": "gt/", ".png": "_ids.png"}}}
@@ -107,10 +107,3 @@ def test_a_folder_of_partners_beside_the_splits_is_not_left_out(tmp_path):
     listing = listing_of("folder", root, "val", partners={"m": {"replace": {"val": "masks"}}})
     assert (partners_of(listing, "m"), listing.notes) == ({"val/b.jpg": b"masks/b.jpg"}, [])
     assert "no split's folder: masks/" in listing_of("folder", root, "val").notes[0]
-
-
-def test_a_split_that_selects_nothing_is_not_silent(tmp_path):
-    root = write(tmp_path, named("img/train/a.jpg", "img/val/b.jpg"))
-    assert "`include`" in listing_of("folder", root, "val", classes="none").notes[0]
-    [note] = listing_of("folder", root, "val", classes="none", include="img/val/*").notes
-    assert note.startswith("`include` leaves out")

@@ -16,9 +16,9 @@ from PIL import Image
 from project import Project
 from published import cifar_files, idx, mnist_files, pictures, planes
 
+from tensorbake.containers.pickles import load_pickle
 from tensorbake.errors import UserError
 from tensorbake.formats._python2_pickle import dump
-from tensorbake.sources.pickles import load_pickle
 
 ROWS, DIGITS = pictures(4), pictures(4, (28, 20))
 LABELS = [row.label for row in ROWS]
@@ -60,7 +60,7 @@ def test_cifar_100(tmp_path):
     assert_holds(listing_of("cifar", root, "test"), ROWS)
     *good, bad = listing_of("cifar", write(root, files), "train", label="coarse").samples
     assert [(one.label, one.group) for one in good] == [(1, "q"), (1, "q"), (0, "p")]
-    assert bad.member == "cifar-100-python/train, row 3: 2 is no class's label"
+    assert bad.error == "cifar-100-python/train, row 3: 2 is no class's label"
     with pytest.raises(UserError, match="Set `path` to one of them"):
         splits_of("cifar", write(root, cifar_files(ROWS)))
 

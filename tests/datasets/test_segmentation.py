@@ -70,7 +70,7 @@ def test_the_archives_of_one_year_add_up_and_two_years_need_a_choice(tmp_path):
 
 def test_mistakes_in_voc_are_named(tmp_path):
     root = write(tmp_path, YEAR | {"ImageSets/Segmentation/val.txt": "lost\n000007\n"})
-    assert [s.reader for s in listing_of("voc", root, "val").samples] == ["unreadable", "file"]
+    assert [bool(s.error) for s in listing_of("voc", root, "val").samples] == [True, False]
     with pytest.raises(UserError, match="no `test` split"):
         listing_of("voc", root, "test")
     for kind, message in {"voc": "not PASCAL VOC", "cityscapes": "not Cityscapes"}.items():

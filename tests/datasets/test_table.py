@@ -26,7 +26,7 @@ def table_of(text, folder, /, name="labels.csv", files=IMAGES, split=None, **key
 
 
 def causes_of(listing):
-    return {one.source: one.member for one in listing.samples if one.reader == "unreadable"}
+    return {one.source: one.error for one in listing.samples if one.error}
 
 
 def held(*names):
@@ -132,7 +132,6 @@ def test_a_bad_line_of_json_is_a_bad_sample(tmp_path):
         ('{"file_name": "a.jpg", "labels": [1, 2]}', {}, "a label is one number or word"),
         ('{"x": 1, "y": 2}', {}, "Set the dataset's `image`"),
         ("", {}, "has no rows"),
-        ('[{"file_name": "a.jpg"}]', {}, "Save it as JSON Lines"),
         ("PAR1 and no more", {}, "truncated, damaged or not Parquet"),
     ],
 )

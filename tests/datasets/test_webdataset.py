@@ -46,14 +46,14 @@ def test_several_images_and_fields_of_json(tmp_path):
     [
         ({"b.jpg": ""}, "0.tar/b.jpg", "it has no `cls`"),
         ({"b.jpg": "", "b.cls": "dog"}, "0.tar/b.jpg", "its `cls` is `dog`, not a whole number"),
-        ({"b.jpg": "", "b.cls": "1", "b.txt": b"\xe9"}, "0.tar/b.jpg", "its text is not UTF-8"),
+        ({"b.jpg": "", "b.cls": "1", "b.txt": b"\xe9"}, "0.tar/b.jpg", "its `txt` is not UTF-8"),
         ({"b.cls": "1"}, "0.tar/b", "it has no image, only cls"),
     ],
 )
 def test_a_bad_member_is_a_bad_sample(members, source, cause, tmp_path):
     good, bad = shard_of({"a.jpg": "", "a.cls": "0"} | members, tmp_path).samples
-    assert (good.reader, bad.reader, bad.source) == ("span", "unreadable", source)
-    assert bad.member.startswith(cause)
+    assert (good.error, bad.source) == ("", source)
+    assert bad.error.startswith(cause)
 
 
 def test_folders_globs_and_ranges(tmp_path):

@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
+from tensorbake.containers import SampleReader
 from tensorbake.datasets import Context, load_dataset
-from tensorbake.datasets._detect import detect
 from tensorbake.datasets.demo import demo_dataset, generate
+from tensorbake.datasets.detect import detect
 from tensorbake.errors import UserError
-from tensorbake.sources import SampleReader
 from tensorbake.support.limits import Limits
 
 DEMOS = [
@@ -39,7 +39,7 @@ def test_the_plan_made_beforehand_is_the_listing_of_what_is_generated(settings, 
 
     generate(dataset, folder)
     real = load_dataset({**settings, "path": str(folder)}, "demo")
-    assert detect(folder, context).settings["kind"] == settings["kind"]
+    assert detect(folder, context).accounts[0].reading.settings["kind"] == settings["kind"]
     assert real.splits(context) == splits
     for split, listing in planned.items():
         found = real.list_samples(split, context)

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recipes.support import assert_same, encode, noise
 
+from tensorbake.containers import planes
 from tensorbake.errors import BadSample
 from tensorbake.imaging import ImageArray, SourceImage, program
 from tensorbake.imaging.canvas import Canvas
 from tensorbake.imaging.placement import Placement
 from tensorbake.recipes.recipe import compile_recipe
-from tensorbake.sources import planes
 from tensorbake.steps.crop import Crop
 from tensorbake.support.digests import digest
 from tensorbake.support.limits import Limits

@@ -9,7 +9,7 @@ import pytest
 from project import BIN, ROOT, Project, draw, small_recipe
 
 from tensorbake.cli import main
-from tensorbake.datasets._devkit import packaged_classes
+from tensorbake.datasets.imagenet.devkit import packaged_classes
 
 WNIDS = sorted(packaged_classes().wnids)
 LABELS = np.arange(5, 1000, 100)

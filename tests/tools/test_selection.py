@@ -4,7 +4,7 @@ import pytest
 
 from tensorbake.builder.plan.subset_list import listed_samples
 from tensorbake.errors import UserError
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
 
 
 def chosen(project, **keys):

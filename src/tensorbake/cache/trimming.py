@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.cache import index_folder, packs, pixels_folder
-from tensorbake.sources import copies
+from tensorbake.containers import copies
 from tensorbake.support.files import RECORD_MAGIC, TEMPORARY_SUFFIX
 
 VERSION_1_ENTRY = re.compile(r"[0-9a-f]{30}")

@@ -1,12 +1,13 @@
 """The text of the config that `init` writes."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from tensorbake.errors import UserError
-from tensorbake.sources.names import spell
+from tensorbake.samples.names import spell
+from tensorbake.support.wording import printable
 
 HINTS = {
     "on_error": "`skip` builds without unreadable images, and lists them",
@@ -17,22 +18,34 @@ HINTS = {
 }
 
 
-def config_text(config: dict[str, Any], unused_targets: list[str]) -> str:
-    """`targets` must be the last key of `config`."""
+class Candidate(NamedTuple):
+    reason: str
+    target: dict[str, Any]
+
+
+def config_text(
+    config: dict[str, Any], candidates: list[Candidate], unused_targets: list[str]
+) -> str:
+    """`targets` must be the last key of `config`. Its one target may have `candidates`."""
     lines = ["# Merged over tensorbake's defaults. `tensorbake plan` says what a run would do."]
     for key, value in config.items():
         lines += [""] * isinstance(value, dict) + list(_lines(key, value, ""))
+    if candidates:
+        lines += ["  # The data can be read in these ways. Put one in place of the line above."]
+    for number, (reason, target) in enumerate(candidates, 1):
+        lines += [f"  # {number}. Because {printable(reason)}:"]
+        lines += [f"  # {next(iter(config['targets']))}: {inline(target)}"]
     lines += ["", "  # Default targets that this data does not serve."]
     return "\n".join([*lines, *(f"  {name}: null" for name in unused_targets), ""])
 
 
 def _lines(key: str, value: Any, indent: str) -> Iterator[str]:
     hint = f" # {HINTS[key]}" if key in HINTS else ""
-    if isinstance(value, dict):
-        yield f"{indent}{key}:"
+    if isinstance(value, dict) and key != "replace":
+        yield f"{indent}{inline(key)}:"
         for name, inner in value.items():
             yield from _lines(name, inner, f"{indent}  ")
-    elif isinstance(value, list):
+    elif isinstance(value, list) and isinstance(value[0], dict):
         yield f"{indent}{key}:{hint}"
         yield from (f"{indent}  - {inline(step)[1:-1]}" for step in value)
     else:

@@ -91,6 +91,11 @@ def _move_dataset_paths(settings: dict[str, Any]) -> None:
 
 
 def _refuse_undecided(value: object, where: str) -> None:
+    if value == UNDECIDED and re.fullmatch(r"targets\.[^.]+", where):
+        raise UserError(
+            f"{where}: its dataset can be read in several ways. Replace {UNDECIDED} with one of "
+            "the candidates below it, or run `tensorbake init` again with --pick N."
+        )
     if value == UNDECIDED:
         raise UserError(
             f"{where}: replace {UNDECIDED} with the model's own value, which its ONNX file does "
@@ -152,11 +157,16 @@ def _check_target(config: Config, name: str, target: Target) -> None:
 
 
 def _check_exclusions(config: Config, name: str) -> None:
-    chain = [name]
-    while (subset := config.targets[chain[-1]].subset) and (other := subset.exclude):
-        where = f"targets.{chain[-1]}.subset.exclude"
-        if other not in config.targets:
-            raise UserError(f"{where}: unknown target `{other}`. {suggest(other, config.targets)}")
-        if other in chain:
-            raise UserError(f"{where}: `{other}` would come to exclude itself")
-        chain.append(other)
+    pending, seen = [name], set()
+    while pending:
+        subset = config.targets[current := pending.pop()].subset
+        where = f"targets.{current}.subset.exclude"
+        for other in subset.excluded if subset else ():
+            if other not in config.targets:
+                hint = suggest(other, config.targets)
+                raise UserError(f"{where}: unknown target `{other}`. {hint}")
+            if other == name:
+                raise UserError(f"{where}: `{other}` would come to exclude itself")
+            if other not in seen:
+                seen.add(other)
+                pending.append(other)

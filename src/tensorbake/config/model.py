@@ -11,6 +11,7 @@ Steps = list[dict[str, Any]]
 Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 Seed = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
 Text = Annotated[str, Meta(min_length=1)]
+Texts = Annotated[tuple[Text, ...], Meta(min_length=1)]
 PLAIN_NAME = r"^\w[\w.-]{0,99}$"
 
 
@@ -19,18 +20,26 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
 
 
 class Subset(Section, frozen=True):
-    """One of `count` (spread evenly over classes, by `seed`), `first` or `list`; or `exclude`."""
+    """One of `count` (spread evenly over classes, by `seed`), `fraction` (of each class), `first`
+    or `list`; or `exclude`."""
 
     count: Positive | None = None
     seed: Seed = 0
     first: Positive | None = None
     list: Text | None = None
-    exclude: Text | None = None
+    exclude: Text | Texts | None = None
+    fraction: Annotated[float, Meta(gt=0, le=1)] | None = None
 
     def __post_init__(self) -> None:
-        given = 3 - [self.count, self.first, self.list].count(None)
+        given = 4 - [self.count, self.fraction, self.first, self.list].count(None)
         if given > 1 or not (given or self.exclude):
-            raise ValueError("give exactly one of `count`, `first` and `list`, or `exclude`")
+            raise ValueError(
+                "give exactly one of `count`, `fraction`, `first` and `list`, or `exclude`"
+            )
+
+    @property
+    def excluded(self) -> tuple[str, ...]:
+        return (self.exclude,) if isinstance(self.exclude, str) else tuple(self.exclude or ())
 
 
 class Tensor(Section, frozen=True):

@@ -1,25 +1,47 @@
-"""Dataset kinds. Each public module here defines `Dataset`, a subclass of `BaseDataset`."""
+"""Dataset kinds. Each module or package but the `HELPERS` defines `Dataset`, a `BaseDataset`."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from tensorbake.errors import UserError
+from tensorbake.containers.files import Files
+from tensorbake.errors import Undecided, UserError, describe_os_error
 from tensorbake.recipes.pipeline import Pipeline
-from tensorbake.sources.sample import Listing
+from tensorbake.samples import Basis, Listing, Sample
+from tensorbake.samples.names import existing_path
 from tensorbake.support.limits import Limits
 from tensorbake.support.plugins import find_plugin
 from tensorbake.support.validation import validate
 
+HELPERS = ("classes", "demo", "detect", "foreign", "images", "named", "parts", "splits")
+
 
 class Context(NamedTuple):
-    """What listing may need besides the dataset's own keys."""
+    """What listing may need besides the dataset's own keys, and where it says what it did."""
 
     index_dir: Path  # where listings of archives are kept; may be absent or read-only
     limits: Limits = Limits()
     label_order: str = "sorted"
+    basis: Basis | None = None
+
+    def files(self, root: Path) -> Files:
+        return Files(root, self.index_dir, self.limits)
+
+    def chose(self, choice: str) -> None:
+        if self.basis and choice not in self.basis.choices:
+            self.basis.choices.append(choice)
+
+    def used(self, annotations: Sample) -> None:
+        if self.basis:
+            self.basis.annotations.append(annotations)
+
+    def doubt(self, doubt: Undecided) -> None:
+        """For data that can be listed as it is, but perhaps not as it was meant."""
+        if self.basis:
+            self.basis.doubts.append((str(doubt), doubt.answers))
 
 
 class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -29,10 +51,9 @@ class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     path: str | None = None
 
     def splits(self, context: Context) -> list[str]:
-        """The splits that are present, the training one first; empty if it has none.
+        """The splits that are present, named as `splits.name_splits` does; empty if it has none.
 
-        `valid` and `validation` are called `val`. `list_samples` takes any of the spellings, and
-        may serve further splits that overlap these, such as VOC's `trainval`.
+        `list_samples` may serve further splits that overlap these, such as VOC's `trainval`.
         """
         return []
 
@@ -50,8 +71,32 @@ def load_dataset(settings: Mapping[str, Any], where: str) -> BaseDataset:
         raise UserError(f"{where}: expected a mapping with the keys `kind` and `path`")
     plugin = find_plugin(__name__, settings["kind"], f"{where}: unknown kind")
     if not plugin.is_ours:
-        from tensorbake.datasets._foreign import load_foreign
+        from tensorbake.datasets.foreign import load_foreign
 
         return load_foreign(settings, plugin, where)
     dataset: BaseDataset = validate(settings, plugin.load("Dataset"), where)
     return dataset
+
+
+@contextlib.contextmanager
+def reporting_os_errors() -> Iterator[None]:
+    """Also a decorator. A file that cannot be opened is the user's to mend."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(describe_os_error(error)) from None
+    except MemoryError:
+        raise UserError("there is too little memory to list the dataset") from None
+
+
+def refuse_devkit_order(kind: str, context: Context) -> None:
+    if context.label_order != "sorted":
+        raise UserError(
+            f"`label_order: {context.label_order}` needs a dataset of kind `imagenet`, not `{kind}`"
+        )
+
+
+def declared_file(root: Path, name: str, key: str) -> Path:
+    """A file that the config names, as a name inside the dataset or as a path."""
+    inside = root / name
+    return inside if name and inside.exists() else existing_path(name, key)

@@ -5,17 +5,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from tensorbake.datasets import BaseDataset, Context
-from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
-from tensorbake.datasets._splits import SPELLINGS, choose_split, split_named
+from tensorbake.containers.array_rows import Table
+from tensorbake.containers.json_rows import list_json_rows
+from tensorbake.containers.npz import list_npz_rows
+from tensorbake.datasets import BaseDataset, Context, refuse_devkit_order, reporting_os_errors
+from tensorbake.datasets.splits import SPELLINGS, choose_split, split_named
 from tensorbake.errors import UserError
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.rows import RowPipeline
-from tensorbake.sources.array_rows import Table
-from tensorbake.sources.json_rows import list_json_rows
-from tensorbake.sources.names import existing_path
-from tensorbake.sources.npz import list_npz_rows
-from tensorbake.sources.sample import Listing
+from tensorbake.samples import Listing
+from tensorbake.samples.names import existing_path
 
 _LISTERS = {".json": list_json_rows, ".npz": list_npz_rows}
 

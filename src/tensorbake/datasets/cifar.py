@@ -7,16 +7,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tensorbake.datasets import Context
-from tensorbake.datasets._classes import name_groups, number_names
-from tensorbake.datasets._common import archives_in, reject, reporting_os_errors
-from tensorbake.datasets._images import ImageDataset
-from tensorbake.datasets._splits import choose_split
-from tensorbake.errors import UserError
-from tensorbake.sources.files import Files
-from tensorbake.sources.index import indexed
-from tensorbake.sources.names import TAR_SUFFIX, existing_path
-from tensorbake.sources.pickles import (
+from tensorbake.containers.files import Files
+from tensorbake.containers.listings import indexed
+from tensorbake.containers.pickles import (
     Array,
     as_text,
     find_strings,
@@ -24,14 +17,20 @@ from tensorbake.sources.pickles import (
     place_strings,
     whole_numbers,
 )
-from tensorbake.sources.planes import plane_samples
-from tensorbake.sources.sample import Listing, Sample
-from tensorbake.sources.tree import Tree
+from tensorbake.containers.planes import plane_samples
+from tensorbake.containers.tree import Tree
+from tensorbake.datasets import Context
+from tensorbake.datasets.classes import name_groups, number_names
+from tensorbake.datasets.images import ImageDataset, archives_in
+from tensorbake.datasets.splits import choose_split
+from tensorbake.errors import Undecided, UserError
+from tensorbake.samples import Listing, Sample
+from tensorbake.samples.names import TAR_SUFFIX
 from tensorbake.support.wording import some_of
 
 SHAPE = (3, 32, 32)
 _ROW_BYTES = 3072
-_ARCHIVE = re.compile(rf"cifar-?100?-python{TAR_SUFFIX}", re.IGNORECASE)
+ARCHIVE = rf"(?i)cifar-?100?-python{TAR_SUFFIX}"
 _BATCHES = {"train": re.compile(r"data_batch_\d+|train"), "test": re.compile(r"test_batch|test")}
 _METAS = ("batches.meta", "meta")
 _TRAINING_BATCHES = 5
@@ -48,24 +47,22 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
     label: Literal["fine", "coarse"] = "fine"
 
-    @reporting_os_errors()
-    def splits(self, context: Context) -> list[str]:
-        files = self.files(context)
+    def find_splits(self, context: Context) -> list[str]:
+        files = self._files(context)
         return list(_batch_names(files, _top(files)))
 
-    def files(self, context: Context) -> Files:
+    def _files(self, context: Context) -> Files:
         """torchvision leaves the archive beside its folder, which is then read."""
-        files = Files(root := existing_path(self.path), context.index_dir, context.limits)
-        if files.is_folder and not find_tops(files):
-            return Files(root, context.index_dir, context.limits, published_archives(root))
+        if (files := self.files(context)).is_folder and not find_tops(files):
+            return self.files(context, archives_in(files.root, ARCHIVE))
         return files
 
     def list_split(self, split: str | None, context: Context) -> Listing:
-        files = self.files(context)
+        files = self._files(context)
         batches = _batch_names(files, top := _top(files))
         split = choose_split(split, list(batches), files.root)
         tree, samples = Tree(files.root), list[Sample]()
-        names = self._class_names(files, top)
+        names = self._class_names(files, top, context)
         for name in batches[split]:
             samples += self._samples(
                 files.file(top + name), split, len(samples), names, files, context
@@ -88,6 +85,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         files: Files,
         context: Context,
     ) -> list[Sample]:
+        context.used(file)
         where, path = files.describe(file), Path(os.fsdecode(file.path))
         batch, _ = indexed(path, _Batch, lambda: _scan(file, files), context.index_dir, file.source)
         keys = ("fine_labels", "labels") if self.label == "fine" else ("coarse_labels",)
@@ -101,20 +99,17 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         samples = plane_samples(names, start, SHAPE, labels)
         for row, label in enumerate(labels):
             if label < 0 or 0 < len(classes) <= label:
-                reject(samples[row], f"{file.source}, row {row}: {label} is no class's label")
+                samples[row].error = f"{file.source}, row {row}: {label} is no class's label"
         return samples
 
-    def _class_names(self, files: Files, top: str) -> list[str]:
+    def _class_names(self, files: Files, top: str, context: Context) -> list[str]:
         for name in set(_METAS).intersection(files.names(top)):
             meta = _load(file := files.file(top + name), files.read(file), files)
             names = meta.get(f"{self.label}_label_names", meta.get("label_names"))
             if isinstance(names, list):
+                context.used(file)
                 return list(map(as_text, names))
         return []
-
-
-def published_archives(folder: Path) -> list[Path]:
-    return archives_in(folder, _ARCHIVE)
 
 
 def find_tops(files: Files) -> list[str]:
@@ -139,7 +134,8 @@ def _top(files: Files) -> str:
             "cifar-100-python.tar.gz."
         )
     if len(tops) > 1:
-        raise UserError(f"{files.root} holds {some_of(tops)}. Set `path` to one of them.")
+        answers: list[dict[str, object]] = [{"path": str(files.root / top)} for top in tops]
+        raise Undecided(f"{files.root} holds {some_of(tops)}. Set `path` to one of them.", answers)
     return tops[0]
 
 

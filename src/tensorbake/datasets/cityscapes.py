@@ -1,23 +1,21 @@
 """Cityscapes as published: the left camera's images, each with its mask."""
 
-import re
 from typing import Annotated
 
 from msgspec import Meta
 
+from tensorbake.containers.files import Files
 from tensorbake.datasets import Context
-from tensorbake.datasets._common import archives_in, reporting_os_errors
-from tensorbake.datasets._images import ImageDataset
-from tensorbake.datasets._splits import choose_split, splits_among
+from tensorbake.datasets.images import ImageDataset, archives_in
+from tensorbake.datasets.splits import choose_split, name_splits
 from tensorbake.errors import UserError
-from tensorbake.sources.files import Files
-from tensorbake.sources.names import existing_path
-from tensorbake.sources.sample import Listing
+from tensorbake.samples import Listing
+from tensorbake.samples.names import existing_path
 from tensorbake.support.wording import some_of
 
 IMAGES = "leftImg8bit"
 _EXTRA = "train_extra"
-_IMAGE_ARCHIVE = re.compile(r"leftImg8bit_(trainvaltest|trainextra)\.zip")
+_IMAGE_ARCHIVE = r"leftImg8bit_(trainvaltest|trainextra)\.zip"
 
 
 class Dataset(ImageDataset, frozen=True, kw_only=True):
@@ -26,29 +24,28 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
     masks: Annotated[str, Meta(pattern=r"^[A-Za-z0-9]+_\w+$")] | None = None
 
-    @reporting_os_errors()
-    def splits(self, context: Context) -> list[str]:
+    def find_splits(self, context: Context) -> list[str]:
         """`train_extra` is served when it is asked for."""
-        prefixes = _split_folders(self.files(context))
+        prefixes = _split_folders(self.unpacked(context))
         return [split for split in prefixes if split != _EXTRA] or list(prefixes)
 
-    def files(self, context: Context, masks: str | None = None) -> Files:
+    def unpacked(self, context: Context, masks: str | None = None) -> Files:
         """With `masks`, also the published zip of that folder, beside the images or their zip."""
         root = existing_path(self.path)
         archives = archives_in(root, _IMAGE_ARCHIVE)
         if masks:
-            name = re.compile(rf"{masks}(_trainvaltest)?\.zip")
+            name = rf"{masks}(_trainvaltest)?\.zip"
             archives += archives_in(root if root.is_dir() else root.parent, name)
-        return Files(root, context.index_dir, context.limits, archives)
+        return self.files(context, archives)
 
     def list_split(self, split: str | None, context: Context) -> Listing:
-        files = self.files(context)
+        files = self.unpacked(context)
         prefixes = _split_folders(files)
         if split not in prefixes:
             split = choose_split(split, self.splits(context), files.root)
         ending = self.masks or ("gtCoarse_labelIds" if split == _EXTRA else "gtFine_labelIds")
         folder = ending.partition("_")[0]
-        files = self.files(context, folder)
+        files = self.unpacked(context, folder)
         prefix = prefixes[split]
         own_top, _, inside = prefix.rpartition(f"{IMAGES}/")
         tops = files.find(folder, depth=2)
@@ -66,7 +63,8 @@ def _split_folders(files: Files) -> dict[str, str]:
     prefixes: dict[str, str] = {}
     for top in files.find(IMAGES, depth=2):
         folders = files.folders(f"{top}{IMAGES}/")
-        names = splits_among(folders, files.root) | ({_EXTRA: _EXTRA} if _EXTRA in folders else {})
+        names = name_splits(set(folders) - {_EXTRA}, files.root)
+        names |= {_EXTRA: _EXTRA} if _EXTRA in folders else {}
         for split, name in names.items():
             if prefixes.setdefault(split, prefix := f"{top}{IMAGES}/{name}/") != prefix:
                 both = some_of([prefixes[split], prefix])

@@ -1,61 +1,78 @@
 """Any folder, tar or zip of images, labelled by torchvision's ImageFolder rule."""
 
+from collections.abc import Iterable
 from typing import Literal
 
+from tensorbake.containers.files import Files
+from tensorbake.containers.tree import Tree
 from tensorbake.datasets import Context
-from tensorbake.datasets._classes import is_number, number_classes
-from tensorbake.datasets._common import reporting_os_errors
-from tensorbake.datasets._imagenet_classes import TINY_LABELS
-from tensorbake.datasets._images import ImageDataset, Text
-from tensorbake.datasets._split_folders import SplitFolders, find_split_folders
-from tensorbake.datasets._splits import choose_split, split_named
+from tensorbake.datasets.classes import is_number, number_classes
+from tensorbake.datasets.images import ImageDataset, Text
+from tensorbake.datasets.splits import (
+    SplitFolders,
+    find_split_folders,
+    last_folder,
+    note_outside,
+    pick_split,
+    split_named,
+)
 from tensorbake.errors import UserError
-from tensorbake.sources.files import Files
-from tensorbake.sources.sample import Listing, Sample, file_name
-from tensorbake.sources.tables import Table
+from tensorbake.samples import Listing, Sample, file_name
+from tensorbake.samples.names import confine
 from tensorbake.support.wording import counted, some_of
+from tensorbake.tables.delimited import Table
+
+TINY_LABELS = "val_annotations.txt"  # Tiny ImageNet's
 
 
 class Dataset(ImageDataset, frozen=True, kw_only=True):
     """An image's class is its top folder, within its split's folder if there are any.
 
-    `classes` is `sorted`, `numbers`, `none` or a file. Images beside the class folders are an
-    error, unless `loose_images` is `skip`. `split_folders` says whether folders such as `train`
-    are splits or classes.
+    `root` is the folder within `path` that holds the splits or classes. `classes` is `sorted`,
+    `numbers`, `none` or a file. Images beside the class folders are an error, unless `loose_images`
+    is `skip`. `split_folders` says whether folders such as `train` are splits or classes.
     """
 
+    root: Text | None = None
     classes: Text = "sorted"
     loose_images: Literal["fail", "skip"] = "fail"
     split_folders: bool | None = None
 
-    @reporting_os_errors()
-    def splits(self, context: Context) -> list[str]:
-        return list(self._layout(self.files(context)).prefixes)
+    def find_splits(self, context: Context) -> Iterable[str]:
+        return self._layout(self.files(context)).names
 
     def list_split(self, split: str | None, context: Context) -> Listing:
         files = self.files(context)
-        layout = self._layout(files)
-        prefix = layout.top
-        if layout.prefixes:
-            prefix = layout.prefixes[choose_split(split, list(layout.prefixes), files.root)]
-        listing = self.choose_all(files.tree(prefix if layout.prefixes else ""), files)
-        listing.notes += layout.notes(files, _partner_sources(listing))
-        if split and not layout.prefixes and self.split_folders is None:
-            listing.notes += _note_deeper_splits(listing.samples, split)
+        layout, tree = self._layout(files), Tree(files.root)
+        own = (
+            layout.of(pick_split(split, layout.names, files.root, context)) if layout.names else []
+        )
+        for prefix in own or [layout.top if self.root else ""]:
+            tree.extend(files.tree(prefix))
+        listing = self.choose_all(tree, files)
+        partners = {p.source for s in listing.samples if s.partners for p in s.partners.values()}
+        partners |= {
+            part
+            for folder in {p[: p.rfind("/") + 1] for p in partners}
+            for part in _prefixes_of(folder)
+        }
+        listing.notes += note_outside([one for one in layout.outside if one not in partners])
         if self.classes == "none":
             return listing
-        self._group(listing, prefix, files)
+        prefix, others = class_folders(layout, own, partners, files)
+        self._group(listing, prefix, files, context)
         if not (used := {sample.group for sample in listing.samples} - {""}):
             if self.classes != "sorted":
                 raise UserError(f"{files.root} has no class folders for `classes: {self.classes}`")
             return listing
-        if not layout.prefixes:
+        if not layout.names:
             self._refuse_split_as_class(split, used, files)
         names = used
         if self.classes == "sorted":
-            names = self._sorted_classes(listing, used, prefix, layout, files)
+            of_partners = {name for name in files.folders(prefix) if f"{prefix}{name}/" in partners}
+            names = self._sorted_classes(listing, used, prefix, others, of_partners - used, files)
         if names:
-            labels, listing.class_names = number_classes(self.classes, names, files.root)
+            labels, listing.class_names = number_classes(self.classes, names, files.root, context)
             listing.notes += self._numbering_notes(labels)
         for sample in listing.samples:
             sample.group, sample.label = (
@@ -64,17 +81,22 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         return listing
 
     def _layout(self, files: Files) -> SplitFolders:
-        layout = find_split_folders(files, self.globs(), self.split_folders)
-        if self.split_folders and not layout.prefixes:
+        top = self.root and confine(self.root) and f"{confine(self.root)}/"
+        if top and not files.holds_images(top):
+            raise UserError(f"{files.root} has no images in {top} (the dataset's `root`)")
+        layout = find_split_folders(files, self.globs(), self.split_folders, top)
+        if self.split_folders and not layout.names:
             raise UserError(
                 f"{files.root} has no `train`, `val` or `test` folder with images, but the dataset "
                 "has `split_folders: true`"
             )
         return layout
 
-    def _group(self, listing: Listing, prefix: str, files: Files) -> None:
+    def _group(self, listing: Listing, prefix: str, files: Files, context: Context) -> None:
         if TINY_LABELS in files.names(prefix) and files.folders(prefix) == ["images"]:
-            _group_by_table(listing.samples, files.file(prefix + TINY_LABELS), files)
+            context.used(table := files.file(prefix + TINY_LABELS))
+            context.chose(f"the labels come from {table.source}")
+            _group_by_table(listing.samples, table, files)
             return
         loose = []
         for sample in listing.samples:
@@ -106,18 +128,21 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             )
 
     def _sorted_classes(
-        self, listing: Listing, used: set[str], prefix: str, layout: SplitFolders, files: Files
+        self,
+        listing: Listing,
+        used: set[str],
+        prefix: str,
+        others: list[str],
+        of_partners: set[str],
+        files: Files,
     ) -> set[str]:
         """Every folder counts, and splits that share classes share one numbering."""
-        partners = _partner_sources(listing)
-        of_partners = {source[len(prefix) :].partition("/")[0] for source in partners} - used
         own = set(files.folders(prefix)) - of_partners
         if TINY_LABELS in files.names(prefix) and used != own:
             own = used
         if empty := own - used:
             why = "without images" if self.include is None else "without included images"
             listing.notes.append(f"folders {why} still count as classes: {some_of(empty)}")
-        others = [p for p in layout.prefixes.values() if p != prefix]
         others_classes = [set(files.folders(other)) - of_partners for other in others]
         names = own.union(*_connected(own, others_classes))
         if names != own:
@@ -154,20 +179,38 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         return []
 
 
-def _partner_sources(listing: Listing) -> set[str]:
-    return {p.source for s in listing.samples if s.partners for p in s.partners.values()}
+def class_folders(
+    layout: SplitFolders, own: list[str], partners: set[str], files: Files
+) -> tuple[str, list[str]]:
+    """The prefix of one split's class folders, and those of the other splits.
+
+    `own` are that split's folders. `partners` has the prefixes of the folders that hold partners.
+    """
+
+    def above(prefix: str) -> str:
+        return prefix.removesuffix(f"{last_folder(prefix)}/")
+
+    def inner(prefix: str) -> str:
+        """Unpacking `train.zip` into `train/` gives `train/train/`, which is no class."""
+        folders = files.folders(prefix)
+        is_doubled = folders in ([last_folder(prefix)], ["images"])
+        return (
+            f"{prefix}{folders[0]}/"
+            if is_doubled and files.folders(f"{prefix}{folders[0]}/")
+            else prefix
+        )
+
+    of_partners = {above(prefix) for prefix in own if prefix in partners}
+    trees = set(map(above, layout.prefixes))
+    if len(trees := trees - of_partners or trees) != 1:  # as in `cat/train` and `dog/train`
+        return layout.top, []
+    prefixes = [prefix for prefix in layout.prefixes if above(prefix) in trees]
+    [prefix] = set(own).intersection(prefixes) or own[:1]
+    return inner(prefix), [inner(other) for other in prefixes if other != prefix]
 
 
-def _note_deeper_splits(samples: list[Sample], split: str) -> list[str]:
-    """A target's `split` selects nothing in `images/train` and `images/val`."""
-    folders = {sample.source.rpartition("/")[0] for sample in samples}
-    named = {split_named(name) for folder in folders for name in folder.split("/")[1:]} - {None}
-    if len(named) < 2:
-        return []
-    return [
-        f"warning: only folders at the top are splits, so `split: {split}` takes all of "
-        f"{some_of(folders)}. Choose among them with `include`."
-    ]
+def _prefixes_of(source: str) -> list[str]:
+    return [source[: place + 1] for place, mark in enumerate(source) if mark == "/"]
 
 
 def _connected(own: set[str], others: list[set[str]]) -> list[set[str]]:

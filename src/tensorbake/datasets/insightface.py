@@ -5,21 +5,21 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tensorbake.datasets import Context
-from tensorbake.datasets._images import ImageDataset
-from tensorbake.errors import UserError
-from tensorbake.sources.files import Files
-from tensorbake.sources.index import indexed
-from tensorbake.sources.names import existing_path, spell
-from tensorbake.sources.pickles import (
+from tensorbake.containers.files import Files
+from tensorbake.containers.listings import indexed
+from tensorbake.containers.pickles import (
     byte_strings,
     find_strings,
     load_pickle,
     place_strings,
     whole_numbers,
 )
-from tensorbake.sources.sample import Listing, Sample
-from tensorbake.sources.tree import Tree
+from tensorbake.containers.tree import Tree
+from tensorbake.datasets import Context
+from tensorbake.datasets.images import ImageDataset
+from tensorbake.errors import UserError
+from tensorbake.samples import Listing, Sample
+from tensorbake.samples.names import existing_path, spell
 
 
 class _Pairs(Struct):
@@ -34,7 +34,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
     def list_split(self, split: str | None, context: Context) -> Listing:
         path = existing_path(self.path)
-        files = Files(path.parent, context.index_dir, context.limits)
+        files = context.files(path.parent)
         file = files.file(spell(os.fsencode(path.name)))
         pairs, _ = indexed(path, _Pairs, lambda: _scan(path, file, files), context.index_dir)
         samples = place_strings(file, 0, pairs.sizes, pairs.offsets, context.index_dir)

@@ -10,23 +10,21 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from tensorbake.containers.array_rows import check_row_count
+from tensorbake.containers.compressed import decompress, decompression, is_compressed
+from tensorbake.containers.copies import use_copy
+from tensorbake.containers.listings import indexed
+from tensorbake.containers.planes import plane_samples
+from tensorbake.containers.tars import Read
+from tensorbake.containers.tree import Tree, file_at
 from tensorbake.datasets import Context
-from tensorbake.datasets._classes import name_groups, number_names
-from tensorbake.datasets._common import reporting_os_errors
-from tensorbake.datasets._images import ImageDataset
-from tensorbake.datasets._parts import files_in
-from tensorbake.datasets._splits import SPELLINGS, choose_split, split_in
-from tensorbake.errors import UserError
-from tensorbake.sources.array_rows import check_row_count
-from tensorbake.sources.compressed import decompress, decompression, is_compressed
-from tensorbake.sources.copies import use_copy
-from tensorbake.sources.files import Files
-from tensorbake.sources.index import indexed
-from tensorbake.sources.names import existing_path
-from tensorbake.sources.planes import plane_samples
-from tensorbake.sources.sample import Listing, Sample
-from tensorbake.sources.tars import Read
-from tensorbake.sources.tree import Tree
+from tensorbake.datasets.classes import name_groups, number_names
+from tensorbake.datasets.images import ImageDataset
+from tensorbake.datasets.parts import files_in
+from tensorbake.datasets.splits import SPELLINGS, choose_split, split_in
+from tensorbake.errors import Undecided, UserError
+from tensorbake.samples import Listing, Sample
+from tensorbake.samples.names import existing_path
 from tensorbake.support.digests import stamp
 from tensorbake.support.wording import some_of
 
@@ -53,8 +51,7 @@ class _Pair(NamedTuple):
 class Dataset(ImageDataset, frozen=True, kw_only=True):
     """`path` is the folder, or one file of images with its labels beside it."""
 
-    @reporting_os_errors()
-    def splits(self, context: Context) -> list[str]:
+    def find_splits(self, context: Context) -> list[str]:
         return [split for split in _find_pairs(existing_path(self.path)) if split]
 
     def list_split(self, split: str | None, context: Context) -> Listing:
@@ -64,6 +61,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         if labels is None:
             raise UserError(f"{images} has no file of labels, such as {_labels_name(images)}")
         pixels, file_stamp = _read_idx(images, 3, context)
+        context.used(file_at(labels))
         numbers = list(_read_idx(labels, 1, context)[0].values)
         count, height, width = pixels.shape
         if count != len(numbers):
@@ -79,7 +77,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         names = number_names(numbers)
         name_groups(samples, names)
         tree = Tree(root)
-        files = Files(root if root.is_dir() else root.parent, context.index_dir, context.limits)
+        files = context.files(root if root.is_dir() else root.parent)
         return Listing(self.choose(samples, tree, files), names, notes=tree.notes)
 
 
@@ -103,9 +101,11 @@ def _find_pairs(root: Path) -> dict[str, _Pair]:
             split = split_in(start) or ("test" if "t10k" in start else "")
             if split in pairs or (pairs and not (split and all(pairs))):
                 others = some_of([str(pair.images) for pair in pairs.values()])
-                raise UserError(
+                sets = [f for (_, k), own in found.items() if k == kind for f in own.values()]
+                raise Undecided(
                     f"{root} holds both {others} and {file}. Set `path` to one set's folder, "
-                    "or to its file of images."
+                    "or to its file of images.",
+                    [{"path": str(images)} for images in sets],
                 )
             images = file if root.is_dir() else root
             pairs[split] = _Pair(images, found.get((start, "labels"), {}).get(folder))

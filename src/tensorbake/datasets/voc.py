@@ -1,22 +1,21 @@
 """PASCAL VOC as published: the images of a list in `ImageSets`, each with its mask."""
 
-import re
 from collections import Counter
 from typing import Literal
 
+from tensorbake.containers.files import Files
+from tensorbake.containers.tree import Tree
 from tensorbake.datasets import Context
-from tensorbake.datasets._common import archives_in, reporting_os_errors
-from tensorbake.datasets._images import ImageDataset, Text
-from tensorbake.datasets._splits import choose_split, split_named, splits_among
-from tensorbake.errors import UserError
-from tensorbake.sources.files import Files
-from tensorbake.sources.names import TAR_SUFFIX, existing_path
-from tensorbake.sources.sample import Listing
-from tensorbake.sources.tables import SPACES, Table
-from tensorbake.sources.tree import Tree
+from tensorbake.datasets.images import ImageDataset, Text, archives_in
+from tensorbake.datasets.named import NamedFiles
+from tensorbake.datasets.splits import choose_split, name_splits, split_named
+from tensorbake.errors import Undecided, UserError
+from tensorbake.samples import Listing, Sample
+from tensorbake.samples.names import TAR_SUFFIX, existing_path
 from tensorbake.support.wording import some_of
+from tensorbake.tables.delimited import SPACES, Table
 
-_ARCHIVE = re.compile(rf"VOC(trainval|test|2012test).*{TAR_SUFFIX}")
+_ARCHIVE = rf"VOC(trainval|test|2012test).*{TAR_SUFFIX}"
 _LISTS = {"segmentation": "ImageSets/Segmentation/", "main": "ImageSets/Main/"}
 _IMAGES = "JPEGImages"
 
@@ -28,35 +27,44 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
     task: Literal["segmentation", "main"] | None = None  # None: segmentation, if it has lists
     masks: Text = "SegmentationClass"
 
-    @reporting_os_errors()
-    def splits(self, context: Context) -> list[str]:
+    def find_splits(self, context: Context) -> list[str]:
         """Lists that repeat the images of these, such as `trainval`, are served when asked for."""
-        files = self.files(context)
-        lists = self._lists(files, self._top(files))
+        files = self.unpacked(context)
+        lists = self._lists(files, self._top(files), self.task)
         return [split for split in lists if split_named(split)] or list(lists)[:1]
 
-    def files(self, context: Context) -> Files:
-        root = existing_path(self.path)
-        return Files(root, context.index_dir, context.limits, archives_in(root, _ARCHIVE))
+    def unpacked(self, context: Context) -> Files:
+        return self.files(context, archives_in(existing_path(self.path), _ARCHIVE))
 
     def list_split(self, split: str | None, context: Context) -> Listing:
-        files = self.files(context)
+        files = self.unpacked(context)
         top = self._top(files)
-        lists = self._lists(files, top)
-        present = self.splits(context)
-        source = lists.get(split or "") or lists[choose_split(split, present, files.root)]
-        samples = [files.file(f"{top}{_IMAGES}/{stem}.jpg") for stem in _read_stems(source, files)]
-        if all(sample.reader == "unreadable" for sample in samples):
+        lists = self._lists(files, top, self.task)
+        wanted = split_named(split or "") or split or ""
+        is_elsewhere = wanted not in lists and f"{split}.txt" in files.names(top + _LISTS["main"])
+        if is_elsewhere:
+            raise UserError(
+                f"{files.root} has `{split}` only in {_LISTS['main']}, among the lists for "
+                "detection and classification. Set the dataset's `task: main` to read it."
+            )
+        source = lists.get(wanted) or lists[choose_split(split, self.splits(context), files.root)]
+        context.used(listed := files.file(source))
+        finder, samples = NamedFiles(files), []
+        for stem in _read_stems(listed, files):
+            samples.append(files.file(f"{top}{_IMAGES}/{stem}.jpg"))
+            if samples[-1].error and not (other := finder.find(f"{top}{_IMAGES}/{stem}")).error:
+                samples[-1] = other
+        if all(sample.error for sample in samples):
             raise UserError(f"{files.root}: none of the images of {source} is in {top}{_IMAGES}")
 
         def mask_of(image: str) -> str:
-            stem = image.removeprefix(f"{top}{_IMAGES}/").removesuffix(".jpg")
+            stem = image.removeprefix(f"{top}{_IMAGES}/").rpartition(".")[0]
             return f"{top}{self.masks}/{stem}.png"
 
         tree = Tree(files.root)
         is_a_choice = self.task is None and _LISTS["segmentation"] in source
         if is_a_choice and files.names(top + _LISTS["main"]):
-            tree.notes.append(f"reading {source}; `task: main` reads the lists for detection")
+            context.chose(f"reading {source}; `task: main` reads the lists for detection")
         return Listing(self.choose(samples, tree, files, mask=mask_of), notes=tree.notes)
 
     def _top(self, files: Files) -> str:
@@ -71,16 +79,18 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             tops = [top for top, name in zip(tops, names, strict=True) if str(self.year) in name]
         if len(tops) != 1:
             advice = "`year`" if self.year is None else "`year` or `path` to one of them"
-            raise UserError(f"{files.root} holds {some_of(names)}. Set the dataset's {advice}.")
+            raise Undecided(
+                f"{files.root} holds {some_of(names)}. Set the dataset's {advice}.",
+                [{"path": str(files.root / top)} for top in tops],
+            )
         return tops[0]
 
-    def _lists(self, files: Files, top: str) -> dict[str, str]:
+    def _lists(self, files: Files, top: str, task: str | None) -> dict[str, str]:
         """The source of each split's list."""
-        for task in [self.task] if self.task else list(_LISTS):
-            folder = top + _LISTS[task]
+        for folder in [top + _LISTS[one] for one in ([task] if task else _LISTS)]:
             if stems := [name[:-4] for name in files.names(folder) if name.endswith(".txt")]:
                 others = sorted(stems, key=lambda stem: stem != "trainval")
-                names = splits_among(stems, files.root)
+                names = name_splits(filter(split_named, stems), files.root)
                 names |= {stem: stem for stem in others if not split_named(stem)}
                 return {split: f"{folder}{stem}.txt" for split, stem in names.items()}
         raise UserError(f"{files.root} has no lists of images in {folder}")
@@ -90,9 +100,8 @@ def find_years(files: Files) -> list[str]:
     return [top for top in files.find(_IMAGES, depth=3) if "ImageSets" in files.folders(top)]
 
 
-def _read_stems(source: str, files: Files) -> list[str]:
+def _read_stems(file: Sample, files: Files) -> list[str]:
     """A class's list follows each stem with a number. SBD's give two paths in place of it."""
-    file = files.file(source)
     table = Table(files.text(file), files.describe(file), separators=(SPACES,))
     names = [*table.titles, *(cells[0] for _, cells in table.bare_rows())]
     stems = [name.rpartition(f"{_IMAGES}/")[2].removesuffix(".jpg") for name in names]

@@ -2,27 +2,30 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
+from tensorbake.containers import SampleReader
+from tensorbake.containers.listings import indexed
+from tensorbake.containers.tree import Tree
 from tensorbake.datasets import Context
-from tensorbake.datasets._classes import name_groups, number_names
-from tensorbake.datasets._common import reject, reporting_os_errors
-from tensorbake.datasets._images import ImageDataset, Text
-from tensorbake.datasets._parts import Parts, find_parts
-from tensorbake.datasets._table_labels import whole_number
-from tensorbake.errors import BadSample, UserError
-from tensorbake.sources import SampleReader
-from tensorbake.sources.files import Files
-from tensorbake.sources.index import indexed
-from tensorbake.sources.names import TAR_SUFFIXES, is_image, one_form_of_each
-from tensorbake.sources.sample import Listing, Sample
-from tensorbake.sources.text import parse_json
-from tensorbake.sources.tree import Tree, list_tree, unreadable
+from tensorbake.datasets.classes import name_groups, number_names, whole_number
+from tensorbake.datasets.images import ImageDataset, Text
+from tensorbake.datasets.parts import Parts, find_parts
+from tensorbake.errors import BadSample, Undecided, UserError
+from tensorbake.samples import Listing, Sample, bad_sample
+from tensorbake.samples.names import TAR_SUFFIXES, is_image, one_form_of_each
+from tensorbake.support.text import parse_json
 from tensorbake.support.wording import printable, some_of
 
 Group = dict[str, Sample]  # the members that share a key, by their extensions
 ANNOTATIONS = ("cls", "txt", "json")
 _FIELD = "json."
 _MAX_VALUE_BYTES = 1 << 20
+
+
+class _Value(NamedTuple):
+    text: str | None = None
+    error: str = ""
 
 
 class Dataset(ImageDataset, frozen=True, kw_only=True):
@@ -32,16 +35,15 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
     label: Text | None = None
     text: Text | None = None
 
-    @reporting_os_errors()
-    def splits(self, context: Context) -> list[str]:
-        return find_shards(self.path).splits()
+    def find_splits(self, context: Context) -> list[str]:
+        return list(find_shards(self.path).splits)
 
     def list_split(self, split: str | None, context: Context) -> Listing:
         parts = find_shards(self.path)
-        shards, notes = parts.of_split(split)
-        whole, groups = Tree(parts.root, notes=notes), {}
+        shards, notes = parts.of_split(split, context)
+        files, whole, groups = context.files(parts.root), Tree(parts.root, notes=notes), {}
         for shard in shards:
-            tree = list_tree(shard, context.index_dir, context.limits, f"{parts.name_of(shard)}/")
+            tree = files.tree_of(shard, f"{parts.name_of(shard)}/")
             groups[shard] = group_members(tree)
             whole.extend(tree)
         every = [group for own in groups.values() for group in own.values()]
@@ -57,16 +59,24 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             texts = _values(shard, own, self.text or "txt", context)
             for (key, group), cell, text in zip(own.items(), cells, texts, strict=True):
                 if sample := _sample_of(key, group, declared, partners):
-                    _add_text(sample, text)
+                    sample.error = sample.error or cell.error or text.error
+                    sample.extra = None if text.text is None else {"text": text.text}
                     samples.append(sample)
-                    labels.append(cell)
+                    labels.append(cell.text)
         _add_labels(samples, labels, self.label or "cls")
-        if self.label and not any(labels):
-            raise UserError(f"{self.path}: no sample has `{self.label}` (the dataset's `label`)")
-        if self.text and not any(sample.extra for sample in samples):
-            raise UserError(f"{self.path}: no sample has `{self.text}` (the dataset's `text`)")
+        has = {"label": any(labels), "text": any(sample.extra for sample in samples)}
+        for key, name, default in (("label", self.label, "cls"), ("text", self.text, "txt")):
+            if name and not has[key]:
+                cause = next((f": {s.source}: {s.error}" for s in samples if s.error), "")
+                raise UserError(
+                    f"{self.path}: no sample has `{name}` (the dataset's `{key}`){cause}"
+                )
+            if has[key] and not name:
+                context.chose(f"the {key}s are the `.{default}` members")
+        if has["text"] and (bare := [s.source for s in samples if not s.extra and not s.error]):
+            notes.append(f"warning: unlike the others, these have no text: {some_of(bare)}")
         passed_over = whole.hidden + len(every) - len(samples)
-        samples = self.choose(samples, whole, Files(parts.root, context.index_dir, context.limits))
+        samples = self.choose(samples, whole, files)
         names = number_names(sample.label for sample in samples)
         name_groups(samples, names)
         return Listing(samples, names, passed_over, whole.notes)
@@ -86,16 +96,19 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             raise UserError(f"{self.path} holds no images, but {found}")
         plain = {name for name in pictures if "." not in name}
         if not plain or any(len(plain.intersection(group)) > 1 for group in groups):
-            raise UserError(
+            raise Undecided(
                 f"{self.path}: its samples have several images: {some_of(pictures)}. Set the "
-                "dataset's `image` to the main one. The others become its partners."
+                "dataset's `image` to the main one. The others become its partners.",
+                [{"image": name} for name in pictures],
             )
         return None
 
 
 def find_shards(path: str | None) -> Parts:
     parts = find_parts(path, TAR_SUFFIXES, "tar")
-    return parts._replace(files=one_form_of_each(parts.files))
+    parts = parts.only(one_form_of_each(parts.files))
+    parts.refuse_several_sets("shards", is_same=lambda file: file)
+    return parts
 
 
 def group_members(tree: Tree) -> dict[str, Group]:
@@ -127,63 +140,54 @@ def _sample_of(
     if not extension or not (sample := group.get(extension)):
         if group.keys().isdisjoint((*ANNOTATIONS, *partners.values())):
             return None
-        sample = unreadable(key, path, f"it has no image, only {some_of(group)}")
+        sample = bad_sample(key, path, f"it has no image, only {some_of(group)}")
     if partners:
         sample.partners = {
-            name: group.get(own) or unreadable(f"{key}.{own}", path, "no such file in the shard")
+            name: group.get(own) or bad_sample(f"{key}.{own}", path, "no such file in the shard")
             for name, own in partners.items()
         }
     return sample
 
 
-def _values(
-    shard: Path, groups: dict[str, Group], name: str, context: Context
-) -> list[bytes | None]:
+def _values(shard: Path, groups: dict[str, Group], name: str, context: Context) -> list[_Value]:
     """What each sample has under an extension, or in a field of its JSON."""
     field = name.removeprefix(_FIELD) if name.startswith(_FIELD) else None
     members = [group.get("json" if field else _extension(name)) for group in groups.values()]
 
-    def read(reader: SampleReader, member: Sample) -> bytes | None:
+    def read(reader: SampleReader, member: Sample) -> _Value:
         if member.size > _MAX_VALUE_BYTES:
             raise UserError(f"{shard}: {member.source} is over 1 MB, too large for a label or text")
         try:
             data = reader.read(member)
-        except BadSample:
-            return None
-        if field is None:
-            return data
+        except BadSample as cause:
+            return _Value(error=f"its `{name}`: {cause}")
         try:
-            value = parse_json(data, dict, member.source).get(field)
-        except UserError:
-            return None
-        return None if value is None else str(value).encode()
+            value = (
+                data.decode() if field is None else parse_json(data, dict, "its JSON").get(field)
+            )
+        except UnicodeDecodeError:
+            return _Value(error=f"its `{name}` is not UTF-8")
+        except UserError as cause:
+            return _Value(error=str(cause))
+        if isinstance(value, list | dict):
+            return _Value(error=f"its `{name}` is a list or an object, and not one value")
+        return _Value(None if value is None else str(value))
 
-    def scan() -> list[bytes | None]:
+    def scan() -> list[_Value]:
         with SampleReader(context.limits) as reader:
-            return [read(reader, member) if member else None for member in members]
+            return [read(reader, member) if member else _Value() for member in members]
 
     if not any(members):
-        return [None] * len(members)
-    return indexed(shard, list[bytes | None], scan, context.index_dir, name)[0]
+        return [_Value()] * len(members)
+    return indexed(shard, list[_Value], scan, context.index_dir, name, "with errors")[0]
 
 
-def _add_text(sample: Sample, text: bytes | None) -> None:
-    try:
-        sample.extra = None if text is None else {"text": text.decode()}
-    except UnicodeDecodeError:
-        reject(sample, "its text is not UTF-8")
-
-
-def _add_labels(samples: list[Sample], cells: list[bytes | None], name: str) -> None:
+def _add_labels(samples: list[Sample], cells: list[str | None], name: str) -> None:
     """If any sample has a label, each needs one."""
-    texts = {cell: cell.decode(errors="replace").strip() for cell in set(cells) if cell is not None}
-    numbers = {cell: whole_number(text) for cell, text in texts.items()}
-    for sample, cell in zip(samples, cells, strict=True) if texts else ():
+    numbers = {cell: whole_number(cell.strip()) for cell in set(cells) if cell is not None}
+    for sample, cell in zip(samples, cells, strict=True) if numbers else ():
         sample.label = None if cell is None else numbers[cell]
-        if sample.label is None and sample.reader != "unreadable":
-            if cell is None:
-                reject(sample, f"it has no `{name}`, as other samples have")
-            else:
-                reject(
-                    sample, f"its `{name}` is `{printable(texts[cell]):.40}`, not a whole number"
-                )
+        if cell is None:
+            sample.error = sample.error or f"it has no `{name}`, as other samples have"
+        elif sample.label is None and not sample.error:
+            sample.error = f"its `{name}` is `{printable(cell.strip()):.40}`, not a whole number"

@@ -4,7 +4,13 @@ import importlib.util
 
 from tensorbake.builder.environments import is_users_own
 from tensorbake.builder.plan.disk import full_disk
-from tensorbake.builder.plan.explain import closing_remarks, demo_note, explain, read_completion
+from tensorbake.builder.plan.explain import (
+    closing_remarks,
+    demo_note,
+    explain,
+    leaving_out_demos,
+    read_completion,
+)
 from tensorbake.builder.plan.planner import Plan
 from tensorbake.builder.records import Counters
 from tensorbake.builder.state import flat
@@ -19,7 +25,7 @@ def announce(plans: list[Plan], builds: bool) -> None:
     """What several targets have in common is said once."""
     demos = [plan for plan in plans if plan.resolved.is_demo]
     if demos:
-        say(_names(demos), [demo_note(demos)])
+        say(_names(demos), [demo_note(demos), *leaving_out_demos(demos, plans)])
     for plan in plans:
         if plan.stale:
             lines = (

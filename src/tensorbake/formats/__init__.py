@@ -16,7 +16,7 @@ from tensorbake.errors import UserError
 from tensorbake.imaging import Size
 from tensorbake.recipes.pipeline import Finished
 from tensorbake.recipes.tensors import MAIN, Outputs, TensorSet
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
 from tensorbake.support.plugins import Plugin, find_plugin
 
 if TYPE_CHECKING:

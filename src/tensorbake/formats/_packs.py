@@ -9,8 +9,8 @@ from tensorbake.errors import UserError
 from tensorbake.formats import TRAINING, BaseFormat, TargetLayout, decode_image, raw_bytes
 from tensorbake.formats._npy_header import npy_header
 from tensorbake.recipes.pipeline import ENCODINGS
-from tensorbake.sources.ordering import shuffled
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
+from tensorbake.samples.ordering import shuffled
 from tensorbake.support.wording import counted
 
 if TYPE_CHECKING:

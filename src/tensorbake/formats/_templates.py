@@ -11,7 +11,7 @@ from tensorbake.imaging import Tile
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.recipe import Recipe
 from tensorbake.recipes.tensors import MAIN, size_of
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
 
 WIDEST = 255
 BOX_FIELDS = ("x", "y", "width", "height")

@@ -35,8 +35,8 @@ from tensorbake.formats._npy_header import npy_header
 from tensorbake.formats._tensor_names import TensorNames
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.tensors import MAIN
-from tensorbake.sources.ordering import shuffled
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
+from tensorbake.samples.ordering import shuffled
 from tensorbake.support.limits import Positive
 from tensorbake.support.wording import counted, some_of, table
 

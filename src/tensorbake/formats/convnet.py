@@ -26,8 +26,8 @@ from tensorbake.formats import (
 )
 from tensorbake.formats._python2_pickle import dump, load_plain
 from tensorbake.recipes.tensors import MAIN
-from tensorbake.sources.ordering import by_name, shuffled
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
+from tensorbake.samples.ordering import by_name, shuffled
 from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Positive
 

@@ -24,7 +24,7 @@ from tensorbake.formats._packs import file_bytes, file_suffix, read_file_bytes
 from tensorbake.formats._tensor_names import TensorNames
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.tensors import MAIN
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
 from tensorbake.support.wording import printable
 
 if TYPE_CHECKING:

@@ -22,8 +22,8 @@ from tensorbake.formats import _protobuf as wire
 from tensorbake.formats._packs import InParts, values_of
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.tensors import MAIN
-from tensorbake.sources.extras import import_extra, missing_extra
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
+from tensorbake.support.extras import import_extra, missing_extra
 from tensorbake.support.limits import Positive
 
 if TYPE_CHECKING:

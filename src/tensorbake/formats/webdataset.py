@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tensorbake.containers.tars import BLOCK, scan_plain_tar
 from tensorbake.formats import (
     Batch,
     Contents,
@@ -23,7 +24,6 @@ from tensorbake.formats import (
 )
 from tensorbake.formats._packs import Packs, file_bytes, file_suffix, read_file_bytes
 from tensorbake.recipes.tensors import MAIN
-from tensorbake.sources.tars import BLOCK, scan_plain_tar
 from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Positive
 

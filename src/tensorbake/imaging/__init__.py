@@ -5,7 +5,7 @@ Planning imports this module for its types, so it must not import numpy.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct, field
@@ -60,6 +60,11 @@ class Tile(NamedTuple):
     @classmethod
     def of(cls, metadata: Mapping[str, Any]) -> Tile | None:
         return cls(*(metadata[name] for name in cls._fields)) if "tile" in metadata else None
+
+
+def is_in_proportion(one: Sequence[int], other: Sequence[int]) -> bool:
+    """Whether one size is the other one scaled, but for a pixel of rounding."""
+    return abs(one[0] * other[1] - one[1] * other[0]) <= max(one[0] + one[1], other[0] + other[1])
 
 
 def check_pixels(size: Size, max_pixels: int | None, how: str) -> None:

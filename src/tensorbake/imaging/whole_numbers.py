@@ -21,10 +21,13 @@ def unusual(values: NDArray[Any]) -> list[int]:
     """The distinct values that some type cannot hold, in ascending order."""
     if values.min() >= 0 and values.max() <= ALWAYS_HELD:
         return []
-    outside = values[(values < 0) | (values > ALWAYS_HELD)]
+    return distinct(values[(values < 0) | (values > ALWAYS_HELD)])
+
+
+def distinct(values: NDArray[Any]) -> list[int]:
     is_small = values.dtype in (np.uint8, np.uint16)
-    distinct = np.flatnonzero(np.bincount(outside)) if is_small else np.unique(outside)
-    return list(map(int, distinct))
+    found = np.flatnonzero(np.bincount(values.ravel())) if is_small else np.unique(values)
+    return list(map(int, found))
 
 
 def nearest_places(

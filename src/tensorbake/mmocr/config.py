@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorbake.errors import UserError
-from tensorbake.sources.text import read_text
+from tensorbake.support.text import read_text
 
 BASE = "_base_"
 # Marks a `data_preprocessor` whose other keys are in a config of a package that is not installed.

@@ -3,16 +3,15 @@
 import os
 from pathlib import Path
 
-from tensorbake.datasets import BaseDataset, Context
-from tensorbake.datasets._common import refuse_devkit_order, reporting_os_errors
-from tensorbake.datasets._ocr_annotations import Annotations, embedded_samples, read_annotations
-from tensorbake.datasets._ocr_text import Entry, TextKeys
+from tensorbake.containers.tree import file_sample
+from tensorbake.datasets import BaseDataset, Context, refuse_devkit_order, reporting_os_errors
+from tensorbake.datasets.ocr.annotations import Annotations, embedded_samples, read_annotations
+from tensorbake.datasets.ocr.texts import Entry, TextKeys
 from tensorbake.errors import UserError
 from tensorbake.mmocr.evaluation import Columns, ImageSet
-from tensorbake.sources.names import confine, spell
-from tensorbake.sources.sample import Listing, Sample
-from tensorbake.sources.text import numbered_lines, read_text
-from tensorbake.sources.tree import file_sample
+from tensorbake.samples import Listing, Sample
+from tensorbake.samples.names import confine, spell
+from tensorbake.support.text import numbered_lines, read_text
 from tensorbake.support.wording import some_of
 
 
@@ -66,7 +65,7 @@ class ConfigDataset(BaseDataset, frozen=True, kw_only=True):
             path = os.path.join(folder, name)
             samples.append(file_sample(os.path.normpath(path), os.fsencode(path)))
             samples[-1].extra = extra
-        if all(sample.reader == "unreadable" for sample in samples):
+        if all(sample.error for sample in samples):
             names = [entry.name for entry in annotations.entries]
             raise UserError(
                 f"none of the images that {file} names is in {folder}: {some_of(names)}"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tensorbake.imaging.program import Program
+    from tensorbake.steps.decode import Decode
     from tensorbake.support.limits import Limits
 
 ENGINES = {
@@ -62,6 +63,7 @@ class Pipeline:
     makes_tiles = False
     needs_box = False
     runs_user_code = False
+    decoding: Decode | None = None  # its first step, if that is ours
 
     @property
     def spec(self) -> dict[str, Any]:

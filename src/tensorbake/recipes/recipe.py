@@ -26,6 +26,7 @@ from tensorbake.recipes.pipeline import ENCODINGS, Finished, Pipeline, TensorSpe
 from tensorbake.steps import Outline, Stage, Step
 from tensorbake.steps.decode import Decode
 from tensorbake.steps.python import Python
+from tensorbake.steps.remap import Remap
 from tensorbake.steps.tiles import Tiles
 from tensorbake.support.digests import fingerprint
 
@@ -49,7 +50,12 @@ class Recipe(Pipeline):
         self._channels = outline.channels
         self._calls = [step for step in steps if isinstance(step, Python)]
         has_indices = outline_of(1, "uint8", self._preparing).indices
-        self._checks_values = bool(self._finishing and (self._calls or has_indices))
+        # After an offset, even a small number may be one that the tensor's type cannot hold.
+        self._shifts_values = any(isinstance(s, Remap) and s.offset for s in self._finishing)
+        self._checks_values = self._shifts_values or bool(
+            self._finishing and (self._calls or has_indices)
+        )
+        self.decoding = steps[0] if isinstance(steps[0], Decode) else None
         self.dtype = outline.dtype
         self.layout = outline.layout if outline.dtype else None
         self.normalization = outline.normalization
@@ -130,11 +136,12 @@ class Recipe(Pipeline):
         found, pixels = super().describe(image), image.array
         if not (self._checks_values and pixels.dtype.kind != "f"):
             return found
-        if outline_of(pixels.shape[2], found.dtype, self._preparing).are_bytes:
+        are_bytes = outline_of(pixels.shape[2], found.dtype, self._preparing).are_bytes
+        if are_bytes and not self._shifts_values:
             return found
-        from tensorbake.imaging.whole_numbers import unusual
+        from tensorbake.imaging.whole_numbers import distinct, unusual
 
-        numbers = unusual(pixels)
+        numbers = distinct(pixels) if self._shifts_values else unusual(pixels)
         many = len(numbers) > MAX_NUMBERS_NAMED
         words = [f"{numbers[0]}..{numbers[-1]}"] if many else map(str, numbers)
         return found._replace(dtype=" ".join([found.dtype, *words]))

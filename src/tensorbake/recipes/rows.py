@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from tensorbake.containers.array_rows import shape_mismatch
 from tensorbake.errors import BadSample
 from tensorbake.imaging import ImageArray, Size
 from tensorbake.recipes.pipeline import Finished, Pipeline, TensorSpec
-from tensorbake.sources.array_rows import shape_mismatch
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.limits import Limits
 

@@ -19,14 +19,23 @@ Whole = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 
 
 class Remap(Step, frozen=True):
-    """All at once. A number that `values` lacks becomes `default`, or without one stays."""
+    """All at once. A number that `values` lacks becomes `default`, or else gains `offset`."""
 
     is_pointwise: ClassVar[bool] = True
 
-    values: Annotated[dict[Any, Whole], Meta(min_length=1)]
+    values: Annotated[dict[Any, Whole], Meta(min_length=1)] | None = None
     default: Whole | None = None
+    offset: Whole | None = None
 
     def __post_init__(self) -> None:
+        if self.values is None and self.offset is None:
+            raise ValueError("give `values`, `offset` or both")
+        if self.default is not None and self.offset is not None:
+            raise ValueError(
+                "`default` and `offset` both say what the other numbers become. Give one."
+            )
+        if self.values is None:
+            return
         # JSON has only text for keys.
         for key in self.values:
             if not re.fullmatch(r"-?[0-9]{1,10}", str(key)):
@@ -45,14 +54,16 @@ class Remap(Step, frozen=True):
             raise ValueError(
                 "it works on one channel of whole numbers. Read the mask with `color: index`."
             )
-        kept, span = outline.numbers - self.values.keys(), outline.span
-        while span and span[0] in self.values:
+        values, offset = self.values or {}, self.offset or 0
+        kept, span = outline.numbers - values.keys(), outline.span
+        while span and span[0] in values:
             span = span[1:]
-        while span and span[-1] in self.values:
+        while span and span[-1] in values:
             span = span[:-1]
+        kept, span = {one + offset for one in kept}, range(span.start + offset, span.stop + offset)
         if self.default is not None:
             kept, span = {self.default}, range(0)
-        outline.numbers, outline.span = kept | set(self.values.values()), span
+        outline.numbers, outline.span = kept | set(values.values()), span
         outline.indices = True
 
     def apply(self, canvas: Canvas) -> None:
@@ -63,9 +74,15 @@ class Remap(Step, frozen=True):
 
         from tensorbake.imaging.whole_numbers import type_for
 
-        old, new = np.array(list(self.values)), list(self.values.values())
-        others = numbers if self.default is None else self.default
-        dtype = type_for([*new, self.default or 0], numbers.dtype if others is numbers else None)
+        values, others = self.values or {}, numbers if self.default is None else self.default
+        new = [*values.values(), self.default or 0]
+        dtype = type_for(new, numbers.dtype if others is numbers else None)
+        if self.offset:
+            others, held = numbers.astype(np.int64) + self.offset, np.iinfo(numbers.dtype)
+            dtype = type_for([*new, held.min + self.offset, held.max + self.offset])
+        if not values:
+            return np.asarray(others, dtype)
+        old = np.array(list(values))
         places = old.searchsorted(numbers).clip(max=len(old) - 1)
         return np.where(old[places] == numbers, np.array(new)[places], others).astype(dtype)
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import importlib
-import os
+import pkgutil
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -45,9 +45,10 @@ def blaming(reference: str) -> Iterator[None]:
 
 
 def plugin_names(package: str) -> list[str]:
-    """The public modules of `package`. Those that start with `_` are shared helpers."""
-    folder = importlib.import_module(package).__path__[0]
-    return sorted(n[:-3] for n in os.listdir(folder) if n.endswith(".py") and n[0] not in "._")
+    """The public modules and packages in `package`, without its `HELPERS`."""
+    module = importlib.import_module(package)
+    names = {name for _, name, _ in pkgutil.iter_modules(module.__path__) if name[0] != "_"}
+    return sorted(names.difference(getattr(module, "HELPERS", ())))
 
 
 def load_plugin(package: str, name: object, what: str) -> ModuleType:

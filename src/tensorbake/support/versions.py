@@ -6,7 +6,12 @@ import importlib.util
 import os
 import re
 
-MODULES = {"pillow": "PIL", "opencv": "cv2", "simplejpeg": "simplejpeg"}
+MODULES = {
+    "pillow": "PIL",
+    "opencv": "cv2",
+    "simplejpeg": "simplejpeg",
+    "pillow_heif": "pillow_heif",
+}
 
 # The releases, first and last, between which decoding and the integer filters are known to give
 # the same bytes. An upgrade within them rebuilds nothing.
@@ -24,7 +29,7 @@ def installed(library: str) -> str:
         return "absent"
     for package in spec.submodule_search_locations or ():
         # Listing one folder takes a tenth of the time that importing importlib.metadata does.
-        pattern = re.compile(rf"{library}\w*-(\d[^-]*)\.dist-info", re.IGNORECASE)
+        pattern = re.compile(rf"{library}(?!_heif)\w*-(\d[^-]*)\.dist-info", re.IGNORECASE)
         names = os.listdir(os.path.dirname(package))
         found = {match[1] for name in names if (match := pattern.fullmatch(name))}
         if len(found) == 1:

@@ -10,10 +10,10 @@ from tensorbake.builder.records import Prepared, ShardIndex
 from tensorbake.builder.state import flat
 from tensorbake.cache import pixels_folder
 from tensorbake.cache.packs import remove_packs
+from tensorbake.containers.row_groups import unpacked
 from tensorbake.errors import Unrepeatable
 from tensorbake.recipes.tensors import TensorSet
-from tensorbake.sources.row_groups import unpacked
-from tensorbake.sources.sample import TYPICAL_BYTES, Sample, file_of
+from tensorbake.samples import TYPICAL_BYTES, Sample, file_of
 
 MAX_BATCH_SAMPLES = 256
 MAX_BATCH_BYTES = 4 << 20  # of sources

@@ -22,7 +22,7 @@ from tensorbake.cache.packs import MAX_ENTRIES, remove_packs
 from tensorbake.formats import BaseFormat, Batch, OutputFile, add_statistics
 from tensorbake.recipes.pipeline import Finished
 from tensorbake.recipes.tensors import MAIN
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
 
 TASKS_FOR_A_WORKER = 8
 

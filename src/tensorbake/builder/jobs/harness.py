@@ -15,7 +15,7 @@ from tensorbake.builder.locks import join_run
 from tensorbake.builder.records import Build, Counters, DecodeShard
 from tensorbake.builder.state import State, flat
 from tensorbake.errors import UserError, describe_os_error
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
 from tensorbake.support.files import read_record, write_atomically, write_record
 
 T = TypeVar("T")

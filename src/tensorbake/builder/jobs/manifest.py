@@ -19,7 +19,7 @@ from tensorbake.builder.records import Receipt
 from tensorbake.builder.state import flat
 from tensorbake.formats import BaseFormat, Placed, Sink
 from tensorbake.recipes.tensors import MAIN
-from tensorbake.sources.sample import Sample, file_of
+from tensorbake.samples import Sample, file_of
 from tensorbake.support.files import write_record
 
 LINES_IN_A_PART = 8192

@@ -8,18 +8,19 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from tensorbake.builder.jobs.alignment import Pose, check_alignment, pose_of
 from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.jobs.workers import working_on
 from tensorbake.builder.records import CacheEntry, Prepared
 from tensorbake.builder.state import flat
 from tensorbake.cache.packs import Location
 from tensorbake.cache.pixel_store import Images, PixelStore
+from tensorbake.containers import SampleReader
 from tensorbake.errors import BadSample, UserError
 from tensorbake.imaging import ImageArray, Size, SourceImage
 from tensorbake.recipes.pipeline import TensorSpec
 from tensorbake.recipes.tensors import Input, TensorSet
-from tensorbake.sources import SampleReader
-from tensorbake.sources.sample import Sample, file_of
+from tensorbake.samples import Sample, file_of
 from tensorbake.support.digests import digest
 
 MAX_HELD_BYTES = 4 << 20  # of images that wait to be cached together
@@ -43,6 +44,7 @@ class _Entry(Struct, gc=False):
     size: Size | None = None
     warnings: tuple[str, ...] = ()
     error: str = ""
+    pose: Pose | None = None  # only in a target that reads partners
 
     def describe(self, images: Images, location: Location) -> None:
         _, metadata, self.warnings = images[0]
@@ -70,6 +72,7 @@ class PixelSupply:
         stores = {k: PixelStore(build.cache_dir, k, build.limits, writer, expected) for k in keys}
         self._stores = dict(zip(tensors.inputs, map(stores.__getitem__, keys), strict=True))
         self._specs: dict[Prepared, Prepared] = {}
+        self._has_partners = any(self._uses)
         self._is_started = False
 
     def __enter__(self) -> "PixelSupply":
@@ -100,11 +103,38 @@ class PixelSupply:
             specs, warnings, entries, errors = zip(*map(_outcome, row), strict=True)
             if any(errors):
                 results.append(next(entry.reason(sample) for entry in row if entry.error))
+            elif self._has_partners:
+                results.append(self._aligned(row, specs, sum(warnings, ()), entries))
             else:
                 warned = tuple(dict.fromkeys(sum(warnings, ()))) if any(warnings) else ()
                 results.append((self._specs.setdefault(specs, specs), row[0].size, warned, entries))
         self._job.tick(len(samples))
         return results
+
+    def _aligned(
+        self,
+        row: list[_Entry],
+        specs: Prepared,
+        warnings: tuple[str, ...],
+        stored: tuple[CacheEntry, ...],
+    ) -> Cached | str:
+        image = row[0]
+        for entry in row:
+            if (
+                (name := entry.tensor.source)
+                and image.size
+                and entry.size
+                and image.pose
+                and entry.pose
+            ):
+                try:
+                    warnings += (
+                        check_alignment(name, (image.size, entry.size), image.pose, entry.pose),
+                    )
+                except BadSample as cause:
+                    return str(cause)
+        warned = tuple(filter(None, dict.fromkeys(warnings)))
+        return self._specs.setdefault(specs, specs), image.size, warned, stored
 
     def fetch(
         self, samples: Sequence[Sample], entries: Sequence[tuple[CacheEntry, ...]]
@@ -181,6 +211,8 @@ class PixelSupply:
             return _Entry(tensor, store, error=str(source))
         source.box = sample.box
         entry = _Entry(tensor, store, source.digest, name := pipeline.cache_name(source))
+        if self._has_partners:
+            entry.pose = pose_of(source, pipeline)
         if (name, tensor) in missing:  # an identical file
             return missing[name, tensor][0]
         try:

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from tensorbake.builder.model import ModelInput
+from tensorbake.containers.listings import indexed
 from tensorbake.errors import UserError
-from tensorbake.sources.index import indexed
 
 MAX_BYTES = 2 << 30  # protobuf's limit. A larger model keeps its weights in other files.
 # These move values without changing them.

@@ -12,8 +12,8 @@ from tensorbake.builder.plan.planner import Plan
 from tensorbake.builder.plan.probing import probed_sizes
 from tensorbake.cache import pixels_folder
 from tensorbake.cache.packs import count_entries
+from tensorbake.containers.row_groups import files_of, needs_no_copy
 from tensorbake.errors import UserError
-from tensorbake.sources.row_groups import files_of, needs_no_copy
 from tensorbake.support.wording import size_text
 
 DESCRIPTION_BYTES = 1000  # a sample's share of the manifest, the checksums and the bookkeeping

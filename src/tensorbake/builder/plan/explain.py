@@ -50,6 +50,16 @@ def demo_note(plans: list[Plan]) -> str:
     return f"using generated demo data. For your own: --config {key}=/path/to/data"
 
 
+def leaving_out_demos(demos: list[Plan], plans: list[Plan]) -> list[str]:
+    """Someone who has targets of their own seldom wants the demo targets beside them."""
+    if not (own := [plan.build.name for plan in plans if not plan.resolved.is_demo]):
+        return []
+    return [
+        f"to leave {'these' if demos[1:] else 'it'} out, name your own targets (`tensorbake run "
+        f"{' '.join(own)}`), or put `{demos[0].build.name}: null` and the like under `targets`"
+    ]
+
+
 def read_completion(plan: Plan) -> Completion | None:
     return read_record(plan.state.file(plan.build.publish_job), Completion)
 

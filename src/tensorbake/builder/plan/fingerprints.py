@@ -11,13 +11,14 @@ from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.builder.provenance import library_versions
 from tensorbake.builder.records import Fingerprints
 from tensorbake.config.model import Config
-from tensorbake.sources.sample import Sample, file_of
+from tensorbake.samples import Sample, file_of
 from tensorbake.support.digests import fingerprint
+from tensorbake.support.versions import installed
 
 # Raise it when the jobs' records change their form or meaning, so that old ones are passed over.
 RECORDS_VERSION = 3
 
-_identity = attrgetter("source", "stamp", "offset", "size", "member", "box")
+_identity = attrgetter("source", "stamp", "offset", "size", "member", "box", "error")
 _annotation = attrgetter("label", "group", "extra")
 
 
@@ -50,6 +51,7 @@ def make_fingerprints(
     # A library's version may decide the pixels of single files, which only the jobs can tell.
     versions = library_versions()
     decoders = {name: version for name, version in versions.items() if name != "tensorbake"}
+    decoders["pillow_heif"] = installed("pillow_heif")
     return Fingerprints(
         version=RECORDS_VERSION,
         sources=fingerprint(counts, sources),

@@ -8,7 +8,7 @@ from tensorbake.builder.state import STATE_FOLDER, State
 from tensorbake.config.model import Config
 from tensorbake.datasets import BaseDataset
 from tensorbake.errors import UserError
-from tensorbake.sources.sample import Listing
+from tensorbake.samples import Listing
 
 
 def refuse_outputs_in_dataset(
@@ -61,7 +61,7 @@ def _folder_of_samples(listing: Listing) -> str:
     """The subfolder, such as `val`, that alone is read; or else nothing."""
     first = listing.samples[0]
     top, slash, _ = first.source.partition("/")
-    if first.reader not in ("file", "unreadable") and not slash:
+    if first.reader != "file" and not slash:
         return os.fsdecode(first.path)  # an archive
     if not slash or top == first.group:
         return ""

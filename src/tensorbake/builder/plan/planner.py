@@ -18,7 +18,7 @@ from tensorbake.builder.records import Build, DecodeShard, Fingerprints, Schedul
 from tensorbake.builder.state import State
 from tensorbake.config.model import Config
 from tensorbake.formats import find_format
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
 from tensorbake.support.files import read_record
 
 

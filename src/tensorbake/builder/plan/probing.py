@@ -5,13 +5,13 @@ import math
 import os
 
 from tensorbake.builder.plan.resolve import Resolved
+from tensorbake.containers import SampleReader
+from tensorbake.containers.parquet import rows_of
+from tensorbake.containers.planes import shape_of
 from tensorbake.errors import UserError
 from tensorbake.imaging import Size
 from tensorbake.imaging.headers import stored_size
-from tensorbake.sources import SampleReader
-from tensorbake.sources.parquet import rows_of
-from tensorbake.sources.planes import shape_of
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample, spread
 from tensorbake.support.limits import Limits
 
 PROBED_IMAGES = 24
@@ -25,7 +25,7 @@ def probed_sizes(resolved: Resolved, limits: Limits, guess: bool = False) -> lis
     sizes: list[Size | None] = []
     with SampleReader(limits) as reader:
         for samples in () if resolved.is_demo else resolved.splits.values():
-            for sample in samples[:: -(-len(samples) // PROBED_IMAGES)]:
+            for sample in spread(samples, PROBED_IMAGES):
                 if sample.reader == "planes":
                     sizes.append(shape_of(sample)[1:])
                     continue

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tensorbake.builder.outputs.folder import Folder
 from tensorbake.builder.plan.overlaps import refuse_outputs_in_dataset
-from tensorbake.builder.plan.selection import select, without
+from tensorbake.builder.plan.selection import note_lost_classes, select, without
 from tensorbake.builder.records import make_format
 from tensorbake.builder.state import State
 from tensorbake.cache import index_folder
@@ -20,7 +20,7 @@ from tensorbake.recipes.derived import Derived
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.recipes.tensors import MAIN, TensorDefinition, TensorSet
-from tensorbake.sources.sample import Listing, Sample
+from tensorbake.samples import Listing, Sample
 from tensorbake.support.validation import validate
 from tensorbake.support.wording import counted
 
@@ -67,13 +67,15 @@ def resolve(config: Config, name: str) -> Resolved:
     except ValueError as error:
         raise UserError(f"{where}: {error}") from None
     notes = _unused_keys(target, output)
-    excluded = (
-        resolve(config, other) if target.subset and (other := target.subset.exclude) else None
-    )
+    excluded = [
+        resolve(config, other) for other in (target.subset.excluded if target.subset else ())
+    ]
 
     splits, class_names = {}, list[str]()
     present = listed.splits(context)
     wanted = _wanted_splits(target, present, output, where)
+    if target.split is None and len(present) == 1:
+        notes.append(f"reading the dataset's only split, `{present[0]}`")
     folders = output.folders(split or TRAINING for split in wanted)
     for split in wanted:
         listing = listed.list_samples(split, context)
@@ -83,7 +85,8 @@ def resolve(config: Config, name: str) -> Resolved:
         if dataset.path is not None and not target.mmocr_config:
             refuse_outputs_in_dataset(config, folder_of(config, name), folders, dataset, listing)
         _check_inputs(tensors, listing, where)
-        samples = select(listing.samples, target, where, excluded and _leaving_out(excluded, notes))
+        samples = select(listing.samples, target, where, _leaving_out(excluded, notes))
+        notes += note_lost_classes(listing, samples, target)
         try:
             splits[key] = output.arrange(key, _offset_labels(samples, target))
             for derived in tensors.labels:
@@ -93,18 +96,21 @@ def resolve(config: Config, name: str) -> Resolved:
         class_names = class_names or listing.class_names
         if listing.passed_over:
             notes.append(f"passed over {counted(listing.passed_over, 'file')} (hidden or no image)")
-        notes += listing.notes + output.notes(key, splits[key])
+        notes += listing.basis.choices + listing.notes + output.notes(key, splits[key])
     if output.takes_all_splits and target.split is None and present:
         notes.append(", ".join(f"{key}: {counted(len(s), 'sample')}" for key, s in splits.items()))
     return Resolved(name, target, dataset, output, splits, class_names, list(dict.fromkeys(notes)))
 
 
-def _leaving_out(other: Resolved, notes: list[str]) -> Callable[[list[Sample]], list[Sample]]:
+def _leaving_out(
+    others: list[Resolved], notes: list[str]
+) -> Callable[[list[Sample]], list[Sample]]:
     def keep(samples: list[Sample]) -> list[Sample]:
-        kept = without(samples, [sample for split in other.splits.values() for sample in split])
-        count = len(samples) - len(kept)
-        notes.append(f"leaving out {counted(count, 'sample')} that `{other.name}` has")
-        return kept
+        for other in others:
+            kept = without(samples, [one for split in other.splits.values() for one in split])
+            count, samples = len(samples) - len(kept), kept
+            notes.append(f"leaving out {counted(count, 'sample')} that `{other.name}` has")
+        return samples
 
     return keep
 

@@ -7,8 +7,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from tensorbake.formats import BaseFormat
-from tensorbake.sources.ordering import seeded_rank
-from tensorbake.sources.sample import TYPICAL_BYTES, Sample
+from tensorbake.samples import TYPICAL_BYTES, Sample
+from tensorbake.samples.ordering import seeded_rank
 
 # Microseconds of one core, to within a factor of two. A job takes about 0.3 s to start, and a
 # cluster's queue far longer, so a shard is seconds of work.

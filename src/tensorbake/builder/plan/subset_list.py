@@ -4,11 +4,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from tensorbake.errors import UserError
-from tensorbake.sources.name_index import NameIndex
-from tensorbake.sources.sample import Sample
-from tensorbake.sources.tables import Table, has_image_suffix
-from tensorbake.sources.text import read_text
+from tensorbake.samples import Sample
+from tensorbake.samples.name_index import NameIndex
+from tensorbake.support.text import read_text
 from tensorbake.support.wording import counted, some_of
+from tensorbake.tables.delimited import Table, has_image_suffix
 
 
 def listed_samples(samples: list[Sample], path: Path) -> list[Sample]:

@@ -10,7 +10,7 @@ from types import ModuleType
 from msgspec.structs import asdict
 
 from tensorbake.datasets import BaseDataset
-from tensorbake.datasets._images import ImageDataset
+from tensorbake.datasets.images import ImageDataset
 from tensorbake.errors import UserError
 from tensorbake.support.plugins import load_plugin, plugin_names
 

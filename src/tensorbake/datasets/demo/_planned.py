@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
 
 # Stands for a file's stamp, so raise it whenever a generator would write other bytes.
 VERSION = 1

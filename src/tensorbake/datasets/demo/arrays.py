@@ -6,14 +6,13 @@ from pathlib import Path
 
 import msgspec
 
-from tensorbake.datasets import Context, arrays
-from tensorbake.datasets._common import refuse_devkit_order
-from tensorbake.datasets._splits import choose_split
+from tensorbake.containers.array_rows import row_name
+from tensorbake.datasets import Context, arrays, refuse_devkit_order
 from tensorbake.datasets.demo._planned import planned
+from tensorbake.datasets.splits import choose_split
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.rows import RowPipeline
-from tensorbake.sources.array_rows import row_name
-from tensorbake.sources.sample import Listing
+from tensorbake.samples import Listing
 from tensorbake.support.files import write_atomically
 
 _ROWS = {"train": 1000, "test": 200}

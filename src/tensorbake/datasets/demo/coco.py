@@ -4,11 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from tensorbake.datasets import BaseDataset, Context, coco
-from tensorbake.datasets._common import refuse_devkit_order
-from tensorbake.datasets._splits import choose_split
+from tensorbake.datasets import BaseDataset, Context, coco, refuse_devkit_order
 from tensorbake.datasets.demo._planned import planned
-from tensorbake.sources.sample import Listing
+from tensorbake.datasets.splits import choose_split
+from tensorbake.samples import Listing
 from tensorbake.support.files import write_atomically
 
 _SUBJECTS = ("red star", "blue circle", "yellow triangle", "white hexagon")

@@ -3,10 +3,11 @@
 import io
 from pathlib import Path
 
-from tensorbake.datasets import BaseDataset, Context, _devkit, imagenet
-from tensorbake.datasets._splits import choose_split
+from tensorbake.datasets import BaseDataset, Context, imagenet
 from tensorbake.datasets.demo._planned import planned
-from tensorbake.sources.sample import Listing
+from tensorbake.datasets.imagenet import devkit
+from tensorbake.datasets.splits import choose_split
+from tensorbake.samples import Listing
 from tensorbake.support.files import write_atomically
 
 _SUBJECTS = {
@@ -20,7 +21,7 @@ _SUBJECTS = {
 _TRAINING = {wnid: [f"{wnid}_{number}.JPEG" for number in range(1, 5)] for wnid in _SUBJECTS}
 # As in the real archive, the order of names is not the order of classes.
 _VALIDATION = {
-    f"{_devkit.validation_stem(number)}.JPEG": list(_SUBJECTS)[number * 5 % len(_SUBJECTS)]
+    f"{devkit.validation_stem(number)}.JPEG": list(_SUBJECTS)[number * 5 % len(_SUBJECTS)]
     for number in range(1, 25)
 }
 
@@ -54,21 +55,21 @@ def generate(dataset: BaseDataset, folder: Path) -> None:
     }
     classes = _classes()
     truth = "".join(f"{classes.wnids.index(wnid) + 1}\n" for wnid in _VALIDATION.values())
-    devkit = {
-        f"{_devkit.NAME}/data/{_devkit.META}": _meta_mat(classes),
-        f"{_devkit.NAME}/data/{_devkit.GROUND_TRUTH}": truth.encode(),
+    files = {
+        f"{devkit.NAME}/data/{devkit.META}": _meta_mat(classes),
+        f"{devkit.NAME}/data/{devkit.GROUND_TRUTH}": truth.encode(),
     }
     write_atomically(folder / "ILSVRC2012_img_train.tar", tar_of(class_tars))
     write_atomically(folder / "ILSVRC2012_img_val.tar", tar_of_pictures(_VALIDATION))
-    write_atomically(folder / f"{_devkit.NAME}.tar.gz", gzipped_tar_of(devkit))
+    write_atomically(folder / f"{devkit.NAME}.tar.gz", gzipped_tar_of(files))
 
 
-def _classes() -> _devkit.Classes:
-    wnids = _devkit.packaged_classes().wnids
-    return _devkit.Classes(wnids, [_SUBJECTS.get(wnid, wnid) for wnid in wnids])
+def _classes() -> devkit.Classes:
+    wnids = devkit.packaged_classes().wnids
+    return devkit.Classes(wnids, [_SUBJECTS.get(wnid, wnid) for wnid in wnids])
 
 
-def _meta_mat(classes: _devkit.Classes) -> bytes:
+def _meta_mat(classes: devkit.Classes) -> bytes:
     import numpy as np
     from scipy.io import savemat
 

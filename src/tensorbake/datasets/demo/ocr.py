@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from tensorbake.datasets import BaseDataset, Context, ocr
-from tensorbake.datasets._common import refuse_devkit_order
+from tensorbake.datasets import BaseDataset, Context, ocr, refuse_devkit_order
 from tensorbake.datasets.demo._planned import planned
-from tensorbake.sources.sample import Listing
+from tensorbake.samples import Listing
 from tensorbake.support.files import write_atomically
 
 _WORDS = "BAKERY Open exit 24h Platform STOP river 1984 Museum TAXI Fresh international A Sale"

@@ -36,6 +36,10 @@ def decode(data: bytes, request: DecodeRequest) -> NDArray[Any]:
     kind = signatures.identify(data)
     if kind == "PNG":
         return png.decode(data, request)
+    if kind == "HEIF":
+        from tensorbake.imaging.decoding import heif
+
+        return heif.decode(data, request)
     return libraries.decode(data, kind, request)
 
 

@@ -20,9 +20,11 @@ def of(image: Image) -> NDArray[Any]:
 
     if image.mode == "F":
         raise BadSample("holds floats, but `color: index` needs a palette or whole grey values")
-    if not image.mode.startswith(("1", "P", "L", "I")) or image.mode == "LAB":
+    is_grey = image.mode.startswith(("1", "P", "L", "I")) and image.mode != "LAB"
+    if not (is_grey or _is_grey_as_rgb(image)):
         raise BadSample(
-            f"a colour image ({image.mode}), but `color: index` needs a palette or grey values"
+            f"a colour image ({image.mode}), but `color: index` needs a palette or grey values. "
+            "`color: rgb` keeps its colours, and `color: gray` with `remap` numbers them."
         )
     largest = _largest_stored_value(image)
     values = np.atleast_3d(np.asarray(image))[..., :1]
@@ -36,6 +38,18 @@ def of(image: Image) -> NDArray[Any]:
             "but `color: index` holds 0 to 65,535"
         )
     return values.astype(np.uint16)
+
+
+def _is_grey_as_rgb(image: Image) -> bool:
+    """Editors save a black and white mask with three equal channels, and perhaps an opaque one."""
+    import numpy as np
+
+    # Pillow would cut or stretch values that are not stored in 8 bits.
+    stored = [(tile[0], str(tile[3])) for tile in getattr(image, "tile", ())]
+    if image.mode not in ("RGB", "RGBA") or any("ppm" in a or ";1" in b for a, b in stored):
+        return False
+    pixels = np.asarray(image)
+    return bool((pixels[..., 1:3] == pixels[..., :1]).all() and (pixels[..., 3:] == 255).all())
 
 
 def _largest_stored_value(image: Image) -> int | None:

@@ -4,6 +4,7 @@ import re
 from itertools import takewhile
 
 from tensorbake.imaging.decoding import markers, png_chunks
+from tensorbake.imaging.decoding.signatures import HEIF
 from tensorbake.support import versions
 
 # Raise one when files of that kind come to get other pixels, warnings or verdicts.
@@ -37,4 +38,5 @@ def cache_salt(data: bytes, library: str, color: str = "gray") -> str:
         return ""
     # Pillow also looks at these files before OpenCV does, and reads GIFs for an old OpenCV.
     names = sorted({"pillow", library})
+    names += ["pillow_heif"] if re.match(HEIF, data, re.DOTALL) else []
     return ", ".join([OTHER_FORMAT, *(f"{name} {versions.installed(name)}" for name in names)])

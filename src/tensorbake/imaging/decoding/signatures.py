@@ -5,6 +5,7 @@ import re
 from tensorbake.errors import BadSample
 from tensorbake.imaging.decoding.request import truncated
 
+HEIF = rb"....ftyp(hei|hev|mif1)"
 # By Pillow's names. Formats that it hands to outside programs, such as EPS, are left out.
 IMAGES = {
     "PNG": rb"\x89PNG\r\n\x1a\n",
@@ -14,6 +15,7 @@ IMAGES = {
     "TIFF": rb"II[*+]\0|MM\0[*+]",
     "PPM": rb"P[1-6]\s",
     "AVIF": rb"....ftypavi[fs]",
+    "HEIF": HEIF,
     "JPEG2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
 }
 TEXT_START = rb"(?i)(\xef\xbb\xbf)?\s*"
@@ -26,7 +28,10 @@ OTHERS = {
     "a PDF": rb"%PDF",
     "a zip or gzip archive": rb"PK\x03\x04|\x1f\x8b",
     "macOS metadata": rb"\0\x05\x16\x07",
-    "HEIC, which must be converted first": rb"....ftyp(hei|hev|mif1)",
+    "a video. Save its frames as images.": rb"....(ftyp|moov)|RIFF....AVI |\x1aE\xdf\xa3",
+    "DICOM, which a `python` step with `takes: path` can read": rb".{128}DICM",
+    "a numpy array, which a `python` step with `takes: path` can read": rb"\x93NUMPY",
+    "JPEG XL, which must be converted first": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "a PNG whose line ends were converted as if it were text": rb"\x89PNG[\r\n]+\x1a",
     "text": rb"[\t\n\r -~]+\Z",
 }

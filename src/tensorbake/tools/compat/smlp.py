@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from tensorbake.sources.names import is_image
+from tensorbake.samples.names import is_image
 from tensorbake.tools.compat import Translation
 
 IMAGENET_CLASSES = 1000

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.errors import UserError
-from tensorbake.sources.names import IMAGE_SUFFIXES
+from tensorbake.samples.names import IMAGE_SUFFIXES
 from tensorbake.support.wording import counted, some_of
 
 TENSOR_SUFFIXES = (".bin", ".npy", ".raw")

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tensorbake.sources.sample import Sample
+from tensorbake.samples import Sample
 from tensorbake.support.limits import Limits
 
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorbake.containers import SampleReader
 from tensorbake.errors import BadSample, UserError
 from tensorbake.recipes.pipeline import load_pipeline
-from tensorbake.sources import SampleReader
 from tensorbake.support.files import read_record, write_atomically, write_record
 from tensorbake.support.wording import counted, table
 from tensorbake.tools.parity import Reference, Request, Tensor, request_of

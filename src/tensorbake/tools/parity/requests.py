@@ -5,7 +5,7 @@ from pathlib import Path
 from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.builder.state import State
 from tensorbake.config.model import Config
-from tensorbake.sources.ordering import shuffled
+from tensorbake.samples.ordering import shuffled
 from tensorbake.support.files import write_record
 from tensorbake.tools.parity import Request
 from tensorbake.tools.parity.libraries import NoEquivalent, library_for

@@ -12,12 +12,12 @@ from tensorbake.builder.origin import Origin, read_origin
 from tensorbake.builder.state import State
 from tensorbake.cache import index_folder
 from tensorbake.config.model import Config
+from tensorbake.containers import SampleReader
 from tensorbake.datasets import BaseDataset, Context, load_dataset
 from tensorbake.errors import UserError
 from tensorbake.formats import TRAINING
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.recipe import compile_recipe
-from tensorbake.sources import SampleReader
 from tensorbake.support.files import read_record
 from tensorbake.support.limits import Limits
 from tensorbake.tools.preview.pictures import picture, stretched

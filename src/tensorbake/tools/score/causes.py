@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbake.datasets._devkit import packaged_classes
+from tensorbake.datasets.imagenet.devkit import packaged_classes
 
 IMAGENET_CLASSES = 1000
 CHANCE_FACTOR = 3

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tensorbake.api import BuiltTarget
 from tensorbake.errors import DAMAGED_NPY, UserError
-from tensorbake.sources.text import read_text
+from tensorbake.support.text import read_text
 from tensorbake.support.wording import counted, table
 from tensorbake.tools.score.pairing import SUFFIXES, pair_outputs
 

@@ -1,0 +1,78 @@
+"""Bare pixels, as CIFAR and MNIST store them. Recipes take them as they are.
+
+Each image is also wrapped as a PNG file. A user's function gets that, and its digest stands for the
+image in the cache and the provenance. Nothing is compressed, so the bytes depend on no library.
+"""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from tensorbake.samples import Sample
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_COLOR_TYPES = {1: 0, 3: 2}
+_MAX_IN_A_BLOCK = 65535
+
+
+def plane_samples(
+    names: list[str], start: Sample, shape: tuple[int, int, int], labels: list[int]
+) -> list[Sample]:
+    """Images of (channels, height, width) that follow each other from `start`'s offset on."""
+    size, member = shape[0] * shape[1] * shape[2], "x".join(map(str, shape))
+    path, stamp, unpacking = start.path, start.stamp, start.unpacking
+    offsets = range(start.offset, start.offset + len(names) * size, size)
+    return [
+        Sample(name, "planes", path, stamp, offset, size, member, label=label, unpacking=unpacking)
+        for name, offset, label in zip(names, offsets, labels, strict=True)
+    ]
+
+
+def shape_of(sample: Sample) -> tuple[int, int, int]:
+    channels, height, width = map(int, sample.member.split("x"))
+    return channels, height, width
+
+
+def interleave(images: Sequence[bytes | memoryview], shape: tuple[int, int, int]) -> NDArray[Any]:
+    """All the images, as (image, height, width, channels)."""
+    import numpy as np
+
+    planes = np.frombuffer(b"".join(images), np.uint8).reshape(-1, *shape)
+    return np.stack([planes[:, channel] for channel in range(shape[0])], axis=-1)
+
+
+def as_pngs(images: NDArray[Any]) -> list[bytes]:
+    import numpy as np
+
+    count, height, width, channels = images.shape
+    rows = np.zeros((count, height, 1 + width * channels), np.uint8)  # The 0 says: no filter.
+    rows[..., 1:] = images.reshape(count, height, width * channels)
+    rows = rows.reshape(count, height * (1 + width * channels))
+    columns: list[Any] = [b"IDAT\x78\x01"]
+    for start in range(0, rows.shape[1], _MAX_IN_A_BLOCK):
+        block = rows[:, start : start + _MAX_IN_A_BLOCK]
+        size = block.shape[1]
+        columns += [struct.pack("<?HH", start + size == rows.shape[1], size, size ^ 0xFFFF), block]
+
+    def joined(parts: list[Any]) -> NDArray[Any]:
+        """Bytes are the same for every image, and an array has a row for each."""
+        arrays = [np.frombuffer(p, np.uint8) if isinstance(p, bytes) else p for p in parts]
+        return np.hstack([np.broadcast_to(part, (count, part.shape[-1])) for part in arrays])
+
+    def checksums(function: Any, data: NDArray[Any]) -> NDArray[Any]:
+        return np.array(list(map(function, data)), ">u4")[:, None].view(np.uint8)
+
+    chunks = joined([*columns, checksums(zlib.adler32, rows)])
+    header = struct.pack(">IIBB3x", width, height, 8, _COLOR_TYPES[channels])
+    head = _SIGNATURE + _framed(b"IHDR" + header) + (chunks.shape[1] - 4).to_bytes(4, "big")
+    return list(map(bytes, joined([head, chunks, checksums(zlib.crc32, chunks), _framed(b"IEND")])))
+
+
+def _framed(chunk: bytes) -> bytes:
+    return (len(chunk) - 4).to_bytes(4, "big") + chunk + zlib.crc32(chunk).to_bytes(4, "big")

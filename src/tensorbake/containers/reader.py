@@ -1,0 +1,293 @@
+"""Get listed samples' bytes, a batch at a time.
+
+`Sample.reader` names one of `CONTAINERS`, or is `named`: whichever sample of the folder, archive or
+JSON file is called `source`. That is for data that is planned before it exists.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import Struct
+
+from tensorbake.containers import planes
+from tensorbake.errors import BadSample, UserError
+from tensorbake.samples import Sample, Storage
+from tensorbake.samples.names import cannot_read
+from tensorbake.support.digests import stamp
+from tensorbake.support.files import read_all, read_spans
+from tensorbake.support.limits import Limits
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tensorbake.containers.copies import Copy
+
+T = TypeVar("T")
+
+_container_of = attrgetter("reader", "path", "stamp", "unpacking")
+
+
+class Content(Struct, gc=False):
+    data: bytes
+    pixels: NDArray[Any] | None = None  # what `data` holds, if the dataset stores bare pixels
+
+
+class SampleReader:
+    """A context manager that may be used from several threads at once."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self._lock = threading.Lock()
+        self._kept: dict[tuple[str, bytes], Any] = {}
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> SampleReader:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._kept.clear()
+        self._cleanup.close()
+
+    def read(self, sample: Sample) -> bytes:
+        """Raises BadSample for a fault of this sample, and UserError for one of the run."""
+        [content] = self.read_batch([sample])
+        if isinstance(content, BadSample):
+            raise content
+        return content.data
+
+    def read_batch(self, samples: Sequence[Sample]) -> list[Content | BadSample]:
+        """Neighbours in one file are read together. Raises UserError for a fault of the run."""
+        most = self.limits.max_member_mb << 20
+        samples = [self._find(s) if s.reader == "named" else s for s in samples]
+        readable = [s for s in samples if not s.error and s.size <= most]
+        found: list[Content | BadSample] = []
+        for _, neighbours in groupby(readable, _container_of):
+            found += self._read_file(list(neighbours))
+        for index, sample in enumerate(samples) if len(found) < len(samples) else ():
+            if sample.error:
+                found.insert(index, BadSample(sample.error))
+            elif sample.size > most:
+                found.insert(index, self._too_large(sample.size))
+        return found
+
+    def keep_open(self, sample: Sample, open_file: Callable[[Path], Any]) -> Any:
+        """What a context manager gives for the sample's file, which is opened only once."""
+        path = Path(os.fsdecode(sample.path))
+        return self._keep(sample, lambda: self._cleanup.enter_context(open_file(path)))
+
+    def use_copy(self, sample: Sample, use: Callable[[Copy], T]) -> T:
+        from tensorbake.containers.copies import use_copy
+
+        assert sample.unpacking
+        return use_copy(
+            sample.unpacking, sample.path, lambda: unchanged(sample, self._unpack(sample)), use
+        )
+
+    def check_size(self, size: int) -> None:
+        if size > self.limits.max_member_mb << 20:
+            raise self._too_large(size)
+
+    def _read_file(self, samples: list[Sample]) -> list[Content | BadSample]:
+        first = samples[0]
+        try:
+            # Opening costs microseconds, and a thousand class tars would exhaust the descriptors.
+            descriptor = os.open(first.path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                return CONTAINERS[first.reader](self, descriptor).read_batch(samples)
+            finally:
+                # A change explains any failure above, so it is reported in place of one.
+                changed = stamp(os.fstat(descriptor)) != first.stamp
+                os.close(descriptor)
+                if changed:
+                    raise _changed(first, "changed")
+        except BadSample as cause:
+            return [cause] * len(samples)
+        except (FileNotFoundError, NotADirectoryError):
+            raise _changed(first, "was removed") from None
+        except OSError as error:
+            # Permissions and faults of the disk or network may pass, so they are no bad sample.
+            raise cannot_read(first.path, error) from None
+
+    def _unpack(self, sample: Sample) -> Iterable[bytes | memoryview]:
+        unpacking = sample.unpacking
+        assert unpacking
+        if unpacking.method == "decompress":
+            from tensorbake.containers.compressed import decompress
+
+            return decompress(sample.path, sample.stamp, self.limits)
+        if unpacking.method == "parquet":
+            from tensorbake.containers.parquet import unpack_group
+
+            return unpack_group(sample.path, unpacking, self.limits)
+        from tensorbake.containers.pickles import byte_strings, load_pickle
+
+        assert unpacking.within
+        value = load_pickle(self.read(unpacking.within), unpacking.within.source)
+        return byte_strings(value[unpacking.part[0]])
+
+    def _find(self, sample: Sample) -> Sample:
+        from tensorbake.containers.json_rows import list_json_rows
+        from tensorbake.containers.tree import list_tree
+
+        def by_name() -> dict[str, Sample]:
+            path = Path(os.fsdecode(sample.path))
+            if not path.exists():
+                raise _changed(sample, "was removed")
+            if path.suffix == ".json":
+                rows = list_json_rows(path, None, self.limits).samples
+                return {row.source: row for row in rows}
+            return {image.source: image for image in list_tree(path, None, self.limits).images}
+
+        if (found := self._keep(sample, by_name).get(sample.source)) is None:
+            raise _changed(sample, f"lost {sample.source}")
+        return found
+
+    def _keep(self, sample: Sample, make: Callable[[], T]) -> T:
+        """What `make` gives, made once for each file."""
+        key = (sample.reader, sample.path)
+        with self._lock:
+            if key not in self._kept:
+                self._kept[key] = make()
+            kept: T = self._kept[key]
+        return kept
+
+    def _too_large(self, size: int) -> BadSample:
+        return BadSample(
+            f"too large: {size:,} bytes is over the limit of {self.limits.max_member_mb} MB; "
+            "raise `limits.max_member_mb` to read it"
+        )
+
+
+class Container(Struct):
+    """An open file that holds samples. A subclass defines `read` or `read_batch`."""
+
+    reader: SampleReader
+    descriptor: int
+
+    def read(self, sample: Sample) -> bytes:
+        """Raises BadSample."""
+        raise NotImplementedError
+
+    def read_batch(self, samples: list[Sample]) -> list[Content | BadSample]:
+        found: list[Content | BadSample] = []
+        for sample in samples:
+            try:
+                found.append(Content(self.read(sample)))
+            except BadSample as cause:
+                found.append(cause.with_traceback(None))
+        return found
+
+
+class Spans(Container):
+    """`size` bytes at `offset`: a whole file, or a member of a tar."""
+
+    def read_batch(self, samples: list[Sample]) -> list[Content | BadSample]:
+        spans = [(sample.offset, sample.size) for sample in samples]
+        if samples[0].unpacking:
+            parts = self.reader.use_copy(samples[0], lambda copy: read_spans(copy.read, spans))
+        else:
+            parts = read_spans(partial(read_all, self.descriptor), spans)
+        return [
+            Content(bytes(part))
+            if len(part) == size
+            else BadSample(f"truncated: ends after {len(part):,} of {size:,} bytes")
+            for part, (_, size) in zip(parts, spans, strict=True)
+        ]
+
+
+class Planes(Spans):
+    """Spans of bare pixels, whose shape is `member`. One file has one shape."""
+
+    def read_batch(self, samples: list[Sample]) -> list[Content | BadSample]:
+        found = super().read_batch(samples)
+        whole = [content for content in found if isinstance(content, Content)]
+        images = planes.interleave([content.data for content in whole], planes.shape_of(samples[0]))
+        for content, png, pixels in zip(whole, planes.as_pngs(images), images, strict=True):
+            content.data, content.pixels = png, pixels
+        return found
+
+
+class ParquetRows(Container):
+    """The value in the row `offset`."""
+
+    def read(self, sample: Sample) -> bytes:
+        from tensorbake.containers.parquet import find_row
+
+        def read_row(copy: Copy) -> bytes:
+            size, offset = find_row(copy, sample)
+            self.reader.check_size(size)
+            return copy.read(size, offset)
+
+        return self.reader.use_copy(sample, read_row)
+
+
+class ZipMembers(Container):
+    """The member whose header is at `offset`."""
+
+    def read(self, sample: Sample) -> bytes:
+        from tensorbake.containers.zips import read_zip_member
+
+        return read_zip_member(self.descriptor, sample)
+
+
+class NpzRows(Container):
+    """The row `offset` of an array."""
+
+    def read(self, sample: Sample) -> bytes:
+        from tensorbake.containers.npz import open_rows
+
+        row: bytes = self.reader.keep_open(sample, open_rows)(sample.offset)
+        return row
+
+
+class LmdbValues(Container):
+    """The value of the key `member`."""
+
+    def read(self, sample: Sample) -> bytes:
+        from tensorbake.containers.lmdbs import open_lmdb
+
+        _refuse_changed(sample)  # A shortened map is fatal to touch.
+        value: bytes | None = self.reader.keep_open(sample, open_lmdb)(sample.member)
+        if value is None:
+            raise BadSample(f"the database has no key {sample.member}")
+        self.reader.check_size(len(value))
+        return value
+
+
+CONTAINERS: dict[Storage, type[Container]] = {
+    "file": Spans,
+    "span": Spans,
+    "planes": Planes,
+    "parquet": ParquetRows,
+    "zip": ZipMembers,
+    "npz": NpzRows,
+    "lmdb": LmdbValues,
+}
+
+
+def unchanged(sample: Sample, values: Iterable[T]) -> Iterator[T]:
+    """The values, if the sample's file is as planned both before and after them."""
+    _refuse_changed(sample)
+    yield from values
+    _refuse_changed(sample)
+
+
+def _refuse_changed(sample: Sample) -> None:
+    try:
+        if stamp(os.stat(sample.path)) != sample.stamp:
+            raise _changed(sample, "changed")
+    except FileNotFoundError:
+        raise _changed(sample, "was removed") from None
+
+
+def _changed(sample: Sample, how: str) -> UserError:
+    return UserError(f"{os.fsdecode(sample.path)} {how} after the run was planned. Run again.")

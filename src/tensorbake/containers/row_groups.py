@@ -1,0 +1,85 @@
+"""Unpack the Parquet row groups of a job before its workers start.
+
+Left to the workers, every job would wait for the same first group, and even a small subset would
+leave whole groups in the cache.
+"""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from tensorbake.containers.copies import make_copy
+from tensorbake.containers.parquet import group_values, rows_of, unpack_group
+from tensorbake.containers.reader import unchanged
+from tensorbake.samples import Sample, file_of
+from tensorbake.support.digests import stamp
+from tensorbake.support.limits import Limits
+
+MAX_READERS = 3  # A group that more jobs may want is worth a copy in the cache.
+
+
+def needs_no_copy(samples: list[Sample], jobs: int) -> set[bytes]:
+    """The copies that one of `jobs` can do without, as few others read the same groups."""
+    return {
+        copy
+        for copy, own in _by_group(samples).items()
+        if own[0].unpacking and min(jobs, len(rows_of(own[0].unpacking)) / len(own)) <= MAX_READERS
+    }
+
+
+@contextlib.contextmanager
+def unpacked(
+    samples: list[Sample], sources: set[str | None], jobs: int, scratch: Path, limits: Limits
+) -> Iterator[None]:
+    """Within the block, the samples' `sources` that need no copy lead to files in `scratch`."""
+    files = files_of(samples, sources)
+    if not (groups := _by_group(files)):
+        yield
+        return
+    import tempfile
+
+    private = needs_no_copy(files, jobs)
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        for number, (copy, own) in enumerate(groups.items()):
+            first = own[0]
+            assert first.unpacking
+            if os.path.exists(copy):
+                continue
+            if copy in private:
+                _keep_rows(own, os.fsencode(f"{folder}/{number}"), limits)
+            else:
+                chunks = unchanged(first, unpack_group(first.path, first.unpacking, limits))
+                make_copy(first.unpacking, first.path, partial(iter, chunks), wait=False)
+        yield
+
+
+def files_of(samples: list[Sample], sources: set[str | None]) -> list[Sample]:
+    """A source is the name of a partner, or None for the image itself."""
+    return [file_of(sample, name) for name in sources for sample in samples]
+
+
+def _by_group(samples: list[Sample]) -> dict[bytes, list[Sample]]:
+    groups = defaultdict(list)
+    for sample in samples:
+        if sample.reader == "parquet" and sample.unpacking and not sample.error:
+            groups[sample.unpacking.copy].append(sample)
+    return groups
+
+
+def _keep_rows(samples: list[Sample], path: bytes, limits: Limits) -> None:
+    first, spans = samples[0], dict.fromkeys((sample.offset for sample in samples), (0, 0))
+    assert first.unpacking
+    rows = range(rows_of(first.unpacking).start, max(spans) + 1)
+    values = islice(group_values(first.path, first.unpacking, limits), len(rows))
+    with open(path, "wb") as file:
+        for row, value in zip(rows, unchanged(first, values), strict=True):
+            if row in spans:
+                spans[row] = file.tell(), file.write(value)
+    file_stamp = stamp(os.stat(path))
+    for sample in samples:
+        sample.reader, sample.path, sample.stamp, sample.unpacking = "span", path, file_stamp, None
+        sample.offset, sample.size = spans[sample.offset]

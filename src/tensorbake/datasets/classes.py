@@ -1,0 +1,158 @@
+"""The dataset key `classes`: how the names of classes become labels."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from tensorbake.containers.tree import file_at
+from tensorbake.datasets import Context, declared_file
+from tensorbake.errors import Undecided, UserError
+from tensorbake.samples import Sample
+from tensorbake.support.text import numbered_lines, parse_json, read_text
+from tensorbake.support.wording import printable, some_of
+from tensorbake.tables.columns import heading
+from tensorbake.tables.delimited import bare
+
+_HEADING = re.compile(r"(class(es)?|labels?|categor(y|ies)|names?|ids?|index|idx|number|no|wnid)+")
+_NUMBERED = (
+    re.compile(r"(?P<number>\d{1,6})(?:\s*[,;:|=)]\s*|\.?\s+)(?P<name>.+)"),
+    re.compile(r"(?P<name>.+?)(?:\s*[,;:|=]\s*|\s+)(?P<number>\d{1,6})"),
+)
+# pandas adds `.0` to a column with gaps, and `numpy.savetxt` an exponent.
+NUMBER = re.compile(r"[+-]?(\d{1,18}([.,]\d*)?|\.\d+)([Ee][+-]?\d\d?)?", re.ASCII)
+_MAX_NAMED_NUMBERS = 1_000_000
+
+
+class Numbering(NamedTuple):
+    labels: dict[str, int]
+    class_names: list[str]  # by label
+
+
+def number_classes(classes: str, names: Collection[str], root: Path, context: Context) -> Numbering:
+    """`classes` is `sorted`, `numbers`, or a file with one class on each line."""
+    if classes == "sorted":
+        return Numbering({name: label for label, name in enumerate(sorted(names))}, sorted(names))
+    if classes == "numbers":
+        return _by_number(names, root)
+    file = declared_file(root, classes, "classes")
+    numbering = read_class_list(file, names, context)
+    if unknown := set(names).difference(numbering.labels):
+        raise UserError(f"{file} (the dataset's `classes`) does not name {some_of(unknown)}")
+    return numbering
+
+
+def number_names(labels: Iterable[int | None]) -> list[str]:
+    """The names of classes that have none but their numbers."""
+    count = max((label for label in labels if label is not None), default=-1) + 1
+    return list(map(str, range(count))) if count <= _MAX_NAMED_NUMBERS else []
+
+
+def name_groups(samples: list[Sample], class_names: list[str]) -> None:
+    """Put each labelled sample in its class, where there is no class folder to tell.
+
+    Numbers get leading zeros, so that they sort as numbers do. Namesakes get their labels.
+    """
+    labels = {sample.label for sample in samples if sample.label is not None}
+    width, counts = len(str(max([len(class_names) - 1, *labels]))), Counter(class_names)
+    groups: dict[int | None, str] = {None: ""}
+    for label in labels:
+        name = class_names[label] if 0 <= label < len(class_names) else ""
+        if name in ("", str(label)):
+            name = f"{label:0{width}d}"
+        groups[label] = f"{name} {label}" if counts[name] > 1 else name
+    for sample in samples:
+        sample.group = groups[sample.label]
+
+
+def whole_number(cell: str) -> int | None:
+    # `1,000` may be a thousand or one.
+    if not NUMBER.fullmatch(cell) or re.fullmatch(r".*,\d{3}", cell):
+        return None
+    number = Decimal(cell.replace(",", "."))
+    return int(number) if number == int(number) and abs(number) < 2**63 else None
+
+
+def is_number(name: str) -> bool:
+    return name.isascii() and name.isdecimal() and len(name) < 10
+
+
+def _by_number(names: Collection[str], root: Path) -> Numbering:
+    if words := [name for name in names if not is_number(name)]:
+        raise UserError(
+            f"{root}: `classes: numbers` needs whole numbers as names, not {some_of(words)}"
+        )
+    labels = {name: int(name) for name in names}
+    return Numbering(labels, number_names(labels.values()))
+
+
+def read_class_list(file: Path, names: Collection[str], context: Context) -> Numbering:
+    context.used(file_at(file))
+    return parse_class_list(read_text(file, context.limits), file, names, context)
+
+
+def parse_class_list(text: str, file: Path, names: Collection[str], context: Context) -> Numbering:
+    """A class has the number that is written beside it, or else its place, from 0.
+
+    `names` are the classes that the data has, if it names them. The reading that knows most wins.
+    """
+    lines = _lines(text, file, names)
+    if not lines:
+        return Numbering({}, [])
+    keys, numbers, shown = max(_readings(lines), key=lambda one: len(set(one[0]) & set(names)))
+    if repeated := [key for key, count in Counter(keys).items() if count > 1 and key in names]:
+        raise UserError(f"{file} (the dataset's `classes`) names {some_of(repeated)} twice")
+    is_the_one_absent = {*names} == {*keys[1:]} and "background" not in keys[0].lower()
+    is_a_phrase = " " in lines[0] and not any(" " in line for line in lines[1:])
+    if shown is not lines:
+        context.chose(f"the labels are the numbers in {file.name}, from {min(numbers)}")
+    elif keys[0] not in names and keys[1:] and (is_the_one_absent or is_a_phrase):
+        context.doubt(
+            Undecided(
+                f"the first line of {file}, `{printable(lines[0]):.60}`, takes the label 0, but "
+                "no image has that class. If it is a title, start it with `#`."
+            )
+        )
+    class_names = number_names(numbers)
+    for number, name in reversed(list(zip(numbers, shown, strict=True))):
+        class_names[number] = name
+    return Numbering(dict(zip(keys, numbers, strict=True)), class_names)
+
+
+def _lines(text: str, file: Path, names: Collection[str]) -> list[str]:
+    """One for each class, without comments, titles and a heading."""
+    if file.suffix.lower() == ".json":
+        listed = parse_json(text, list[str] | dict[str, int | str | list[str]], file)  # type: ignore[arg-type]
+        if isinstance(listed, list):
+            return listed
+        return [f"{k}\t{' '.join(v) if isinstance(v, list) else v}" for k, v in listed.items()]
+    lines = [bare(line.rstrip(",;\t") or line[:1]) for _, line in numbered_lines(text)]
+    if len(lines) == 1 and lines[0] not in names:
+        lines = list(map(bare, re.split("[,;\t]", lines[0])))
+    lines = [one for one in lines if one in names or not re.match("#.|sep=.?$", one)]
+    for place, line in reversed(list(enumerate(lines[:3]))):
+        is_above = _HEADING.fullmatch(heading(line)) or (line[-1:] == ":" and len(line) > 1)
+        is_above = is_above and not re.search(r"\d", line)
+        if is_above and not any(one in names for one in lines[: place + 1]):
+            return lines[place + 1 :]
+    return lines
+
+
+def _readings(lines: list[str]) -> Iterator[tuple[list[str], list[int], list[str]]]:
+    """Each class's key, label and name. ImageNet's lists follow each wnid with words."""
+
+    def first_words(names: list[str]) -> list[str]:
+        return [bare(re.split(r"[\s,;]", name)[0] or name) for name in names]
+
+    for pattern in _NUMBERED:
+        matches = list(map(pattern.fullmatch, lines))
+        rows = [row for row in matches if row]
+        found = [bare(row["name"]) for row in rows]
+        # One line that has no number may be a title above the rest.
+        if all(matches[1:]) and len(set(found)) == len(found) > 1:
+            numbers = [int(row["number"]) for row in rows]
+            yield from ((keys, numbers, found) for keys in (found, first_words(found)))
+    for keys in (lines, first_words(lines)):
+        yield keys, list(range(len(lines))), lines

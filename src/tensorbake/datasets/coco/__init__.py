@@ -1,0 +1,296 @@
+"""COCO and datasets in its form: their images, each with its `image_id`, or their boxes."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from tensorbake.containers.files import Files
+from tensorbake.containers.tree import Tree, file_at
+from tensorbake.datasets import Context, declared_file
+from tensorbake.datasets.coco.annotations import (
+    Annotation,
+    CocoDocument,
+    CocoImages,
+    Image,
+    Kept,
+    category_ids,
+    file_in,
+    match_ids,
+    read_detections,
+    read_document,
+    usable_boxes,
+)
+from tensorbake.datasets.coco.layout import find_annotations, find_splits, zip_of_annotations
+from tensorbake.datasets.images import ImageDataset, Text
+from tensorbake.datasets.named import named_listing
+from tensorbake.datasets.splits import Place, choose_split, split_named
+from tensorbake.errors import Undecided, UserError
+from tensorbake.samples import Listing, Sample, bad_sample, file_name
+from tensorbake.samples.name_index import NameIndex
+from tensorbake.samples.names import confine, existing_path
+from tensorbake.support.wording import some_of
+
+_NUMBERED = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{1,18})\.[A-Za-z]+")
+_OFFICIAL = re.compile(r"(?:COCO_[a-z]+\d{4}_)?\d{12}\.jpg")
+
+
+class Dataset(ImageDataset, frozen=True, kw_only=True):
+    """`annotations` is a COCO JSON file, or the zip of them.
+
+    `samples` are all `images`, the `annotated` ones, or `boxes`: those of the annotations, or of a
+    detector's results in `detections`. `categories` are names or ids.
+    """
+
+    annotations: str | None = None
+    samples: Literal["images", "annotated", "boxes"] = "images"
+    categories: Text | int | Annotated[list[Text | int], Meta(min_length=1)] | None = None
+    detections: Text | None = None
+    min_score: float | None = None
+    keep: list[Kept] = field(default_factory=list)
+    box_order: Literal["annotations", "images"] = "annotations"
+
+    def __post_init__(self) -> None:
+        of_boxes = self.detections or self.keep or self.box_order != "annotations"
+        if of_boxes and self.samples != "boxes":
+            raise ValueError("`detections`, `keep` and `box_order` need `samples: boxes`")
+        if self.min_score is not None and not self.detections:
+            raise ValueError("`min_score` needs `detections`")
+
+    def find_splits(self, context: Context) -> Iterable[str]:
+        return self._places(self.files(context))
+
+    def _places(self, files: Files) -> dict[str, Place]:
+        """A file that the config names picks its own images, so no splits are searched for."""
+        return find_splits(files, search=self.annotations is None)
+
+    def list_split(self, split: str | None, context: Context) -> Listing:
+        files = self.files(context)
+        place = Place()
+        if places := self._places(files):
+            place = places[split := choose_split(split, places, files.root)]
+        tree = place.tree(files)
+        tree.listing()  # It refuses a place without images.
+        file = self._annotation_file(tree, place, split, bool(places), files, context)
+        if file:
+            context.used(file)
+        if file and (self.annotations or "").rpartition("/")[2] != file_name(file):
+            context.chose(f"reading the annotations in {file.source}")
+        if self.samples == "images" and self.categories is None:
+            if file and self.annotations is not None:
+                return self._declared_images(file, tree, files, context)
+            return self._present_images(file, tree, files, context)
+        if file:
+            document = read_document(file, files, CocoDocument, context)
+        else:
+            document = CocoDocument(_numbered_images(tree.images))
+        where = files.describe(file) if file else str(self.detections)
+        return self._by_annotations(document, where, tree, files, context)
+
+    def _annotation_file(
+        self,
+        tree: Tree,
+        place: Place,
+        split: str | None,
+        has_splits: bool,
+        files: Files,
+        context: Context,
+    ) -> Sample | None:
+        split = split and (split_named(split) or split)
+        if self.annotations is not None:
+            return file_in(existing_path(self.annotations, "annotations"), split or "val", context)
+        needs_file = self.samples != "images" or self.categories is not None
+        names = [file_name(image) for image in tree.images]
+        has_own = any(other.source.lower().endswith(".json") for other in tree.others)
+        is_official = all(map(_OFFICIAL.fullmatch, names)) and len(set(names)) == len(names)
+        if is_official and not needs_file and not has_own:
+            return None
+        found = find_annotations(tree, place, split if has_splits else None, files, context)
+        if self.samples != "boxes" or self.detections:
+            found = [file for file in found if file_name(file).startswith("instances_")] or found
+        if len(found) == 1:
+            return found[0]
+        if not found and needs_file and (zipped := zip_of_annotations(files, split)):
+            return file_in(zipped, split or "val", context)
+        sources = some_of([file.source for file in found])
+        answers: list[dict[str, object]] = [
+            {"annotations": os.fsdecode(file.path)} for file in found if file.reader == "file"
+        ]
+        if needs_file and (found or not self.detections):
+            cause = f"could be any of {sources}" if found else "were not found"
+            advice = "Set the dataset's `annotations`."
+            raise Undecided(f"{files.root}: its annotations {cause}. {advice}", answers)
+        if found:
+            cause = f"ids come from the file names. `annotations` can be {sources}"
+            context.doubt(Undecided(cause, answers))
+        return None
+
+    def _declared_images(self, file: Sample, tree: Tree, files: Files, context: Context) -> Listing:
+        where = files.describe(file)
+        images = read_document(file, files, CocoImages, context).images
+        named = _find_images(images, tree, where)
+        if missing := _missing_note(images, named):
+            if self.include is None or not named:
+                raise UserError(f"{where} does not match {tree.root}\n  {missing}")
+            tree.notes.append(f"warning: {missing}")
+        return named_listing(self.choose([*named.values()], tree, files), tree, file.source)
+
+    def _present_images(
+        self, file: Sample | None, tree: Tree, files: Files, context: Context
+    ) -> Listing:
+        """Annotations that were only found give ids and an order, and leave no image out."""
+        named: dict[int | str, Sample] = {}
+        if file:
+            images = read_document(file, files, CocoImages, context).images
+            named = _find_images(images, tree, files.describe(file))
+            if named and (missing := _missing_note(images, named)):
+                tree.notes.append(f"warning: by {file.source}, {missing}")
+        tree.images = [*named.values(), *(image for image in tree.images if image.extra is None)]
+        listing = self.choose_all(tree, files)
+        if not file or not named:
+            listing.notes += _set_ids_by_name(listing.samples)
+        elif unnamed := [sample for sample in listing.samples if sample.extra is None]:
+            sources = some_of([sample.source for sample in unnamed])
+            listing.notes.append(f"warning: {file.source} gives no id to {sources}")
+            for sample in unnamed:
+                sample.extra = {"image_id": None}
+        return listing
+
+    def _by_annotations(
+        self, document: CocoDocument, where: str, tree: Tree, files: Files, context: Context
+    ) -> Listing:
+        images = {image.id: image for image in document.images}
+        present = _find_images(document.images, tree, where)
+        annotations = self._wanted(document, where, files, context)
+        if self.detections:
+            where = self.detections
+        if unknown := {repr(a.image_id) for a in annotations if a.image_id not in images}:
+            raise UserError(f"{where} annotates images of unknown ids: {some_of(unknown)}")
+        if self.samples == "boxes":
+            annotations, notes = usable_boxes(annotations, images, self.keep, self.min_score, where)
+            tree.notes += notes
+        used = dict.fromkeys(annotation.image_id for annotation in annotations)
+        if self.samples == "images" or self.box_order == "images":
+            used = dict.fromkeys(id_ for id_ in images if id_ in used)
+        if not used.keys() & present.keys():
+            raise UserError(f"{where} has no annotations of the images in {tree.root}")
+        if bare := {sample.source for id_, sample in present.items() if id_ not in used}:
+            what = "boxes" if self.samples == "boxes" else "annotations"
+            wanted = "" if self.categories is None else " of these `categories`"
+            tree.notes.append(f"{len(bare):,} images have no {what}{wanted}: {some_of(bare)}")
+            tree.images = [image for image in tree.images if image.source not in bare]
+        found = {id_: present.get(id_) or _missing(images[id_], files) for id_ in used}
+        chosen = self.choose(list(found.values()), tree, files)
+        listing = named_listing(chosen, tree, where.rpartition("/")[2])
+        if self.samples == "boxes":
+            listing.samples = self._boxes(annotations, chosen)
+        return listing
+
+    def _wanted(
+        self, document: CocoDocument, where: str, files: Files, context: Context
+    ) -> list[Annotation]:
+        annotations = document.annotations
+        if self.detections:
+            path = declared_file(files.root, self.detections, "detections")
+            context.used(file_at(path))
+            annotations = read_detections(path, context)
+        match_ids(annotations, document)
+        known = {category.id for category in document.categories}
+        if known and (
+            others := {
+                str(a.category_id)
+                for a in annotations
+                if a.category_id not in known and a.category_id is not None
+            }
+        ):
+            context.doubt(Undecided(f"{where} lists no categories of the ids {some_of(others)}"))
+        if self.categories is None:
+            return annotations
+        wanted = self.categories if isinstance(self.categories, list) else [self.categories]
+        ids = category_ids(wanted, document.categories, where)
+        return [annotation for annotation in annotations if annotation.category_id in ids]
+
+    def _boxes(self, annotations: list[Annotation], images: list[Sample]) -> list[Sample]:
+        by_id = {(image.extra or {})["image_id"]: image for image in images}
+        annotations = [annotation for annotation in annotations if annotation.image_id in by_id]
+        if self.box_order == "images":
+            places = {id_: place for place, id_ in enumerate(by_id)}
+            annotations.sort(key=lambda annotation: places[annotation.image_id])
+        samples = []
+        for annotation in annotations:
+            extra: dict[str, object] = {
+                "image_id": annotation.image_id,
+                "annotation_id": annotation.id,
+                "category_id": annotation.category_id,
+            }
+            if self.detections:
+                extra["score"] = annotation.score
+            box = tuple(annotation.bbox or ())
+            samples.append(replace(by_id[annotation.image_id], box=box, extra=extra))
+        return samples
+
+
+def _number_in(sample: Sample) -> int | None:
+    numbered = _NUMBERED.fullmatch(file_name(sample))
+    return int(numbered[1]) if numbered else None
+
+
+def _numbered_images(samples: list[Sample]) -> list[Image]:
+    return [Image(id_, s.source) for s in samples if (id_ := _number_in(s)) is not None]
+
+
+def _set_ids_by_name(samples: list[Sample]) -> list[str]:
+    """Numbers that repeat are no ids. Returns the note that says so."""
+    ids = list(map(_number_in, samples))
+    counts: Counter[int | None] = Counter(id_ for id_ in ids if id_ is not None)
+    repeated = [s.source for s, id_ in zip(samples, ids, strict=True) if counts[id_] > 1]
+    for sample, id_ in zip(samples, ids, strict=True):
+        sample.extra = {"image_id": None if repeated else id_}
+    if not repeated:
+        return []
+    return [
+        "warning: no image gets an `image_id`, because the ids in the file names repeat: "
+        f"{some_of(repeated)}. Set the dataset's `annotations`."
+    ]
+
+
+def _find_images(images: list[Image], tree: Tree, where: str) -> dict[int | str, Sample]:
+    """The sample of each image that is present, by id, in the file's order. It gets that id."""
+    index = NameIndex(tree.images)
+    found = [index.find(image.file_name) for image in images]
+    if not any(found):  # The folders in the names are those of another machine.
+        found = [index.with_file_name(image.file_name) for image in images]
+    samples: dict[int | str, Sample] = {}
+    names: dict[int | str, str] = {}
+    ids: dict[str, int | str] = {}
+    for image, matches in zip(images, found, strict=True):
+        if names.setdefault(image.id, image.file_name) != image.file_name:
+            raise UserError(
+                f"{where} gives the id {image.id} to both {names[image.id]} and {image.file_name}"
+            )
+        if len(matches) > 1:
+            raise UserError(
+                f"{where}: `{image.file_name}` could be any of "
+                f"{some_of([match.source for match in matches])}. Set `path` to the right folder."
+            )
+        for sample in matches:
+            if ids.setdefault(sample.source, image.id) != image.id:
+                raise UserError(f"{where} gives two ids to {sample.source}")
+            sample.extra = {"image_id": image.id}
+            samples[image.id] = sample
+    return samples
+
+
+def _missing(image: Image, files: Files) -> Sample:
+    name = confine(image.file_name.replace("\\", "/"))
+    sample = bad_sample(name, bytes(files.root), "it is annotated, but there is no such image")
+    return replace(sample, extra={"image_id": image.id})
+
+
+def _missing_note(images: list[Image], present: dict[int | str, Sample]) -> str:
+    missing = [image.file_name for image in images if image.id not in present]
+    return f"{len(missing):,} annotated images are missing: {some_of(missing)}" if missing else ""

@@ -1,0 +1,158 @@
+"""The readings of pictures that only their paths describe: classes, splits and partners."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import takewhile
+from os.path import splitext
+from typing import Any
+
+from tensorbake.datasets.classes import is_number
+from tensorbake.datasets.detect.inventory import Inventory, Reading
+from tensorbake.datasets.detect.pairs import MASKS, PICTURES, Pairing, words_of
+from tensorbake.datasets.images import as_list, shared_folder
+from tensorbake.datasets.splits import find_split_folders, split_in, wrappers
+from tensorbake.samples.globs import Glob
+from tensorbake.samples.names import is_image
+from tensorbake.support.wording import some_of
+
+_PART = re.compile(r"(?i)(.*[-_ ])?(images?|imgs?|data|part|batch|chunk|shard|fold)[-_ ]?\d+")
+_UNLABELLED = {"classes": "none"}
+_MAX_OFFERED = 6  # folders that are offered one by one
+
+
+def folder_readings(inventory: Inventory, pairings: list[Pairing]) -> Iterator[Reading]:
+    """Those with partners come first. The last ones take every picture for a sample."""
+    start = Reading({"kind": "folder", "path": str(inventory.root)}, "")
+    sure = [one for one in pairings if one.is_sure]
+    possible = [one for one in pairings if not one.is_sure and one.likeness != "alike"]
+    for own in _by_images(sure) or [[one] for one in possible]:
+        reading = _paired(start, own, inventory)
+        doubt = "" if sure else f"{_example(own[0])} have matching names, and could be a pair"
+        yield reading._replace(doubt=doubt)
+    paired = {source for one in sure for pair in one.pairs.items() for source in pair}
+    if 2 * len(paired) > len(inventory.pictures):
+        return
+    note = ""
+    if pairings and not possible and not sure:
+        note = f"{_example(pairings[0])} have matching names, but do not look like a pair"
+    if suffixes := {splitext(source)[1] for source in inventory.pictures if not is_image(source)}:
+        start = start.with_keys({"include": ["**/*", *(f"**/*{s}" for s in sorted(suffixes))]})
+    yield from _class_readings(start._replace(note=note), inventory.pictures, inventory)
+
+
+def partner_keys(pairings: list[Pairing]) -> dict[str, Any]:
+    partners: dict[str, Any] = {}
+    for number, pairing in enumerate(pairings, 1):
+        name = pairing.name if pairing.name not in partners else f"{pairing.name}{number}"
+        partners[name] = {"replace": pairing.replace}
+    return {"partners": partners}
+
+
+def _example(pairing: Pairing) -> str:
+    return " and ".join(next(iter(pairing.pairs.items())))
+
+
+def _by_images(pairings: list[Pairing]) -> list[list[Pairing]]:
+    """The rules that give partners to the same images. A partner has none of its own."""
+    taken = {partner for one in pairings for partner in one.pairs.values()}
+    groups: list[list[Pairing]] = []
+    for pairing in sorted(pairings, key=lambda one: -len(one.pairs)):
+        if not taken.isdisjoint(pairing.pairs):
+            continue
+        same = (one for one in groups if not one[0].pairs.keys().isdisjoint(pairing.pairs))
+        if (group := next(same, None)) is None:
+            groups.append([pairing])
+        elif all({*pairing.pairs.values()}.isdisjoint(one.pairs.values()) for one in group):
+            group.append(pairing)
+    return groups
+
+
+def _paired(start: Reading, pairings: list[Pairing], inventory: Inventory) -> Reading:
+    patterns = pairings[0].globs()
+    globs, taken = list(map(Glob, patterns)), {p for one in pairings for p in one.pairs.values()}
+    sources = [s for s in inventory.pictures if s not in taken and any(g.matches(s) for g in globs)]
+    keys = {"include": patterns if patterns[1:] else patterns[0]} | partner_keys(pairings)
+    first, *others = _class_readings(start.with_keys(keys), sources, inventory)
+    # A folder for each sample, or for each video, is no class.
+    if others or len(sources) == len({source.rpartition("/")[0] for source in sources}):
+        first = first.with_keys(_UNLABELLED)
+    return first._replace(reason=f"its images have partners, such as {_example(pairings[0])}")
+
+
+def _class_readings(start: Reading, sources: list[str], inventory: Inventory) -> list[Reading]:
+    """Folders are classes if several lie side by side, and nothing suggests another meaning."""
+    folders = Counter(source.rpartition("/")[0] for source in sources)
+    top, shared = wrappers(inventory.files)[-1], shared_folder(set(folders))
+    root = "".join(
+        f"{part}/" for part in takewhile(lambda p: p and not split_in(p), shared.split("/"))
+    )
+    if len(root) > len(top):
+        start, top = start.with_keys({"root": root[:-1]}), root
+    globs = [Glob(one) for one in as_list(start.settings.get("include"))]
+    splits = set(find_split_folders(inventory.files, globs, None, top).names.values())
+    start = start._replace(reason="it has folders of splits, and " * bool(splits))
+
+    by_split: dict[str, Counter[tuple[str, ...]]] = {}
+    for folder, count in folders.items():
+        parts = f"{folder}/"[len(top) :].split("/")[:-1] if folder else []
+        if (split := next((part for part in parts if part in splits), "")) or not splits:
+            parts = [part for part in parts if part != split]
+            parts = parts[1:] if split and parts[:1] == ["images"] and parts[1:] else parts
+            by_split.setdefault(split, Counter())[tuple(parts)] += count
+    labelled = [own for own in by_split.values() if any(own)]  # A test split may have no classes.
+    paths = sum(labelled, Counter[tuple[str, ...]]())
+    loose, names = paths.pop((), 0), {path[0] for path in paths}
+
+    def reading(keys: dict[str, Any], reason: str, doubt: str = "") -> Reading:
+        return start.with_keys(keys)._replace(reason=start.reason + reason, doubt=doubt)
+
+    if not names:
+        return [reading({}, "its images lie in no class folders")]
+    if len(names) == 1 or all(map(_PART.fullmatch, names)):
+        return [reading(_UNLABELLED, f"its images are in {some_of(names)}, which is no class")]
+    keys: dict[str, Any] = {"loose_images": "skip"} if loose else {}
+    reason = "its images lie in class folders"
+    if all(map(is_number, names)):
+        keys["classes"] = "numbers"
+        reason = (
+            "its class folders are numbers, which are taken as the labels "
+            "(`classes: sorted` gives ImageFolder's labels)"
+        )
+    if not (doubt := _doubt(names, paths, labelled, loose)):
+        return [reading(keys, reason)]
+    found = [reading(keys, reason, doubt), reading(_UNLABELLED, "its folders may be no classes")]
+    for name in sorted(names)[:_MAX_OFFERED] if inventory.files.folders(top) else ():
+        if inside := [source for source in sources if source.startswith(f"{top}{name}/")]:
+            alone = _class_readings(start, inside, inventory)[0]
+            found.append(alone._replace(reason=f"{top}{name} may be a dataset by itself", doubt=""))
+    return found
+
+
+def _doubt(
+    names: set[str],
+    paths: Counter[tuple[str, ...]],
+    splits: list[Counter[tuple[str, ...]]],
+    loose: int,
+) -> str:
+    """What speaks against taking the folders `names` for classes."""
+
+    def is_a_role(name: str) -> bool:
+        words = words_of(name)
+        return all(
+            PICTURES.fullmatch(w) or MASKS.fullmatch(w) or split_in(w) for w in words
+        ) and bool(words)
+
+    roles = set(filter(is_a_role, names))
+    classes = [{path[0] for path in own if path} for own in splits]
+    if roles and 2 * len(roles) >= len(names) and words_of(" ".join(roles)) != {"train"}:
+        return f"{some_of(roles)} could name a part of the dataset, and not a class"
+    if loose >= paths.total():
+        return "most of its images lie in no folder"
+    if len({path[:2] for path in paths}) >= 2 * len(names):
+        return f"its folders hold further folders, such as {'/'.join(max(list(paths), key=lambda path: len(path)))}"
+    if len(classes) > 1 and min(map(len, classes)) > 1 and sum(map(len, classes)) == len(names):
+        return "its splits share no folder"
+    if all(map(is_number, names)) and max(map(int, names)) > 10 * len(names):
+        return "its folders' numbers are far apart"
+    return ""

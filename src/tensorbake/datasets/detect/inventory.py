@@ -1,0 +1,157 @@
+"""Every file at a path, and what its name says about it."""
+
+import functools
+import os
+import re
+from collections.abc import Collection, Hashable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tensorbake.containers.files import Files
+from tensorbake.datasets import Context
+from tensorbake.datasets.splits import split_in
+from tensorbake.errors import UserError
+from tensorbake.samples import Sample
+from tensorbake.samples.name_index import NameIndex
+from tensorbake.samples.names import ARCHIVE_SUFFIXES, is_picture, without_tar_suffix
+from tensorbake.tables.delimited import Table
+
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".lst", ".list", ".names")
+_DATA_SUFFIXES = (
+    *(".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".arrow", ".xml", ".mat", ".xls", ".xlsx"),
+    *(
+        ".ods",
+        ".npy",
+        ".npz",
+        ".pkl",
+        ".pickle",
+        ".h5",
+        ".hdf5",
+        ".mdb",
+        ".tfrecord",
+        ".rec",
+        ".gz",
+    ),
+)
+_CLUTTER = re.compile(
+    r"readme|licen[sc]e|copying|citation|changelog|submission|(md5|sha\d*|check)sum|filestate"
+    r"|dataset_(infos?|dict)|^state\.json|_stats\.json|\.(md|rst|pdf|docx?|html?|py|sh|m|ipynb|log)$"
+)
+_TELLING = re.compile(r"label|class|categor|annot|truth|target|(?<![a-z])gt(?![a-z])|split")
+_MAX_TABLES = 24  # that are opened. More files of one suffix in a folder are no tables.
+_MAX_TABLE_BYTES = 256 << 20
+
+
+class Reading(NamedTuple):
+    """One way to read the files."""
+
+    settings: dict[str, Any]  # the dataset's config keys
+    reason: str  # completes "because"
+    is_published: bool = False  # A published layout has parts for other tasks, which stay unread.
+    doubt: str = ""  # why it must not be taken without asking
+    is_an_answer: bool = (
+        False  # whether it is one of several that its kind could not decide between
+    )
+    subset: str = ""  # the path of a list that picks the samples
+    note: str = ""
+
+    def with_keys(self, keys: dict[str, Any]) -> "Reading":
+        return self._replace(settings=self.settings | keys)
+
+
+class Inventory:
+    def __init__(self, root: Path, context: Context) -> None:
+        self.root, self.context = root, context
+        self.files = Files(root, context.index_dir, context.limits, is_sample=is_picture)
+        self.tree = self.files.tree()
+        self.pictures = [picture.source for picture in self.tree.images]
+        self.rows = functools.cache(self._rows)
+
+    def key(self, sample: Sample) -> Hashable:
+        """Equal for a listed sample and for the file that holds it."""
+        return sample.path if self.files.is_folder else (sample.path, sample.offset)
+
+    def path(self, source: str) -> str:
+        return os.fsdecode(self.files.file(source).path)
+
+    @functools.cached_property
+    def index(self) -> NameIndex:
+        return NameIndex(self.tree.images)
+
+    @functools.cached_property
+    def texts(self) -> list[str]:
+        """The text files that could describe many images, the nearest to the top first."""
+        groups: dict[tuple[str, str], list[str]] = {}
+        for file in self.tree.others:
+            if file.source.lower().endswith(TEXT_SUFFIXES) and not is_clutter(file.source):
+                place = file.source.rpartition("/")[0], file.source.rpartition(".")[2]
+                groups.setdefault(place, []).append(file.source)
+        few = [source for group in groups.values() if len(group) <= 100 for source in group]
+        few = [source for source in few if not self._is_beside_an_image(source)]
+        return sorted(few, key=lambda source: source.count("/"))[:_MAX_TABLES]
+
+    def is_evidence(self, source: str) -> bool:
+        """Whether a file that is no picture may say something about the pictures, or hold more."""
+        name = source.rpartition("/")[2].lower()
+        if is_clutter(source):
+            return False
+        if name.endswith(ARCHIVE_SUFFIXES):
+            stem = without_tar_suffix(source).removesuffix(".zip")
+            return stem not in self.tree.folders  # or else it has been unpacked
+        if name.endswith(_DATA_SUFFIXES) or self._is_beside_an_image(source):
+            return True
+        if not name.endswith(TEXT_SUFFIXES):
+            return False
+        is_telling = _TELLING.search(source.lower()) or split_in(name)
+        return bool(is_telling or source not in self.texts or self.names_images(source))
+
+    def names_images(self, source: str) -> bool:
+        if not source.lower().endswith((".json", ".jsonl", ".ndjson")):
+            return any(self.index.with_file_name(name) for name, _ in self.rows(source))
+        file = self.files.file(source)
+        if file.error or file.size > _MAX_TABLE_BYTES:
+            return not file.error
+        strings = re.finditer(rb'"([^"]{1,1024})"', self.files.read_once(file))
+        return any(self.index.with_file_name(one[1].decode(errors="replace")) for one in strings)
+
+    def _rows(self, source: str) -> list[tuple[str, list[str]]]:
+        """Each row's name and values, if the file is a table of text."""
+        file = self.files.file(source)
+        try:
+            text = self.files.text(file) if file.size <= _MAX_TABLE_BYTES else ""
+            table = Table(text, source, lambda cell: bool(self.index.with_file_name(cell)))
+            rows = [row for row in table.bare_rows() if len(row.cells) > table.name_column]
+        except UserError:
+            return []
+        columns = table.value_columns(rows)
+        return [
+            (cells[table.name_column], [cells[column] for column in columns if column < len(cells)])
+            for _, cells in rows
+        ]
+
+    def _is_beside_an_image(self, source: str) -> bool:
+        name = source.rpartition("/")[2]
+        stems = (name.rpartition(".")[0], name.partition(".")[0])
+        return any(stem and self.index.with_file_name(stem) for stem in stems)
+
+
+def is_clutter(source: str) -> bool:
+    return bool(_CLUTTER.search(source.rpartition("/")[2].lower()))
+
+
+def patterns_of(sources: Collection[str], most: int = 3) -> list[str]:
+    """A few paths as they are, or else a glob for each suffix and depth that they have."""
+    if len(sources) <= most:
+        return sorted(sources)
+    groups: dict[tuple[int, str], list[list[str]]] = {}
+    for source in sources:
+        *folders, name = source.split("/")
+        groups.setdefault((len(folders), os.path.splitext(name)[1]), []).append([*folders, name])
+    patterns = []
+    for (_, suffix), paths in groups.items():
+        levels = [set(level) for level in zip(*paths, strict=True)]
+        parts = [min(names) if len(names) == 1 else "*" for names in levels]
+        if 1 < len(levels[0]) <= most and len(levels) > 1:
+            parts[0] = f"{{{','.join(sorted(levels[0]))}}}"
+        patterns.append("/".join(parts) + suffix * (parts[-1] == "*"))
+    return sorted(patterns)

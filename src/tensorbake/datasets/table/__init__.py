@@ -1,0 +1,319 @@
+"""Tables with a row for each image: CSV, TSV, JSON or Parquet, with paths or the images."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
+
+from tensorbake.containers.files import Files
+from tensorbake.containers.tree import Tree, file_at
+from tensorbake.datasets import Context, declared_file
+from tensorbake.datasets.classes import Numbering, name_groups
+from tensorbake.datasets.images import ImageDataset, Text
+from tensorbake.datasets.named import NamedFiles, tidy
+from tensorbake.datasets.parts import Parts, files_in, find_parts
+from tensorbake.datasets.splits import name_splits, pick_split, split_in, split_named
+from tensorbake.datasets.table.columns import Columns, Keys, read_columns
+from tensorbake.datasets.table.images import common_top, embedded_samples, find_paths, named_rows
+from tensorbake.datasets.table.labels import UNLABELLED, number_labels
+from tensorbake.errors import Undecided, UserError
+from tensorbake.samples import Listing, Sample, bad_sample
+from tensorbake.samples.names import confine, is_picture, spell
+from tensorbake.support.wording import printable, some_of
+from tensorbake.tables.columns import Column
+from tensorbake.tables.sheets import Images
+
+SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson")
+
+
+class _Table(NamedTuple):
+    file: Path
+    name: str  # within the dataset
+    columns: Columns
+    stamp: int
+
+    def where(self, row: int) -> str:
+        return f"{self.name}, {self.columns.place(row)}"
+
+
+_Row = tuple[_Table, int, Sample]
+
+
+class Dataset(ImageDataset, frozen=True, kw_only=True):
+    """`image`, `label` and `text` name columns; `label` may list one-hot ones. `root` is where the
+    images' paths start.
+
+    Whole numbers are labels as they are, and words are numbered in sorted order, unless `classes`
+    is `sorted`, `numbers`, `none` or a file.
+    """
+
+    image: Column | None = None
+    label: Column | Annotated[list[Column], Meta(min_length=2)] | None = None
+    text: Column | None = None
+    root: Text | None = None
+    classes: Text | None = None
+
+    def __post_init__(self) -> None:
+        if self.classes == "none" and self.label is not None:
+            raise ValueError("`label` names a column of labels, and `classes: none` wants none")
+        if isinstance(self.label, list) and (self.classes or len({*self.label}) < len(self.label)):
+            raise ValueError("one-hot columns are the classes: list each once, without `classes`")
+
+    def find_splits(self, context: Context) -> Iterable[str]:
+        parts = find_tables(self.path, context)
+        return _splits_of_rows(self._read(parts, context), parts)[0] or parts.splits
+
+    def list_split(self, split: str | None, context: Context) -> Listing:
+        parts = find_tables(self.path, context)
+        # Every split is read, so that they share one numbering of the classes.
+        every = self._read(parts, context, split)
+        splits, names = _splits_of_rows(every, parts)
+        wanted, notes = "", list[str]()
+        if splits:
+            wanted = pick_split(split, splits, parts.files[0], context)
+            tables = [table for table in every if wanted in names[table.file]]
+            notes += _note_rows_in_no_split(every, names, set(splits.values()))
+        else:
+            files, notes = parts.of_split(split, context)
+            tables = [table for table in every if table.file in files]
+        columns = {table.file: table.columns for table in every}
+        numbering = number_labels(columns, self.classes, parts.root, notes, context)
+        self._explain(tables, parts, context)
+
+        top, found = self._find_images(tables, parts.root, context)
+        rows = [
+            (table, row, sample)
+            for table, samples in zip(tables, found, strict=True)
+            for row, sample in enumerate(samples)
+            if not wanted or names[table.file][row] == wanted
+        ]
+        _annotate(rows, numbering, notes)
+        if not splits and not any(split_in(table.name) for table in tables):
+            notes += _note_several_splits(sample for _, _, sample in rows)
+        tree = Tree(top.root, notes=notes)
+        samples = self.choose(_without_repeats(rows, notes), tree, top)
+        name_groups(samples, numbering.class_names)
+        return Listing(samples, numbering.class_names, notes=notes)
+
+    def _read(self, parts: Parts, context: Context, split: str | None = None) -> list[_Table]:
+        keys = Keys(self.image, self.label, self.text, self.classes != "none")
+        wanted = {*parts.splits.values(), split}
+        files = [file for file in parts.files if not parts.splits or parts.stems[file] in wanted]
+        return [_Table(f, parts.name_of(f), *read_columns(f, keys, context)) for f in files]
+
+    def _explain(self, tables: list[_Table], parts: Parts, context: Context) -> None:
+        for table in tables:
+            context.used(file_at(table.file))
+        if not parts.is_picked:
+            context.chose(f"reading {some_of([table.name for table in tables], 3)}")
+        columns = tables[0].columns
+        inferred = [
+            f"{key}s from {f'column {name}' if isinstance(name, int) else f'`{printable(name)}`'}"
+            for key, name in columns.chosen.items()
+            if getattr(self, key, None) is None
+        ]
+        if inferred:
+            context.chose(f"taking the {', the '.join(inferred)}")
+        is_bare = not (columns.labels or self.classes == "none") and columns.unused
+        if is_bare and (columns.one_hot or not (columns.texts or columns.partners)):
+            answers: list[dict[str, object]] = [{"label": name} for name in columns.unused]
+            answers = (
+                [{"label": columns.one_hot}] if columns.one_hot else [*answers, {"classes": "none"}]
+            )
+            what = f"[{', '.join(map(str, columns.one_hot)):.200}]" if columns.one_hot else "one"
+            cause = (
+                f"the images get no labels, although {tables[0].name} has "
+                f"{some_of(list(map(str, columns.unused)))}. Set the dataset's `label` to {what}, "
+                "or `classes: none`."
+            )
+            context.doubt(Undecided(cause, answers))
+
+    def _find_images(
+        self, tables: list[_Table], folder: Path, context: Context
+    ) -> tuple[Files, list[list[Sample]]]:
+        """The folder that is above all images, and a sample for each row of each table."""
+        root = (
+            Path(os.path.abspath(declared_file(folder, self.root, "root"))) if self.root else None
+        )
+        paths: dict[tuple[Path, str | None], dict[int, str]] = {}
+        for table in tables:
+            own = table.columns.images
+            path_of = find_paths(table.file, [own.names[n] for n in named_rows(own)], root, context)
+            for name, images in [(None, own), *table.columns.partners.items()]:
+                paths[table.file, name] = {n: path_of(images.names[n]) for n in named_rows(images)}
+        top = common_top(root or folder, (path for own in paths.values() for path in own.values()))
+        finder, above = NamedFiles(context.files(top)), f"{spell(os.fsencode(top)).rstrip('/')}/"
+
+        def samples_of(table: _Table, name: str | None, images: Images) -> list[Sample]:
+            held = embedded_samples(table.file, table.name, table.stamp, images, context.index_dir)
+            samples = dict(enumerate(held))
+            for row, path in paths[table.file, name].items():
+                if path:
+                    samples[row] = finder.find(path.removeprefix(above))
+                else:
+                    source = confine(f"{table.name}/{table.columns.place(row)}")
+                    samples[row] = bad_sample(source, os.fsencode(table.file), "it has no image")
+                if samples[row].error:
+                    samples[row].error = f"{table.where(row)}: {samples[row].error}"
+            return list(samples.values())
+
+        found = []
+        for table in tables:
+            found.append(samples := samples_of(table, None, table.columns.images))
+            _refuse_misread(table, samples)
+            if names := table.columns.partners.keys() ^ tables[0].columns.partners.keys():
+                raise UserError(
+                    f"only one of {tables[0].file} and {table.file} has {some_of(names)}"
+                )
+            for name, images in table.columns.partners.items():
+                for sample, partner in zip(samples, samples_of(table, name, images), strict=True):
+                    sample.partners = (sample.partners or {}) | {name: partner}
+        return finder.files, found
+
+
+def find_tables(path: str | None, context: Context) -> Parts:
+    """In a folder, Hugging Face's `metadata` files come first, then Parquet, then any table."""
+    folder = Path(os.path.expanduser(path or ""))
+    only_json = folder.is_dir() and not files_in(folder, lambda n: n.lower().endswith(SUFFIXES))
+    parts = find_parts(
+        path, (".json",) if only_json else SUFFIXES, "CSV, TSV, JSON or Parquet file"
+    )
+    if parts.is_picked:
+        return parts
+    if any(map(is_metadata, parts.files)):
+        others = context.files(parts.root).tree().others
+        tables = (Path(os.fsdecode(one.path)) for one in others if one.source.endswith(SUFFIXES))
+        files = sorted(filter(is_metadata, {*tables, *parts.files}))
+    else:
+        files = [file for file in parts.files if file.suffix.lower() == ".parquet"]
+        files = (
+            files or [f for f in parts.files if "submission" not in f.name.lower()] or parts.files
+        )
+    if unread := [parts.name_of(file) for file in set(parts.files).difference(files)]:
+        context.chose(f"other tables were not read: {some_of(unread)}")
+    parts = parts.only(files)
+    parts.refuse_several_sets("tables", lambda file: file if is_metadata(file) else file.name)
+    return parts
+
+
+def is_metadata(file: Path) -> bool:
+    return file.stem.lower() == "metadata"
+
+
+def _splits_of_rows(
+    tables: list[_Table], parts: Parts
+) -> tuple[dict[str, str], dict[Path, list[str]]]:
+    """The splits, and the name of each row's, unless whole tables are the splits.
+
+    A column such as `split` tells them, or the folders that one `metadata` file is above.
+    """
+    if parts.splits and all(len({*table.columns.splits} - {""}) < 2 for table in tables):
+        return {}, {}
+    names = {}
+    for table in tables:
+        paths = table.columns.images.names
+        if table.columns.splits:
+            names[table.file] = table.columns.splits
+        elif parts.splits:
+            names[table.file] = [parts.stems[table.file]] * len(paths)
+        elif is_metadata(table.file):
+            names[table.file] = [_split_folder(path) for path in paths]
+        else:
+            return {}, {}
+    spelled = {name: split_named(name) or name for own in names.values() for name in set(own)}
+    names = {file: list(map(spelled.__getitem__, own)) for file, own in names.items()}
+    present = set(spelled.values()) - {""}
+    splits = name_splits(present, parts.root)
+    if any(table.columns.splits for table in tables):
+        # A column with one value that is no split's name divides nothing.
+        others = sorted(present - {*splits.values()}) if len(present) > 1 else []
+        return splits | {name: name for name in others}, names
+    # One folder called `train` among others is a class.
+    return splits if len(splits) > 1 or "" not in spelled else {}, names
+
+
+def _split_folder(path: str) -> str:
+    folders = tidy(path).split("/")[:-1]
+    return next((name for name in folders if name.isalpha() and split_in(name.lower(), True)), "")
+
+
+def _note_rows_in_no_split(
+    tables: list[_Table], names: dict[Path, list[str]], splits: set[str]
+) -> list[str]:
+    rows = ((table, *row) for table in tables for row in enumerate(names[table.file]))
+    places = [table.where(row) for table, row, name in rows if name not in splits]
+    return [f"warning: leaving out the rows that are in no split: {some_of(places)}"] * bool(places)
+
+
+def _note_several_splits(samples: Iterable[Sample]) -> list[str]:
+    folders = {sample.source[: sample.source.rfind("/") + 1] for sample in samples}
+    found = set(filter(split_named, map(_split_folder, folders)))
+    warning = (
+        f"warning: the table's images lie in the folders {some_of(found)}, and are read as one "
+        "split. Choose among them with `include`, or give the table a column `split`."
+    )
+    return [warning] if len(found) > 1 else []
+
+
+def _refuse_misread(table: _Table, samples: list[Sample]) -> None:
+    columns = table.columns
+    if samples and all(sample.error for sample in samples):
+        raise Undecided(
+            f"none of the images that {table.file} names is there: "
+            f"{some_of([name for name in columns.images.names[:3] if name])}. Set the "
+            "dataset's `root` to where their paths start, or `image` to the column that has them.",
+            [{"image": name} for name in columns.unused[:3]],
+        )
+    if not (samples and samples[0].error and isinstance(columns.chosen["image"], int)):
+        return
+    name = columns.images.names[0]
+    if (
+        name
+        and not is_picture(name)
+        and columns.labels
+        and columns.labels.count(columns.labels[0]) == 1
+    ):
+        raise Undecided(
+            f"{table.where(0)}: `{printable(name):.60}` names no image. If that line is the "
+            "header, set the dataset's `image` to that heading. Otherwise remove it.",
+            [{"image": name}],
+        )
+
+
+def _annotate(rows: list[_Row], numbering: Numbering, notes: list[str]) -> None:
+    """A split whose column of labels is empty has none. Otherwise every row needs one."""
+    has_labels = any(table.columns.labels and table.columns.labels[row] for table, row, _ in rows)
+    if rows and rows[0][0].columns.labels and not has_labels:
+        notes.append("the images get no labels, as their column is empty")
+    for table, row, sample in rows:
+        columns = table.columns
+        if columns.texts and (text := columns.texts[row]) is not None:
+            sample.extra = {"text": text}
+        cell = columns.labels[row] if columns.labels else ""
+        sample.label = numbering.labels.get(cell)
+        if problem := columns.problems.get(row):
+            sample.error = f"{table.where(row)}: {problem}"
+        elif has_labels and sample.label is None and not sample.error:
+            if not cell:
+                sample.error = f"{table.where(row)}: it has no label"
+            elif not (cell == UNLABELLED and numbering.class_names):
+                sample.error = f"{table.where(row)}: `{printable(cell):.60}` is no class's label"
+
+
+def _without_repeats(rows: list[_Row], notes: list[str]) -> list[Sample]:
+    first: dict[str, _Row] = {}
+    repeated = set()
+    for table, row, sample in rows:
+        its_table, its_row, earlier = first.setdefault(sample.source, (table, row, sample))
+        if earlier is sample or earlier.error:
+            continue
+        if (earlier.label, earlier.extra) == (sample.label, sample.extra) and not sample.error:
+            repeated.add(sample.source)
+        else:
+            both = f"{its_table.where(its_row)} and {table.where(row)}"
+            earlier.error = f"{both} both name it, with different labels or texts"
+    if repeated:
+        notes.append(f"warning: rows that are repeated count once: {some_of(repeated)}")
+    return [sample for _, _, sample in first.values()]

@@ -1,0 +1,249 @@
+"""Datasets in YOLO's form: a `data.yaml`, and a text file with the boxes of each image."""
+
+import math
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tensorbake.containers import SampleReader
+from tensorbake.containers.files import Files
+from tensorbake.containers.tree import Tree, file_at
+from tensorbake.datasets import Context
+from tensorbake.datasets.classes import parse_class_list, whole_number
+from tensorbake.datasets.images import ImageDataset
+from tensorbake.datasets.named import NamedFiles, match_names, tidy
+from tensorbake.datasets.splits import choose_split, find_split_folders, split_named, wrappers
+from tensorbake.errors import BadSample, Undecided, UserError
+from tensorbake.samples import Listing, Sample
+from tensorbake.samples.names import existing_path, spell
+from tensorbake.support.text import decode_text, numbered_lines
+from tensorbake.support.validation import validate
+from tensorbake.support.wording import counted, printable, some_of
+
+YAML_SUFFIXES = (".yaml", ".yml")
+CLASS_LISTS = ("classes.txt", "obj.names", "labels/classes.txt")  # where there is no YAML file
+_MARGIN = 0.01  # by which rounding may take a coordinate beyond its image
+
+_Places = str | list[str] | None
+
+
+class _Description(Struct):
+    path: str | None = None
+    train: _Places = None
+    val: _Places = None
+    test: _Places = None
+    names: list[str] | dict[str, str] | None = None
+    nc: str | None = None
+    kpt_shape: object = None
+
+
+class _Layout(NamedTuple):
+    files: Files
+    splits: dict[str, list[str]]  # the folders and lists of each, as paths from the root
+    names: list[str]
+    absent: Mapping[str, str] = {}  # why a split that is named cannot be read
+    has_keypoints: bool = False
+
+
+class Dataset(ImageDataset, frozen=True, kw_only=True):
+    """`path` is a `data.yaml`, or a folder or archive with one or with `images` and `labels`."""
+
+    def find_splits(self, context: Context) -> Iterable[str]:
+        return filter(None, self._layout(context).splits)
+
+    def list_split(self, split: str | None, context: Context) -> Listing:
+        files, splits, names, absent, has_keypoints = self._layout(context)
+        if cause := absent.get(split_named(split or "") or ""):
+            raise UserError(cause)
+        tree = Tree(files.root)
+        for place in splits["" if "" in splits else choose_split(split, splits, files.root)]:
+            tree.extend(_tree_at(place, files, context))
+        tree.images = list({image.source: image for image in tree.images}.values())
+        labels = {image.source: label_file(image.source, files) for image in tree.images}
+        taken = {file.source for file in labels.values()}
+        tree.others = [other for other in tree.others if other.source not in taken]
+        listing = self.choose_all(tree, files)
+        bare = []
+        with SampleReader(context.limits) as reader:
+            for sample in listing.samples:
+                sample.extra = {"boxes": []}
+                if (file := labels[sample.source]).error:
+                    bare.append(sample.source)
+                    continue
+                context.used(file)
+                try:
+                    text = decode_text(reader.read(file), "it")
+                    sample.extra["boxes"] = parse_boxes(text, len(names), has_keypoints)
+                except UserError as cause:
+                    sample.error = sample.error or f"{file.source}: {cause}"
+        if bare:
+            warning = "warning: " * (len(bare) == len(listing.samples))
+            listing.notes.append(
+                f"{warning}{counted(len(bare), 'image')} without a label file, taken to show no "
+                f"object: {some_of(bare)}"
+            )
+        listing.class_names = names
+        return listing
+
+    def _layout(self, context: Context) -> _Layout:
+        path = Path(os.path.abspath(existing_path(self.path)))
+        if path.suffix.lower() in YAML_SUFFIXES:
+            return self._described(file_at(path), self._files_at(path.parent, context), context)
+        files = self.files(context)
+        top = wrappers(files)[-1]
+        if found := find_descriptions(files):
+            if len(found) > 1:
+                raise Undecided(
+                    f"{path} has {some_of([one.source for one in found])}. Set `path` to one.",
+                    [{"path": str(path / one.source)} for one in found if files.is_folder],
+                )
+            context.chose(f"reading {found[0].source}")
+            return self._described(found[0], files, context)
+        names = []
+        for file in (one for name in CLASS_LISTS if not (one := files.file(top + name)).error):
+            context.used(file)
+            context.chose(f"the classes are named in {file.source}")
+            names = parse_class_list(files.text(file), Path(file.source), (), context).class_names
+        folders = find_split_folders(files, self.globs())
+        splits = {split: folders.of(name) for split, name in folders.names.items()}
+        return _Layout(files, splits or {"": [top]}, names)
+
+    def _files_at(self, root: Path, context: Context) -> Files:
+        return replace(self, path=str(root)).files(context)
+
+    def _described(self, file: Sample, files: Files, context: Context) -> _Layout:
+        context.used(file)
+        given, where = _read_description(file, files), files.describe(file)
+        places, absent = {}, {}
+        for split in ("train", "val", "test"):
+            entries = getattr(given, split) or []
+            entries = [entries] if isinstance(entries, str) else entries
+            found = [_locate(entry, given, file, files) for entry in entries]
+            if entries and not any(found):  # That is an error only if the split is asked for.
+                absent[split] = f"{where}: its `{split}` is {some_of(entries)}, which is not there"
+            else:
+                places[split] = [f or e for f, e in zip(found, entries, strict=True)]
+        if not (places := {split: own for split, own in places.items() if own}):
+            raise UserError(
+                "; ".join(absent.values()) or f"{where} has no `train`, `val` or `test`"
+            )
+        paths = [os.path.abspath(files.root / one) for own in places.values() for one in own]
+        if files.is_folder and (top := os.path.commonpath([files.root, *paths])) != str(files.root):
+            above = os.path.dirname(top) if os.path.basename(top) == "images" else top
+            places = {
+                split: [os.path.relpath(files.root / one, above) for one in own]
+                for split, own in places.items()
+            }
+            files = self._files_at(Path(above), context)
+        return _Layout(files, places, _class_names(given, where), absent, bool(given.kpt_shape))
+
+
+def find_descriptions(files: Files) -> list[Sample]:
+    """The YAML files at the top that name splits and classes."""
+    top = wrappers(files)[-1]
+    names = (name for name in files.names(top) if name.lower().endswith(YAML_SUFFIXES))
+    found = [files.file(top + name) for name in names]
+    keys = rb"(?m)^\W*(train|val\w*|test)\W*:", rb"(?m)^\W*(names|nc)\W*:"
+    return [
+        one
+        for one in found
+        if one.size < 1 << 24 and all(re.search(k, files.read(one)) for k in keys)
+    ]
+
+
+def _read_description(file: Sample, files: Files) -> _Description:
+    """Every value is read as text, so that the classes `no` and `007` keep their names."""
+    where = files.describe(file)
+    try:
+        given = yaml.load(files.text(file), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{where} is not valid YAML: {' '.join(str(error).split())}") from None
+    if isinstance(given, dict):
+        given = {split_named(k) or k: v for k, v in given.items() if v not in ("", "null", "~")}
+    return validate(given, _Description, where)
+
+
+def _class_names(given: _Description, where: str) -> list[str]:
+    names = given.names or []
+    if isinstance(names, dict):
+        if set(names) != set(map(str, range(len(names)))):
+            raise UserError(f"{where}: the numbers in `names` must count from 0 without gaps")
+        names = [names[str(number)] for number in range(len(names))]
+    count = whole_number(given.nc or "0")
+    if count is None or not (names or 0 < count <= 1_000_000):
+        raise UserError(f"{where} names no classes. Give it `names`, or their number as `nc`.")
+    if names and count not in (0, len(names)):
+        raise UserError(f"{where}: `nc` is {count}, but `names` has {len(names)}")
+    return names or list(map(str, range(count)))
+
+
+def _locate(entry: str, given: _Description, file: Sample, files: Files) -> str | None:
+    """A split's folder or list, as a path from the root.
+
+    `path` is often that of another machine, and Roboflow starts each entry with a needless `../`.
+    """
+    own, entry = posixpath.dirname(file.source), tidy(entry)
+    bases = [posixpath.join(own, tidy(given.path))] if given.path else []
+    bases += [own, posixpath.join(own, posixpath.basename(tidy(given.path or "").rstrip("/")))]
+    for name in dict.fromkeys([entry.removeprefix("../"), entry]):
+        for path in (posixpath.normpath(posixpath.join(base, name)) for base in bases):
+            if files.holds_images(_prefix(path)) or not files.file(path).error:
+                return os.path.relpath(path, files.root) if os.path.isabs(path) else path
+    return None
+
+
+def _prefix(path: str) -> str:
+    return "" if path in ("", ".") else f"{path.rstrip('/')}/"
+
+
+def _tree_at(place: str, files: Files, context: Context) -> Tree:
+    """The images in a folder, or those that a list names."""
+    if (file := files.file(place)).error:
+        if not files.holds_images(_prefix(place)):
+            raise UserError(f"{files.root} has no images in {place or 'it'}")
+        return files.tree(_prefix(place))
+    context.used(file)
+    names, finder = [line for _, line in numbered_lines(files.text(file))], NamedFiles(files)
+    root = f"{spell(os.fsencode(files.root))}/"
+    names = [name.removeprefix(root) for name in names]
+    path_of = match_names(names, files.tree(), file.source, "path", context)
+    return Tree(files.root, [finder.find(path_of(name)) for name in names])
+
+
+def label_file(image: str, files: Files) -> Sample:
+    """In the `labels` that takes the place of the last `images`, or else beside the image."""
+    stem = image.rpartition(".")[0]
+    before, found, after = f"/{stem}".rpartition("/images/")
+    moved = files.file(f"{before}/labels/{after}.txt"[1:]) if found else None
+    return moved if moved and not moved.error else files.file(f"{stem}.txt")
+
+
+def parse_boxes(text: str, classes: int, has_keypoints: bool = False) -> list[list[float]]:
+    """Each object's class, centre, width and height, as shares of the image. Raises BadSample."""
+    boxes = []
+    for number, line in numbered_lines(text):
+        try:
+            label, *values = map(float, line.split())
+        except ValueError:
+            label, values = math.nan, []
+        if has_keypoints or len(values) == 5:  # The fifth is a detector's score.
+            values = values[:4]
+        if not label.is_integer() or len(values) < 4 or len(values) % 2:
+            what = "a class's number and a box or polygon"
+            raise BadSample(f"line {number}: expected {what}, not `{printable(line):.60}`")
+        if not 0 <= label < (classes or math.inf):
+            raise BadSample(f"line {number}: {label:.0f} is not a class, of the {classes} named")
+        if not all(-_MARGIN <= value <= 1 + _MARGIN for value in values):
+            raise BadSample(f"line {number}: coordinates must be shares of the image, from 0 to 1")
+        if len(values) > 4:
+            (left, right), (top, bottom) = ((min(v), max(v)) for v in (values[::2], values[1::2]))
+            values = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
+        boxes.append([int(label), *values])
+    return boxes

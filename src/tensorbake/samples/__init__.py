@@ -1,0 +1,88 @@
+"""What a dataset hands to the planner: which samples exist, and where their bytes lie."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar
+
+from msgspec import Struct, field
+
+T = TypeVar("T")
+# How a sample's bytes are stored. `containers.reader` has a class for each.
+Storage = Literal["file", "span", "planes", "parquet", "zip", "npz", "lmdb", "named"]
+
+TYPICAL_BYTES = 110_000  # A photograph stands in for a sample whose `size` is 0, or not known.
+
+
+class Unpacking(Struct, array_like=True, gc=False):
+    """How data that cannot be read in place is copied to the cache. See `containers.copies`."""
+
+    method: str  # `decompress`, `parquet` or `unpickle`
+    copy: bytes  # its absolute path
+    size: int  # about how many bytes it takes
+    part: tuple[str | int, ...] = ()  # what the method takes from the file
+    within: "Sample | None" = None  # the pickle, which may be a member of an archive
+
+
+class Sample(Struct, array_like=True, gc=False):
+    """One image or row. There can be millions, so it stays small and flat.
+
+    `source`, `stamp`, `offset`, `size`, `member` and `error` identify its bytes: while they stay
+    the same, so must what `containers.SampleReader` returns.
+    """
+
+    source: str  # its path within the dataset, with `/`; always valid Unicode
+    reader: Storage
+    path: bytes  # the absolute path of the file that holds it
+    stamp: int  # `digests.stamp` of that file when it was listed
+    offset: int = 0
+    size: int = 0
+    member: str = ""  # whatever else the reader needs
+    group: str = ""  # its class folder or wnid: the first key of `order: class`
+    label: int | None = None
+    extra: dict[str, Any] | None = None  # further manifest fields, such as `text` or `image_id`
+    # Further files of this sample, such as its mask, by name. A missing one has an `error`.
+    partners: "dict[str, Sample] | None" = None
+    # The part of the image that this sample is about: x, y, width and height.
+    box: tuple[float, float, float, float] | None = None
+    unpacking: Unpacking | None = None  # If there is one, `offset` and `size` are of its copy.
+    error: str = ""  # why it is a bad sample, if that is known without reading it
+
+
+class Basis(Struct):
+    """What a listing rests on, beyond the config."""
+
+    choices: list[str] = field(default_factory=list)  # what was inferred
+    annotations: list[Sample] = field(default_factory=list)  # the files that were read for it
+    # A run warns of each doubt, and `init` offers the sets of keys that would settle it.
+    doubts: list[tuple[str, list[dict[str, Any]]]] = field(default_factory=list)
+
+
+class Listing(Struct):
+    """One split of a dataset, in the dataset's own order: that of its rows, members or annotations.
+
+    Samples share a `source` only if each has a `box`.
+    """
+
+    samples: list[Sample]
+    class_names: list[str] = field(default_factory=list)  # by label; empty when unknown
+    passed_over: int = 0  # hidden files and others that are not samples
+    notes: list[str] = field(default_factory=list)  # warnings to show on every build
+    basis: Basis = field(default_factory=Basis)
+
+
+def bad_sample(source: str, path: bytes, cause: str) -> Sample:
+    """It is reported or skipped like an image that cannot be decoded."""
+    return Sample(source, "file", path, 0, error=cause)
+
+
+def spread(items: Sequence[T], count: int) -> Sequence[T]:
+    """At most `count` of them, evenly spaced, to judge the rest by."""
+    return items[:: -(-len(items) // count) or 1]
+
+
+def file_name(sample: Sample) -> str:
+    return sample.source.rpartition("/")[2]
+
+
+def file_of(sample: Sample, partner: str | None) -> Sample:
+    """The sample's partner of that name, or for None its own image."""
+    return (sample.partners or {})[partner] if partner else sample

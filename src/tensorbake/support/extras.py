@@ -1,0 +1,28 @@
+"""Libraries that only some datasets and formats need, and that an extra installs."""
+
+import importlib
+from typing import Any
+
+from tensorbake.errors import UserError
+
+# By module: what needs it, its package, and our extra.
+_EXTRAS = {
+    "pyarrow": ("reading Parquet", "pyarrow", "parquet"),
+    "google_crc32c": ("writing TFRecord", "google-crc32c", "tfrecord"),
+    "pillow_heif": ("reading HEIC", "pillow-heif", "heic"),
+}
+
+
+def missing_extra(module: str) -> str:
+    purpose, package, extra = _EXTRAS[module.partition(".")[0]]
+    return (
+        f"{purpose} needs {package}, which is not installed. Run `pip install '.[{extra}]'` in "
+        f"tensorbake's folder, or `pip install {package}`."
+    )
+
+
+def import_extra(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        raise UserError(missing_extra(module)) from None
