@@ -31,7 +31,7 @@ def config_text(
     for key, value in config.items():
         lines += [""] * isinstance(value, dict) + list(_lines(key, value, ""))
     if candidates:
-        lines += ["  # The data can be read in these ways. Put one in place of the line above."]
+        lines += ["  # These are the ways to read the data. Put one in place of the line above."]
     for number, (reason, target) in enumerate(candidates, 1):
         lines += [f"  # {number}. Because {printable(reason)}:"]
         lines += [f"  # {next(iter(config['targets']))}: {inline(target)}"]

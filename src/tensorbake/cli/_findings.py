@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from tensorbake.cli._config_text import inline
 from tensorbake.datasets.detect.accounts import Account
-from tensorbake.datasets.detect.inventory import patterns_of
+from tensorbake.datasets.detect.inventory import summary_of
 from tensorbake.samples import Listing
-from tensorbake.support.wording import counted, printable, some_of, table
+from tensorbake.support.wording import counted, printable, table
 
 CLASSES_SHOWN = 8
 
@@ -23,7 +23,7 @@ def finding_lines(account: Account) -> Iterator[str]:
     for note in filter(None, (*listing.basis.choices, reading.note, *listing.notes)):
         yield printable(note if note.startswith("warning:") else f"note: {note}")
     if account.unused:
-        yield f"warning: this reading does not use {some_of(patterns_of(account.unused))}"
+        yield f"warning: this reading does not use {summary_of(account.unused)}"
 
 
 def candidate_lines(accounts: list[Account], questions: list[str]) -> Iterator[str]:
@@ -34,7 +34,7 @@ def candidate_lines(accounts: list[Account], questions: list[str]) -> Iterator[s
         classes = len({sample.label for sample in listing.samples} - {None})
         yield f"{number}. `kind: {reading.settings['kind']}`, because {printable(reading.reason)}."
         yield f"   {inline(keys)}"
-        labels = f"in {classes:,} classes" if classes else "without classes"
+        labels = f"in {classes:,} class{'es' * (classes > 1)}" if classes else "without classes"
         yield f"   That gives {_size(account)}, {labels}."
         yield from (f" {line}" for line in _roles(account).splitlines())
 
@@ -47,7 +47,7 @@ def _size(account: Account) -> str:
 
 def _roles(account: Account) -> str:
     rows = [
-        (f"{role} ({counted(len(sources), 'file')})", some_of(patterns_of(sources), 4))
+        (f"{role} ({counted(len(sources), 'file')})", summary_of(sources))
         for role, sources in sorted(account.roles.items(), key=lambda pair: pair[0] != "samples")
         if sources
     ]

@@ -93,7 +93,7 @@ def _move_dataset_paths(settings: dict[str, Any]) -> None:
 def _refuse_undecided(value: object, where: str) -> None:
     if value == UNDECIDED and re.fullmatch(r"targets\.[^.]+", where):
         raise UserError(
-            f"{where}: its dataset can be read in several ways. Replace {UNDECIDED} with one of "
+            f"{where}: how to read its dataset is still open. Replace {UNDECIDED} with one of "
             "the candidates below it, or run `tensorbake init` again with --pick N."
         )
     if value == UNDECIDED:

@@ -16,7 +16,9 @@ from tensorbake.support.wording import printable, some_of
 from tensorbake.tables.columns import heading
 from tensorbake.tables.delimited import bare
 
-_HEADING = re.compile(r"(class(es)?|labels?|categor(y|ies)|names?|ids?|index|idx|number|no|wnid)+")
+_HEADING = re.compile(
+    r"(class(es)?|labels?|categor(y|ies)|names?|ids?|index|idx|number|no|wnid|counts?)+"
+)
 _NUMBERED = (
     re.compile(r"(?P<number>\d{1,6})(?:\s*[,;:|=)]\s*|\.?\s+)(?P<name>.+)"),
     re.compile(r"(?P<name>.+?)(?:\s*[,;:|=]\s*|\s+)(?P<number>\d{1,6})"),
@@ -98,36 +100,65 @@ def parse_class_list(text: str, file: Path, names: Collection[str], context: Con
 
     `names` are the classes that the data has, if it names them. The reading that knows most wins.
     """
-    lines = _lines(text, file, names)
+    lines, has_number_column = _lines(text, file, names)
     if not lines:
         return Numbering({}, [])
-    keys, numbers, shown = max(_readings(lines), key=lambda one: len(set(one[0]) & set(names)))
+
+    def fit(reading: tuple[list[str], list[int], list[str]]) -> int:
+        return len(set(reading[0]).intersection(names))
+
+    readings = list(_readings(lines))
+    keys, numbers, shown = max(readings, key=fit)
+    doubt = ""
+    if shown is not lines and not (has_number_column or _is_a_numbering(numbers)):
+        doubt = (
+            f"the numbers in {file} do not count from 0 or 1, so its classes are numbered by their "
+            "places. If the numbers are the labels, give the file a heading such as `name,id`."
+        )
+        placed = max(readings[-2:], key=fit)
+        keys, numbers, shown = (
+            placed
+            if fit(placed) == fit((keys, numbers, shown))
+            else (keys, list(range(len(keys))), shown)
+        )
+    elif shown is not lines:
+        context.chose(f"the labels are the numbers in {file.name}, from {min(numbers)}")
+    elif _could_be_a_title(keys, lines, names):
+        doubt = (
+            f"the first line of {file}, `{printable(lines[0]):.60}`, takes the label 0, but no "
+            "image has that class. If it is a title, start it with `#`."
+        )
+    if doubt:
+        context.doubt(Undecided(doubt))
     if repeated := [key for key, count in Counter(keys).items() if count > 1 and key in names]:
         raise UserError(f"{file} (the dataset's `classes`) names {some_of(repeated)} twice")
-    is_the_one_absent = {*names} == {*keys[1:]} and "background" not in keys[0].lower()
-    is_a_phrase = " " in lines[0] and not any(" " in line for line in lines[1:])
-    if shown is not lines:
-        context.chose(f"the labels are the numbers in {file.name}, from {min(numbers)}")
-    elif keys[0] not in names and keys[1:] and (is_the_one_absent or is_a_phrase):
-        context.doubt(
-            Undecided(
-                f"the first line of {file}, `{printable(lines[0]):.60}`, takes the label 0, but "
-                "no image has that class. If it is a title, start it with `#`."
-            )
-        )
     class_names = number_names(numbers)
     for number, name in reversed(list(zip(numbers, shown, strict=True))):
         class_names[number] = name
     return Numbering(dict(zip(keys, numbers, strict=True)), class_names)
 
 
-def _lines(text: str, file: Path, names: Collection[str]) -> list[str]:
-    """One for each class, without comments, titles and a heading."""
+def _is_a_numbering(numbers: list[int]) -> bool:
+    """Other numbers may be counts. Classes may share a label, but no count is 0."""
+    found = sorted(set(numbers))
+    return found == list(range(len(found))) or found == list(range(1, len(numbers) + 1))
+
+
+def _could_be_a_title(keys: list[str], lines: list[str], names: Collection[str]) -> bool:
+    is_the_one_absent = {*names} == {*keys[1:]} and "background" not in keys[0].lower()
+    is_a_phrase = " " in lines[0] and not any(" " in line for line in lines[1:])
+    return keys[0] not in names and len(keys) > 1 and (is_the_one_absent or is_a_phrase)
+
+
+def _lines(text: str, file: Path, names: Collection[str]) -> tuple[list[str], bool]:
+    """One for each class, without comments and titles; and whether a heading calls numbers labels."""
     if file.suffix.lower() == ".json":
         listed = parse_json(text, list[str] | dict[str, int | str | list[str]], file)  # type: ignore[arg-type]
         if isinstance(listed, list):
-            return listed
-        return [f"{k}\t{' '.join(v) if isinstance(v, list) else v}" for k, v in listed.items()]
+            return listed, False
+        return [
+            f"{k}\t{' '.join(v) if isinstance(v, list) else v}" for k, v in listed.items()
+        ], True
     lines = [bare(line.rstrip(",;\t") or line[:1]) for _, line in numbered_lines(text)]
     if len(lines) == 1 and lines[0] not in names:
         lines = list(map(bare, re.split("[,;\t]", lines[0])))
@@ -136,8 +167,8 @@ def _lines(text: str, file: Path, names: Collection[str]) -> list[str]:
         is_above = _HEADING.fullmatch(heading(line)) or (line[-1:] == ":" and len(line) > 1)
         is_above = is_above and not re.search(r"\d", line)
         if is_above and not any(one in names for one in lines[: place + 1]):
-            return lines[place + 1 :]
-    return lines
+            return lines[place + 1 :], bool(re.search("id|index|label|number", heading(line)))
+    return lines, False
 
 
 def _readings(lines: list[str]) -> Iterator[tuple[list[str], list[int], list[str]]]:

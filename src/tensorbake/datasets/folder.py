@@ -30,11 +30,13 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
     `root` is the folder within `path` that holds the splits or classes. `classes` is `sorted`,
     `numbers`, `none` or a file. Images beside the class folders are an error, unless `loose_images`
-    is `skip`. `split_folders` says whether folders such as `train` are splits or classes.
+    is `skip`. `class_from` may make its last folder
+    the class, or the path of all its folders. `split_folders` says whether folders such as `train` are splits or classes.
     """
 
     root: Text | None = None
     classes: Text = "sorted"
+    class_from: Literal["top", "last", "path"] = "top"
     loose_images: Literal["fail", "skip"] = "fail"
     split_folders: bool | None = None
 
@@ -50,16 +52,11 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         for prefix in own or [layout.top if self.root else ""]:
             tree.extend(files.tree(prefix))
         listing = self.choose_all(tree, files)
-        partners = {p.source for s in listing.samples if s.partners for p in s.partners.values()}
-        partners |= {
-            part
-            for folder in {p[: p.rfind("/") + 1] for p in partners}
-            for part in _prefixes_of(folder)
-        }
+        partners = _partners_and_their_folders(listing.samples)
         listing.notes += note_outside([one for one in layout.outside if one not in partners])
         if self.classes == "none":
             return listing
-        prefix, others = class_folders(layout, own, partners, files)
+        prefix, others = _class_folders(layout, own, partners, files)
         self._group(listing, prefix, files, context)
         if not (used := {sample.group for sample in listing.samples} - {""}):
             if self.classes != "sorted":
@@ -100,10 +97,8 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             return
         loose = []
         for sample in listing.samples:
-            folder, slash, _ = sample.source[len(prefix) :].partition("/")
-            if slash:
-                sample.group = folder
-            else:
+            sample.group = self._class_of(sample.source[len(prefix) :])
+            if not sample.group:
                 loose.append(sample.source)
         if len(loose) in (0, len(listing.samples)):
             return
@@ -118,6 +113,20 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             f"warning: leaving out {counted(len(loose), 'image')} beside the class folders: "
             f"{some_of(loose)}"
         )
+
+    def _class_of(self, path: str) -> str:
+        folders = path.rpartition("/")[0]
+        if self.class_from == "top":
+            return folders.partition("/")[0]
+        return folders if self.class_from == "path" else folders.rpartition("/")[2]
+
+    def _classes_in(self, prefix: str, partners: set[str], files: Files) -> set[str]:
+        if self.class_from == "top":
+            return set(files.folders(prefix)) - partners
+        paths = (image.source[len(prefix) :] for image in files.tree(prefix).images)
+        return {self._class_of(one) for one in paths if one.partition("/")[0] not in partners} - {
+            ""
+        }
 
     def _refuse_split_as_class(self, split: str | None, used: set[str], files: Files) -> None:
         asked = split_named(split or "")
@@ -137,13 +146,13 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         files: Files,
     ) -> set[str]:
         """Every folder counts, and splits that share classes share one numbering."""
-        own = set(files.folders(prefix)) - of_partners
+        own = self._classes_in(prefix, of_partners, files) if self.class_from == "top" else used
         if TINY_LABELS in files.names(prefix) and used != own:
             own = used
         if empty := own - used:
             why = "without images" if self.include is None else "without included images"
             listing.notes.append(f"folders {why} still count as classes: {some_of(empty)}")
-        others_classes = [set(files.folders(other)) - of_partners for other in others]
+        others_classes = [self._classes_in(other, of_partners, files) for other in others]
         names = own.union(*_connected(own, others_classes))
         if names != own:
             listing.notes.append(
@@ -179,7 +188,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         return []
 
 
-def class_folders(
+def _class_folders(
     layout: SplitFolders, own: list[str], partners: set[str], files: Files
 ) -> tuple[str, list[str]]:
     """The prefix of one split's class folders, and those of the other splits.
@@ -209,8 +218,10 @@ def class_folders(
     return inner(prefix), [inner(other) for other in prefixes if other != prefix]
 
 
-def _prefixes_of(source: str) -> list[str]:
-    return [source[: place + 1] for place, mark in enumerate(source) if mark == "/"]
+def _partners_and_their_folders(samples: list[Sample]) -> set[str]:
+    sources = {p.source for sample in samples if sample.partners for p in sample.partners.values()}
+    folders = {source[: source.rfind("/") + 1] for source in sources}
+    return sources | {one[: n + 1] for one in folders for n, mark in enumerate(one) if mark == "/"}
 
 
 def _connected(own: set[str], others: list[set[str]]) -> list[set[str]]:

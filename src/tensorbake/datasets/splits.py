@@ -116,7 +116,9 @@ def find_split_folders(
             levels = [[top]]
             for _ in range(depth + 1):
                 levels.append(inside(levels[-1], globs))
-            judged = levels[-1] if depth else inside([top], ())
+            # `include: train/*` picks one of the top folders' splits.
+            is_picked = not depth and any(split_named(last_folder(one)) for one in levels[-1])
+            judged = inside([top], ()) if is_picked else levels[-1]
             if _are_splits(judged, files, bool(declared), not depth):
                 return _split_folders(files, levels)
         glimpse = inside(glimpse, globs)[:_GLIMPSE]
@@ -209,14 +211,18 @@ def find_places(
         if paths := [path for path in paths if not is_empty(path)]:
             path, *copies = paths
             notes = [f"reading {path}, and not {' or '.join(copies)}"] if copies else []
-            notes += note_outside(list(filter(is_image, files.names())))
+            outside = list(filter(is_image, files.names()))
+            if split_named(path):  # It could be a class.
+                beside = (f"{name}/" for name in files.folders() if not split_in(name, True))
+                outside += filter(files.holds_images, beside)
+            notes += note_outside(outside)
             is_archive = files.is_folder and not (files.root / path).is_dir()
             archives = (files.root / path,) if is_archive else ()
             places[split] = Place("" if archives else f"{path}/", archives, tuple(notes))
     if places or not search:
         return places
     found = find_split_folders(files)
-    if len(found.prefixes) > len(found.names):
+    if len(found.prefixes) > len(found.names):  # as in `cat/train` and `dog/train`
         return {}
     notes = note_outside(found.outside)
     return {

@@ -72,7 +72,8 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         tops = find_years(files)
         if not tops:
             raise UserError(
-                f"{files.root} is not PASCAL VOC: no folder has both {_IMAGES} and ImageSets"
+                f"{files.root} is not PASCAL VOC: no folder has both {_IMAGES} and lists in "
+                f"{' or '.join(_LISTS.values())}"
             )
         names = [top.rstrip("/") or files.root.name for top in tops]
         if self.year is not None:
@@ -97,7 +98,8 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
 
 def find_years(files: Files) -> list[str]:
-    return [top for top in files.find(_IMAGES, depth=3) if "ImageSets" in files.folders(top)]
+    tops = files.find(_IMAGES, depth=3)
+    return [top for top in tops if any(files.names(top + lists) for lists in _LISTS.values())]
 
 
 def _read_stems(file: Sample, files: Files) -> list[str]:

@@ -20,6 +20,12 @@ NAME_HEADINGS = (
 )
 
 
+class NoSuchColumn(UserError):
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class Role(NamedTuple):
     """What a column is wanted for."""
 
@@ -69,8 +75,8 @@ class Header(NamedTuple):
         has = "It has no header, so give the number of the column, from 1."
         if self.cells:
             has = f"Its header has {self.describe(range(len(self.cells)))}."
-        raise UserError(
-            f"{self.where} has no single column `{declared}` (the dataset's `{key}`). {has}"
+        raise NoSuchColumn(
+            f"{self.where} has no single column `{declared}` (the dataset's `{key}`). {has}", key
         )
 
     def undecided(self, role: Role, cause: str, columns: Iterable[int]) -> Undecided:

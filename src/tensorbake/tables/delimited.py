@@ -25,6 +25,7 @@ _ANY_SEPARATOR = (*DELIMITERS, WHOLE_LINE, _NUMBERS_FIRST, SPACES)
 _FIRST_NAME = re.compile(rf""".+?{PICTURE_SUFFIX}(?=["']?(?:[\s,;|]|$))""", re.IGNORECASE)
 _NAME_THEN_SPACE = re.compile(rf"""("[^"]*"|.+?{PICTURE_SUFFIX}'?)(?:\s+|$)""", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d[\d.,Ee+-]*|n\d{8}")
+_OF_NAMES = re.compile(r"(?i)(?<![a-z])(id|name|file|image|img|path)(?![a-z])")
 _DIGIT = re.compile(r"\d")
 _FILLER = ',;|" \t\r\n\xa0\u3000'
 _LINES_TO_JUDGE_BY = 200
@@ -161,7 +162,7 @@ class Table:
             self._find_header(head[:first][::-1], len(rows[first].cells))
         else:
             self._find_header(head[:10], 0)
-            if not self.lines_above and self.separator in DELIMITERS:
+            if not self.lines_above and self.separator != SPACES:
                 self._find_header_by_shape(rows)
 
         by_suffix: Counter[int] = Counter()
@@ -210,7 +211,12 @@ class Table:
 
     def _find_header_by_shape(self, rows: list[Row]) -> None:
         """Words above a column that has a digit in every row are headings, known or not."""
-        top = next((i for i, row in enumerate(rows) if sum(map(bool, row.cells)) > 1), len(rows))
+
+        def could_be_header(cells: list[str]) -> bool:
+            is_alone = self.separator == WHOLE_LINE  # A word alone could as well be a name.
+            return bool(_OF_NAMES.search(cells[0])) if is_alone else sum(map(bool, cells)) > 1
+
+        top = next((i for i, row in enumerate(rows[:10]) if could_be_header(row.cells)), len(rows))
         if len(rows) < top + 2 or any(map(_NUMBER.fullmatch, rows[top].cells)):
             return
         for first, *others in zip(*(row.cells for row in rows[top:]), strict=False):

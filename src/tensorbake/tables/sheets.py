@@ -27,7 +27,7 @@ from tensorbake.support.text import (
 )
 from tensorbake.support.wording import printable
 from tensorbake.tables.columns import Column, Header
-from tensorbake.tables.delimited import Table
+from tensorbake.tables.delimited import SPACES, WHOLE_LINE, Row, Table, has_image_suffix
 
 _ROWS_TO_JUDGE_BY = 200
 _MAX_PATH_BYTES = 4096
@@ -73,7 +73,7 @@ def open_sheet(
     elif file.suffix.lower() in (".jsonl", ".ndjson") or re.match(r'\s*\{\s*"', text):
         sheet = _json_lines_sheet(text, file)
     else:
-        sheet = _delimited_sheet(Table(text, file, image=image, headings=headings))
+        sheet = _delimited_sheet(_table_of(text, file, image, headings))
     if not sheet.width:
         raise UserError(f"{file} has no rows that can be read")
     check_row_count(len(sheet.values(0)), file, limits)
@@ -88,6 +88,15 @@ def _decompressed(file: Path, limits: Limits) -> str:
     return decode_text(bytes(data), file)
 
 
+def _table_of(text: str, file: Path, image: Column | None, headings: Iterable[object]) -> Table:
+    """Without suffixes, `0034309 Boeing 707` could be one name. A number at its start says not."""
+    table = Table(text, file, image=image, headings=headings)
+    lines = (cells[0] for _, cells in table.rows()) if table.separator == WHOLE_LINE else [""]
+    if all(re.match(r"\S*\d\S*\s", line) and not has_image_suffix(line) for line in lines):
+        return Table(text, file, image=image, headings=headings, separators=[SPACES])
+    return table
+
+
 def _delimited_sheet(table: Table) -> Sheet:
     if table.titles and not table.header and table.separator:
         *others, last = table.titles[-1].split(table.separator)
@@ -97,11 +106,19 @@ def _delimited_sheet(table: Table) -> Sheet:
                 "a row or a title. Give the table a header."
             )
     rows = list(table.rows())
+    if table.separator == SPACES and not table.header and _has_phrases(rows):
+        rows = list(table.rows(columns=2))
     width = len(table.header or []) or (len(rows[0].cells) if rows else 0)
     sheet = _sheet_of([cells for _, cells in rows], table.columns, width)
     sheet.image, sheet.lines = table.name_column, [row.line for row in rows]
     sheet.counters = set(range(width)).difference(table.value_columns(rows))
     return sheet
+
+
+def _has_phrases(rows: list[Row]) -> bool:
+    """Whether what follows the names is one value, such as `golden retriever`."""
+    has_words = any(re.search(r"[^\W\d]", "".join(cells[1:2])) for _, cells in rows)
+    return has_words and len({len(cells) for _, cells in rows} - {1}) > 1
 
 
 def _sheet_of(rows: list[list[Any]], header: Header, width: int) -> Sheet:

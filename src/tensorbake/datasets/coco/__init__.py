@@ -28,7 +28,7 @@ from tensorbake.datasets.coco.annotations import (
 from tensorbake.datasets.coco.layout import find_annotations, find_splits, zip_of_annotations
 from tensorbake.datasets.images import ImageDataset, Text
 from tensorbake.datasets.named import named_listing
-from tensorbake.datasets.splits import Place, choose_split, split_named
+from tensorbake.datasets.splits import Place, choose_split, split_named, wrappers
 from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample, bad_sample, file_name
 from tensorbake.samples.name_index import NameIndex
@@ -65,8 +65,11 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         return self._places(self.files(context))
 
     def _places(self, files: Files) -> dict[str, Place]:
-        """A file that the config names picks its own images, so no splits are searched for."""
-        return find_splits(files, search=self.annotations is None)
+        """A file that the config names picks its own images, so no deeper splits are looked for."""
+        is_at_top = not files.is_folder and any(
+            map(split_named, files.folders(wrappers(files)[-1]))
+        )
+        return find_splits(files, search=self.annotations is None or is_at_top)
 
     def list_split(self, split: str | None, context: Context) -> Listing:
         files = self.files(context)

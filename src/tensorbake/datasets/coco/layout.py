@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 from tensorbake.containers.files import Files
@@ -19,16 +20,19 @@ def find_splits(files: Files, search: bool = True) -> dict[str, Place]:
     for split in SPELLINGS:
         if files.root.name in _official_names(split):
             return {split: Place()}
-    return find_places(files, _names_of, search)
+    return find_places(files, partial(_names_of, plain=files.is_folder), search)
 
 
 def _official_names(split: str) -> list[str]:
     return [f"{split}{year}{suffix}" for year in (2017, 2014) for suffix in ("", ".zip")]
 
 
-def _names_of(split: str) -> list[str]:
+def _names_of(split: str, plain: bool) -> list[str]:
+    """Without `plain` names such as `val`, it is left to the search to tell them from classes."""
     official = [folder + name for name in _official_names(split) for folder in ("", "images/")]
-    return official + [folder + word for folder in ("", "images/") for word in SPELLINGS[split]]
+    return official + [
+        folder + word for folder in ("", "images/") for word in SPELLINGS[split] * plain
+    ]
 
 
 def name_of(place: Place, files: Files) -> str:

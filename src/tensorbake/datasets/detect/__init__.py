@@ -18,17 +18,17 @@ from tensorbake.datasets.classes import parse_class_list
 from tensorbake.datasets.detect.accounts import UNUSED, Account, accounts_of
 from tensorbake.datasets.detect.annotated import file_readings
 from tensorbake.datasets.detect.folders import folder_readings, partner_keys
-from tensorbake.datasets.detect.inventory import Inventory, Reading, is_clutter, patterns_of
+from tensorbake.datasets.detect.inventory import Inventory, Reading, is_clutter, summary_of
 from tensorbake.datasets.detect.pairs import Pairing, find_pairings
 from tensorbake.datasets.detect.published import kind_of_file, published_readings
 from tensorbake.datasets.parts import is_pattern
-from tensorbake.datasets.splits import split_in
+from tensorbake.datasets.splits import split_in, split_named
 from tensorbake.datasets.table import is_metadata
 from tensorbake.errors import UserError
 from tensorbake.samples.name_index import NameIndex
 from tensorbake.samples.names import ARCHIVE_SUFFIXES, TAR_SUFFIX, existing_path, unspell
-from tensorbake.support.wording import some_of
 
+_MAX_TABLES = 12  # that are listed
 _MAX_ARCHIVES = 4  # that are opened, among loose files
 
 
@@ -48,27 +48,29 @@ class Unreadable(UserError):
 @reporting_os_errors()
 def detect(path: str | os.PathLike[str], context: Context, kind: str | None = None) -> Verdict:
     """With `kind`, only the other keys are left to find, and unused files are no reason to ask."""
-    accounts = _Search(context, kind).at(os.path.abspath(os.path.expanduser(path)))
-    accounts.sort(key=lambda one: len(one.unused))
+    search = _Search(context, kind)
+    accounts = search.at(os.path.abspath(os.path.expanduser(path)))
+    accounts.sort(key=lambda one: (bool(one.unused), not one.is_annotated, bool(one.reading.doubt)))
     complete = [one for one in accounts if not one.unused]
     settled = [one for one in complete if not one.reading.doubt]
     if kind and not accounts[0].reading.is_an_answer:
         return Verdict(accounts[:1], [])
     if len(settled) == len(complete) == 1:
         return Verdict(settled, [])
-    questions = [one.reading.doubt for one in accounts]
+    questions = list(dict.fromkeys(filter(None, (one.reading.doubt for one in accounts))))[:3]
     if not complete:
-        unused = some_of(patterns_of(accounts[0].unused))
+        unused = summary_of(min((one.unused for one in accounts), key=len))
         questions.append(f"no reading explains every file: the best leaves {unused} unused")
-    elif len(complete) > 1 and not any(questions):
-        questions.append(f"{' and '.join(one.reading.reason for one in complete[:3])}")
-    return Verdict(accounts, list(dict.fromkeys(filter(None, questions))))
+        questions += [str(failure) for failure in search.failures[:1] * (len(accounts) == 1)]
+    elif len(complete) > 1 and not questions:
+        questions.append(" and ".join(one.reading.reason for one in complete[:3]))
+    return Verdict(accounts, questions)
 
 
 class _Search:
     def __init__(self, context: Context, kind: str | None) -> None:
         self._context, self._kind = context, kind
-        self._failures: list[Unreadable] = []
+        self.failures: list[Unreadable] = []
 
     def at(self, path: str) -> list[Account]:
         if is_pattern(path):
@@ -81,7 +83,7 @@ class _Search:
         else:
             found = self._within(Inventory(root, self._context))
         if not found:
-            raise self._failures[0]
+            raise self.failures[0]
         return found
 
     def _within(self, inventory: Inventory) -> list[Account]:
@@ -90,9 +92,7 @@ class _Search:
         if not self._kind and (inner := _sole_folder(inventory)):
             found = self.at(os.path.join(inventory.root, inner))
             outer = [f"../{name}" for name in inventory.files.names()]
-            for account in found if outer else ():
-                account.roles.setdefault("clutter", []).extend(outer)
-            return found
+            return [account.with_files("clutter", outer) for account in found]
         pairings = find_pairings(inventory) if self._kind in (None, "folder") else []
         plain: list[Account] = []
         if inventory.pictures and self._kind in (None, "folder"):
@@ -112,7 +112,7 @@ class _Search:
         try:
             return accounts_of(reading, inventory, self._context, asks=not self._kind)
         except UserError as error:
-            self._failures.append(Unreadable(error, reading))
+            self.failures.append(Unreadable(error, reading))
             return []
 
     def _annotated(self, inventory: Inventory, plain: list[Account]) -> list[Account]:
@@ -121,12 +121,14 @@ class _Search:
         parquet = [source for source in others if source.lower().endswith(".parquet")]
         tables = [*parquet[:1], *filter(inventory.names_images, inventory.texts)]
         found: list[Account] = []
-        for source in tables or inventory.texts[:2] * (not plain):
+        tables.sort(key=lambda source: split_in(source) == "train")
+        for source in tables[:_MAX_TABLES] or inventory.texts[:2] * (not plain):
             if plain and not all(source in account.unused for account in plain):
                 continue
-            if any(source not in account.unused for account in found):
-                continue
             for readings in file_readings(source, inventory, self._kind):
+                kinds = {one.reading.settings["kind"] for one in found if source not in one.unused}
+                if not readings or readings[0].settings["kind"] in kinds:
+                    continue
                 attempts = (self._try(reading, inventory) for reading in readings)
                 using = ([one for one in own if source not in one.unused] for own in attempts)
                 found += next(filter(None, using), [])
@@ -157,16 +159,13 @@ class _Search:
 
     def _of_archive(self, archive: str, inventory: Inventory) -> list[Account]:
         others = [one for one in _archives(inventory) if one != archive]
-        found = self.at(inventory.path(archive))
-        for account in found if others else ():
-            account.roles.setdefault(UNUSED, []).extend(others)
-        return found
+        return [one.with_files(UNUSED, others) for one in self.at(inventory.path(archive))]
 
 
 def _sole_folder(inventory: Inventory) -> str | None:
     """The folder that holds all but the clutter, unless it is a split."""
     folders, names = inventory.files.folders(), inventory.files.names()
-    is_sole = len(folders) == 1 and not split_in(folders[0]) and all(map(is_clutter, names))
+    is_sole = len(folders) == 1 and not split_named(folders[0]) and all(map(is_clutter, names))
     is_sole = (
         is_sole and inventory.files.is_folder and bool(inventory.pictures or _archives(inventory))
     )
@@ -179,7 +178,8 @@ def _archives(inventory: Inventory) -> list[str]:
 
 
 def _faults(account: Account) -> int:
-    return sum(bool(sample.error) for sample in account.listing.samples)
+    listing = account.listing
+    return len(listing.basis.doubts) + sum(bool(sample.error) for sample in listing.samples)
 
 
 def _says_something(account: Account) -> bool:
@@ -213,7 +213,8 @@ def _further_keys(
     account: Account, inventory: Inventory, pairings: list[Pairing]
 ) -> Iterator[dict[str, object]]:
     settings, unused = account.reading.settings, set(account.unused)
-    fitting = [one for one in pairings if one.is_sure and unused.intersection(one.pairs.values())]
+    misplaced = unused.union(account.roles.get("samples", ()))
+    fitting = [one for one in pairings if one.is_sure and misplaced & {*one.pairs.values()}]
     if fitting and settings["kind"] != "folder":
         yield partner_keys(fitting)
     names = set(account.listing.class_names)
@@ -238,7 +239,7 @@ def _subset(account: Account, source: str, names: list[str], inventory: Inventor
     reading = account.reading._replace(
         subset=inventory.path(source),
         reason=reason,
-        doubt=f"{source} lists only some of the images",
+        doubt="there are lists of only some of the images",
     )
     roles = account.roles | {
         UNUSED: [one for one in account.unused if one != source],

@@ -31,6 +31,13 @@ class Account(NamedTuple):
         """The tables, annotations and folders of images that the reading leaves unexplained."""
         return self.roles.get(UNUSED, [])
 
+    @property
+    def is_annotated(self) -> bool:
+        return any(map(_is_annotated, self.listing.samples))
+
+    def with_files(self, role: str, sources: list[str]) -> "Account":
+        return self._replace(roles=self.roles | {role: [*self.roles.get(role, ()), *sources]})
+
 
 def accounts_of(
     reading: Reading,
@@ -57,9 +64,10 @@ def accounts_of(
             found += accounts_of(reading.with_keys(keys), inventory, context, asks, depth - 1)
     if not found + plain:
         raise question
-    if len(found) > 1:
-        marks = {"doubt": str(question), "is_an_answer": True}
-        found = [one._replace(reading=one.reading._replace(**marks)) for one in found]  # type: ignore[arg-type]
+    if len(found) > 1 or (plain and len(question.answers) > 1):
+        found = found or plain
+        readings = (one.reading._replace(doubt=str(question), is_an_answer=True) for one in found)
+        found = [one._replace(reading=own) for one, own in zip(found, readings, strict=True)]
     return found or plain
 
 
@@ -69,10 +77,11 @@ def _account(reading: Reading, inventory: Inventory | None, context: Context) ->
     first = ("test", "val") if dataset.kind in ("ocr", "arrays") else ("val", "test")
     order = sorted(splits, key=lambda split: (*first, split_in(split)).index(split_in(split)))
     listings: dict[str | None, Listing] = {}
-    split: str | None
-    for split in [*order] or [None]:
+    wanted: list[str | None] = [*order] if order else [None]
+    for split in wanted:
         listings[split] = listing = dataset.list_samples(split, context)
-        if reading.is_published or any(map(_is_annotated, listing.samples)):
+        is_open = any(answers for _, answers in listing.basis.doubts)
+        if reading.is_published or is_open or any(map(_is_annotated, listing.samples)):
             break
     else:
         split = next(iter(listings))

@@ -5,19 +5,21 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 from os.path import splitext
+from pathlib import Path
 from typing import Any
 
 from tensorbake.datasets.classes import is_number
 from tensorbake.datasets.detect.inventory import Inventory, Reading
 from tensorbake.datasets.detect.pairs import MASKS, PICTURES, Pairing, words_of
 from tensorbake.datasets.images import as_list, shared_folder
-from tensorbake.datasets.splits import find_split_folders, split_in, wrappers
+from tensorbake.datasets.splits import find_split_folders, split_in, split_named, wrappers
 from tensorbake.samples.globs import Glob
 from tensorbake.samples.names import is_image
 from tensorbake.support.wording import some_of
 
 _PART = re.compile(r"(?i)(.*[-_ ])?(images?|imgs?|data|part|batch|chunk|shard|fold)[-_ ]?\d+")
 _UNLABELLED = {"classes": "none"}
+_NOTHING_SHARED = "its splits share no folder"
 _MAX_OFFERED = 6  # folders that are offered one by one
 
 
@@ -27,15 +29,16 @@ def folder_readings(inventory: Inventory, pairings: list[Pairing]) -> Iterator[R
     sure = [one for one in pairings if one.is_sure]
     possible = [one for one in pairings if not one.is_sure and one.likeness != "alike"]
     for own in _by_images(sure) or [[one] for one in possible]:
-        reading = _paired(start, own, inventory)
-        doubt = "" if sure else f"{_example(own[0])} have matching names, and could be a pair"
-        yield reading._replace(doubt=doubt)
+        doubt = "" if sure else f"{' and '.join(sorted(_first(own[0])))} could be a pair"
+        for reading in _paired(start, own, inventory):
+            yield reading._replace(doubt=doubt or reading.doubt)
     paired = {source for one in sure for pair in one.pairs.items() for source in pair}
     if 2 * len(paired) > len(inventory.pictures):
         return
     note = ""
-    if pairings and not possible and not sure:
-        note = f"{_example(pairings[0])} have matching names, but do not look like a pair"
+    namesakes = [one for one in pairings if len({Path(path).stem for path in _first(one)}) == 1]
+    if namesakes and not possible and not sure:
+        note = f"{_example(namesakes[0])} have matching names, but do not look like a pair"
     if suffixes := {splitext(source)[1] for source in inventory.pictures if not is_image(source)}:
         start = start.with_keys({"include": ["**/*", *(f"**/*{s}" for s in sorted(suffixes))]})
     yield from _class_readings(start._replace(note=note), inventory.pictures, inventory)
@@ -50,7 +53,11 @@ def partner_keys(pairings: list[Pairing]) -> dict[str, Any]:
 
 
 def _example(pairing: Pairing) -> str:
-    return " and ".join(next(iter(pairing.pairs.items())))
+    return " and ".join(_first(pairing))
+
+
+def _first(pairing: Pairing) -> tuple[str, str]:
+    return next(iter(pairing.pairs.items()))
 
 
 def _by_images(pairings: list[Pairing]) -> list[list[Pairing]]:
@@ -58,7 +65,9 @@ def _by_images(pairings: list[Pairing]) -> list[list[Pairing]]:
     taken = {partner for one in pairings for partner in one.pairs.values()}
     groups: list[list[Pairing]] = []
     for pairing in sorted(pairings, key=lambda one: -len(one.pairs)):
-        if not taken.isdisjoint(pairing.pairs):
+        rivals = (one for one in pairings if _first(one)[1] in pairing.pairs.values())
+        is_roundabout = any(len(one.replace) < len(pairing.replace) for one in rivals)
+        if is_roundabout or not taken.isdisjoint(pairing.pairs):
             continue
         same = (one for one in groups if not one[0].pairs.keys().isdisjoint(pairing.pairs))
         if (group := next(same, None)) is None:
@@ -68,16 +77,21 @@ def _by_images(pairings: list[Pairing]) -> list[list[Pairing]]:
     return groups
 
 
-def _paired(start: Reading, pairings: list[Pairing], inventory: Inventory) -> Reading:
+def _paired(start: Reading, pairings: list[Pairing], inventory: Inventory) -> list[Reading]:
     patterns = pairings[0].globs()
     globs, taken = list(map(Glob, patterns)), {p for one in pairings for p in one.pairs.values()}
     sources = [s for s in inventory.pictures if s not in taken and any(g.matches(s) for g in globs)]
     keys = {"include": patterns if patterns[1:] else patterns[0]} | partner_keys(pairings)
+    reason = f"its images have partners, such as {_example(pairings[0])}"
     first, *others = _class_readings(start.with_keys(keys), sources, inventory)
     # A folder for each sample, or for each video, is no class.
-    if others or len(sources) == len({source.rpartition("/")[0] for source in sources}):
-        first = first.with_keys(_UNLABELLED)
-    return first._replace(reason=f"its images have partners, such as {_example(pairings[0])}")
+    is_one_each = len(sources) == len({source.rpartition("/")[0] for source in sources})
+    unlabelled = first.with_keys(_UNLABELLED)._replace(reason=reason, doubt="")
+    if is_one_each or first.doubt == _NOTHING_SHARED or "in class folders" not in first.reason:
+        return [unlabelled]
+    doubt = first.doubt or "the folders of its images could be classes, or scenes"
+    found = [one._replace(reason=f"{reason}, and {one.reason}") for one in (first, *others[1:])]
+    return [unlabelled._replace(doubt=doubt), *found]
 
 
 def _class_readings(start: Reading, sources: list[str], inventory: Inventory) -> list[Reading]:
@@ -85,7 +99,7 @@ def _class_readings(start: Reading, sources: list[str], inventory: Inventory) ->
     folders = Counter(source.rpartition("/")[0] for source in sources)
     top, shared = wrappers(inventory.files)[-1], shared_folder(set(folders))
     root = "".join(
-        f"{part}/" for part in takewhile(lambda p: p and not split_in(p), shared.split("/"))
+        f"{part}/" for part in takewhile(lambda p: p and not split_named(p), shared.split("/"))
     )
     if len(root) > len(top):
         start, top = start.with_keys({"root": root[:-1]}), root
@@ -109,6 +123,10 @@ def _class_readings(start: Reading, sources: list[str], inventory: Inventory) ->
 
     if not names:
         return [reading({}, "its images lie in no class folders")]
+    if len(names) == 1 and len({path[:2] for path in paths}) > 1:
+        return [
+            reading(_UNLABELLED, f"its images are in {min(names)}", "its folders could be classes")
+        ]
     if len(names) == 1 or all(map(_PART.fullmatch, names)):
         return [reading(_UNLABELLED, f"its images are in {some_of(names)}, which is no class")]
     keys: dict[str, Any] = {"loose_images": "skip"} if loose else {}
@@ -116,13 +134,21 @@ def _class_readings(start: Reading, sources: list[str], inventory: Inventory) ->
     if all(map(is_number, names)):
         keys["classes"] = "numbers"
         reason = (
-            "its class folders are numbers, which are taken as the labels "
+            "its images lie in class folders whose names are numbers, which are taken as the labels "
             "(`classes: sorted` gives ImageFolder's labels)"
         )
     if not (doubt := _doubt(names, paths, labelled, loose)):
         return [reading(keys, reason)]
     found = [reading(keys, reason, doubt), reading(_UNLABELLED, "its folders may be no classes")]
-    for name in sorted(names)[:_MAX_OFFERED] if inventory.files.folders(top) else ():
+    if (leaves := {path[-1] for path in paths}) != names and len(leaves) > 1:
+        numbers = {"classes": "numbers" if all(map(is_number, leaves)) else "sorted"}
+        found.append(
+            reading(keys | numbers | {"class_from": "last"}, "its last folders may be the classes")
+        )
+        if len(leaves) < len(paths):
+            whole = {"classes": "sorted", "class_from": "path"}
+            found.append(reading(keys | whole, "each path of folders may be a class"))
+    for name in sorted(names)[:_MAX_OFFERED]:
         if inside := [source for source in sources if source.startswith(f"{top}{name}/")]:
             alone = _class_readings(start, inside, inventory)[0]
             found.append(alone._replace(reason=f"{top}{name} may be a dataset by itself", doubt=""))
@@ -138,21 +164,22 @@ def _doubt(
     """What speaks against taking the folders `names` for classes."""
 
     def is_a_role(name: str) -> bool:
-        words = words_of(name)
-        return all(
-            PICTURES.fullmatch(w) or MASKS.fullmatch(w) or split_in(w) for w in words
-        ) and bool(words)
+        words = words_of(name) or {""}
+        return bool(split_in(name, True)) or all(
+            PICTURES.fullmatch(w) or MASKS.fullmatch(w) for w in words
+        )
 
     roles = set(filter(is_a_role, names))
     classes = [{path[0] for path in own if path} for own in splits]
-    if roles and 2 * len(roles) >= len(names) and words_of(" ".join(roles)) != {"train"}:
+    if roles and 2 * len(roles) >= len(names):
         return f"{some_of(roles)} could name a part of the dataset, and not a class"
     if loose >= paths.total():
         return "most of its images lie in no folder"
     if len({path[:2] for path in paths}) >= 2 * len(names):
-        return f"its folders hold further folders, such as {'/'.join(max(list(paths), key=lambda path: len(path)))}"
+        deepest = sorted(paths, key=lambda path: (-len(path), path))[0]
+        return f"its folders hold further folders, such as {'/'.join(deepest)}"
     if len(classes) > 1 and min(map(len, classes)) > 1 and sum(map(len, classes)) == len(names):
-        return "its splits share no folder"
+        return _NOTHING_SHARED
     if all(map(is_number, names)) and max(map(int, names)) > 10 * len(names):
         return "its folders' numbers are far apart"
     return ""

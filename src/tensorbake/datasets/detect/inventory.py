@@ -13,7 +13,13 @@ from tensorbake.datasets.splits import split_in
 from tensorbake.errors import UserError
 from tensorbake.samples import Sample
 from tensorbake.samples.name_index import NameIndex
-from tensorbake.samples.names import ARCHIVE_SUFFIXES, is_picture, without_tar_suffix
+from tensorbake.samples.names import (
+    ARCHIVE_SUFFIXES,
+    PICTURE_SUFFIX,
+    is_picture,
+    without_tar_suffix,
+)
+from tensorbake.support.wording import some_of
 from tensorbake.tables.delimited import Table
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".lst", ".list", ".names")
@@ -38,7 +44,11 @@ _CLUTTER = re.compile(
     r"|dataset_(infos?|dict)|^state\.json|_stats\.json|\.(md|rst|pdf|docx?|html?|py|sh|m|ipynb|log)$"
 )
 _TELLING = re.compile(r"label|class|categor|annot|truth|target|(?<![a-z])gt(?![a-z])|split")
-_MAX_TABLES = 24  # that are opened. More files of one suffix in a folder are no tables.
+# A string of JSON, or a word with a picture's suffix.
+_NAME = re.compile(
+    rf'"([^"]{{1,1024}})"|(?<![^\s,;])([^\s,;"]{{1,1024}}?{PICTURE_SUFFIX})'.encode(), re.I
+)
+_MAX_TABLES = 60  # that are opened. More files of one suffix in a folder are no tables.
 _MAX_TABLE_BYTES = 256 << 20
 
 
@@ -86,7 +96,7 @@ class Inventory:
             if file.source.lower().endswith(TEXT_SUFFIXES) and not is_clutter(file.source):
                 place = file.source.rpartition("/")[0], file.source.rpartition(".")[2]
                 groups.setdefault(place, []).append(file.source)
-        few = [source for group in groups.values() if len(group) <= 100 for source in group]
+        few = [source for group in groups.values() if len(group) <= _MAX_TABLES for source in group]
         few = [source for source in few if not self._is_beside_an_image(source)]
         return sorted(few, key=lambda source: source.count("/"))[:_MAX_TABLES]
 
@@ -103,16 +113,21 @@ class Inventory:
         if not name.endswith(TEXT_SUFFIXES):
             return False
         is_telling = _TELLING.search(source.lower()) or split_in(name)
-        return bool(is_telling or source not in self.texts or self.names_images(source))
+        return bool(is_telling or source not in self.texts or self._mentions_images(source))
 
     def names_images(self, source: str) -> bool:
-        if not source.lower().endswith((".json", ".jsonl", ".ndjson")):
-            return any(self.index.with_file_name(name) for name, _ in self.rows(source))
+        """Whether it could be read as a table of them."""
+        if source.lower().endswith((".json", ".jsonl", ".ndjson")):
+            return self._mentions_images(source)
+        return any(self.index.with_file_name(name) for name, _ in self.rows(source))
+
+    def _mentions_images(self, source: str) -> bool:
         file = self.files.file(source)
         if file.error or file.size > _MAX_TABLE_BYTES:
             return not file.error
-        strings = re.finditer(rb'"([^"]{1,1024})"', self.files.read_once(file))
-        return any(self.index.with_file_name(one[1].decode(errors="replace")) for one in strings)
+        names = (found[1] or found[2] for found in _NAME.finditer(self.files.read_once(file)))
+        is_named = any(self.index.with_file_name(one.decode(errors="replace")) for one in names)
+        return is_named or any(self.index.with_file_name(name) for name, _ in self.rows(source))
 
     def _rows(self, source: str) -> list[tuple[str, list[str]]]:
         """Each row's name and values, if the file is a table of text."""
@@ -139,19 +154,22 @@ def is_clutter(source: str) -> bool:
     return bool(_CLUTTER.search(source.rpartition("/")[2].lower()))
 
 
-def patterns_of(sources: Collection[str], most: int = 3) -> list[str]:
+def summary_of(sources: Collection[str], most: int = 3) -> str:
     """A few paths as they are, or else a glob for each suffix and depth that they have."""
-    if len(sources) <= most:
-        return sorted(sources)
     groups: dict[tuple[int, str], list[list[str]]] = {}
     for source in sources:
         *folders, name = source.split("/")
         groups.setdefault((len(folders), os.path.splitext(name)[1]), []).append([*folders, name])
-    patterns = []
-    for (_, suffix), paths in groups.items():
+    patterns: list[str] = []
+    for (depth, suffix), paths in groups.items():
+        if len(paths) <= most or (
+            not depth and len(paths) <= _MAX_TABLES and not is_picture(suffix)
+        ):
+            patterns += map("/".join, paths)
+            continue
         levels = [set(level) for level in zip(*paths, strict=True)]
         parts = [min(names) if len(names) == 1 else "*" for names in levels]
         if 1 < len(levels[0]) <= most and len(levels) > 1:
             parts[0] = f"{{{','.join(sorted(levels[0]))}}}"
         patterns.append("/".join(parts) + suffix * (parts[-1] == "*"))
-    return sorted(patterns)
+    return some_of(patterns, 6)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tensorbake.datasets.detect.inventory import Inventory
 from tensorbake.datasets.detect.probing import Likeness, compare
 from tensorbake.datasets.images import Partner
-from tensorbake.datasets.splits import split_in
+from tensorbake.datasets.splits import split_in, split_named
 from tensorbake.samples import spread
 from tensorbake.samples.names import is_image
 
@@ -40,7 +40,8 @@ class Pairing(NamedTuple):
         globs = set()
         for *folders, name in paths:
             parts = [
-                glob.escape(f) if f in moved or n in shared else "*" for n, f in enumerate(folders)
+                glob.escape(f) if f in moved or (n in shared and not split_named(f)) else "*"
+                for n, f in enumerate(folders)
             ]
             end = glob.escape(ending) + "*" * (not name.endswith(ending))
             end += splitext(name)[1] * (not is_image(name) and not name.endswith(end or "/"))
@@ -154,7 +155,8 @@ def _pairs(rule: dict[str, str], sources: list[str], present: set[str]) -> dict[
     }
     taken, folders = set(pairs.values()), {source.rpartition("/")[0] for source in pairs}
     beside = [s for s in sources if s.rpartition("/")[0] in folders and s not in taken]
-    return pairs if taken.isdisjoint(pairs) and 2 * len(pairs) >= len(beside) else {}
+    is_one_to_one = len(taken) == len(pairs) and taken.isdisjoint(pairs)
+    return pairs if is_one_to_one and 2 * len(pairs) >= len(beside) else {}
 
 
 def _judge(rule: dict[str, str], pairs: dict[str, str], inventory: Inventory) -> Pairing | None:

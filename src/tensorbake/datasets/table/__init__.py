@@ -22,7 +22,7 @@ from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample, bad_sample
 from tensorbake.samples.names import confine, is_picture, spell
 from tensorbake.support.wording import printable, some_of
-from tensorbake.tables.columns import Column
+from tensorbake.tables.columns import Column, NoSuchColumn
 from tensorbake.tables.sheets import Images
 
 SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson")
@@ -101,7 +101,17 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         keys = Keys(self.image, self.label, self.text, self.classes != "none")
         wanted = {*parts.splits.values(), split}
         files = [file for file in parts.files if not parts.splits or parts.stems[file] in wanted]
-        return [_Table(f, parts.name_of(f), *read_columns(f, keys, context)) for f in files]
+
+        def read(file: Path) -> tuple[Columns, int]:
+            try:
+                return read_columns(file, keys, context)
+            except NoSuchColumn as error:
+                # A competition keeps the labels of its test split to itself.
+                if (error.key, parts.split_of(file)) != ("label", "test") or not files[1:]:
+                    raise
+                return read_columns(file, keys._replace(label=None, wants_labels=False), context)
+
+        return [_Table(file, parts.name_of(file), *read(file)) for file in files]
 
     def _explain(self, tables: list[_Table], parts: Parts, context: Context) -> None:
         for table in tables:
@@ -116,7 +126,11 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         ]
         if inferred:
             context.chose(f"taking the {', the '.join(inferred)}")
-        is_bare = not (columns.labels or self.classes == "none") and columns.unused
+        if self.label is not None and not columns.labels:
+            context.doubt(
+                Undecided(f"the images get no labels, as {tables[0].name} has no such column")
+            )
+        is_bare = not (columns.labels or self.label or self.classes == "none") and columns.unused
         if is_bare and (columns.one_hot or not (columns.texts or columns.partners)):
             answers: list[dict[str, object]] = [{"label": name} for name in columns.unused]
             answers = (
