@@ -1,6 +1,8 @@
+import importlib
 import io
 import struct
 import subprocess
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -9,6 +11,7 @@ import pytest
 from input_files import named, read_all, tar_bytes, write, zip_bytes
 
 from tensorbake.containers import tree
+from tensorbake.containers.compressed import zstd
 from tensorbake.containers.tree import list_tree
 from tensorbake.errors import BadSample, UserError
 from tensorbake.support.limits import Limits
@@ -65,7 +68,8 @@ def test_a_tar_cut_anywhere_is_refused(tmp_path):
         (lambda tar: tar[:1024] + bytes(512) + tar[1536:], "more data after"),
         (lambda tar: tar + tar, "several archives joined"),
         (lambda tar: tar[:1024] + bytes(5 << 20), "unfinished download"),
-        (lambda tar: b"(\xb5/\xfd" + tar, "zstd -dk"),
+        (lambda tar: b"(\xb5/\xfd" + tar, "is damaged: zstd says"),
+        (lambda tar: b"7z\xbc\xaf" + tar, "7z or RAR archive"),
         (lambda tar: b"<!DOCTYPE html>", "HTML page"),
         (lambda tar: b"", "is empty"),
         (lambda tar: zip_bytes(FILES)[:300], "no central directory"),
@@ -239,3 +243,30 @@ def test_a_sparse_file_with_many_holes_does_not_hide_what_follows(format, tmp_pa
 def test_a_name_of_absurd_depth_is_refused(tmp_path):
     with pytest.raises(UserError, match="name has 200,005 bytes"):
         listed(write(tmp_path / "x.tar", {"a/" * 100_000 + "x.jpg": b""}))
+
+
+def test_zstd_in_a_tar_and_in_a_zip(tmp_path):
+    packed = zstd().compress(tar_bytes(FILES))
+    images = list_tree(write(tmp_path / "x.tar.zst", packed), tmp_path / "index", Limits()).images
+    assert read_all(images) == FILES
+    with pytest.raises(UserError, match="truncated: its zstd stream has no end"):
+        listed(write(tmp_path / "y.tzst", packed[:-5]))
+    name = "zipfile" if sys.version_info >= (3, 14) else "backports.zstd.zipfile"
+    with importlib.import_module(name).ZipFile(tmp_path / "x.zip", "w", 93) as archive:
+        for name, data in FILES.items():
+            archive.writestr(name, data)
+    assert read_all(list_tree(tmp_path / "x.zip", None, Limits()).images) == FILES
+
+
+def test_a_part_of_an_archive_is_called_so(tmp_path):
+    whole = b"PK\x07\x08" + zip_bytes(FILES)
+    whole = whole[:-18] + b"\1\0\1\0" + whole[-14:]  # The end record is on the second disk.
+    for name, data in {"x.z01": whole[:40], "x.zip": whole[40:], "joined.zip": whole}.items():
+        with pytest.raises(UserError, match="split into parts"):
+            listed(write(tmp_path / name, data))
+    tar = tar_bytes(FILES)
+    for part in write(tmp_path / "p", {"x.tar.aa": tar[:1024], "x.tar.ab": tar[1030:]}).iterdir():
+        with pytest.raises(
+            UserError, match=r"one part of an archive that was split: x\.tar\.aa, x"
+        ):
+            listed(part)

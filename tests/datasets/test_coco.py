@@ -252,3 +252,34 @@ def test_annotations_of_other_images_nearby_change_nothing(tmp_path):
     write(tmp_path / "annotations/instances_val2017.json", annotations("other.jpg"))
     listing = listing_of("coco", write(tmp_path / "photos", named("5.jpg")), "val")
     assert (ids_by_source(listing), listing.notes) == ({"5.jpg": 5}, [])
+
+
+def test_ids_as_text_match_ids_as_numbers(coco):
+    boxes = [box(1, "3", "18"), box(2, 3, 1), box(3, "1", 18)]
+    write(
+        coco / "annotations/instances_val2017.json", json.dumps(DOCUMENT | {"annotations": boxes})
+    )
+    samples = listing_of("coco", coco, "val", samples="boxes", categories="dog").samples
+    assert [(s.extra["image_id"], s.extra["category_id"]) for s in samples] == [(3, 18), (1, 18)]
+
+
+@pytest.mark.parametrize(
+    ("keep", "ids"), [([], [3, 4]), (["no_area"], [1, 3, 4]), (["no_keypoints"], [2, 3, 4])]
+)
+def test_boxes_that_pose_loaders_drop(keep, ids, coco):
+    person = {"keypoints": [3, 3, 1], "num_keypoints": 1, "area": 9}
+    boxes = [box(1, 1, **person | {"area": 0}), box(2, 1, **person | {"num_keypoints": 0})]
+    boxes += [box(3, 1, **person), box(4, 1, area=0)]
+    write(
+        coco / "annotations/instances_val2017.json", json.dumps(DOCUMENT | {"annotations": boxes})
+    )
+    samples = listing_of("coco", coco, "val", samples="boxes", keep=keep).samples
+    assert [sample.extra["annotation_id"] for sample in samples] == ids
+
+
+@pytest.mark.parametrize("keys", [{}, {"annotations": "a.json"}])
+def test_a_picture_of_any_suffix_that_the_file_names(keys, tmp_path, monkeypatch):
+    monkeypatch.chdir(
+        write(tmp_path, named("a.jfif", "b.avif") | {"a.json": annotations("a.jfif", "b.avif")})
+    )
+    assert ids_by_source(listing_of("coco", tmp_path, **keys)) == {"a.jfif": 7, "b.avif": 8}

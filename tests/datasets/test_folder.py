@@ -8,6 +8,7 @@ from input_files import (
     read_all,
     sources_of,
     splits_of,
+    under,
     write,
 )
 
@@ -168,3 +169,64 @@ def test_the_shared_cluttered_archives(shared):
     expected = {"cat/a.jpg": 0, "cat/b.JPG": 0, "dog/a.jpg": 1, "dog/b_caf%E9.jpg": 1}
     assert labels_of(tar) == labels_of(zip_) == expected
     assert read_all(tar.samples) == read_all(zip_.samples)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.txt", "# classes of the model\ndog\ncat\n"),
+        ("c.txt", "Classes:\n\ndog\ncat"),
+        ("c.csv", "sep=,\ndog\ncat\n"),
+        ("c.csv", "My pets;\nClass Name;\ndog;\ncat;\n"),
+        ("c.csv", "name,id\ncat,1\ndog,0\n"),
+        ("c.txt", "cat 1\ndog 0\n"),
+        ("c.txt", "Pets of 2024\n1: 'cat'\n0: 'dog'\n"),
+        ("c.txt", "dog, cat"),
+        ("c.json", '{"cat": 1, "dog": 0}'),
+        ("c.json", '{"0": ["dog", "Canis"], "1": ["cat", "Felis"]}'),
+        ("c.json", '["dog", "cat"]'),
+    ],
+)
+def test_lists_of_classes_as_people_write_them(name, text, tmp_path):
+    root = write(tmp_path, named("cat/a.jpg", "dog/a.jpg") | {name: text})
+    listing = listing_of("folder", root, classes=name)
+    assert (labels_of(listing), listing.notes) == ({"cat/a.jpg": 1, "dog/a.jpg": 0}, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "warning"),
+    [
+        ("Pets\ncat\ndog", [1, 2], "If it is a title"),
+        ("background\ncat\ndog", [1, 2], None),
+        ("cat 120\ndog 80", [0, 1], "do not count from 0 or 1"),
+        ("name,id\ncat,17\ndog,18", [17, 18], None),
+    ],
+)
+def test_a_list_of_classes_with_two_readings(text, labels, warning, tmp_path):
+    root = write(tmp_path, named("cat/a.jpg", "dog/a.jpg") | {"c.txt": text})
+    listing = listing_of("folder", root, classes="c.txt")
+    assert [*labels_of(listing).values()] == labels
+    assert [warning in note and "c.txt" in note for note in listing.notes] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_suffix_that_include_names_is_a_sample(form, tmp_path):
+    files = named("train/cat/a.avif", "val/cat/b.jfif", "val/dog/c.dcm", "val/dog/d.txt")
+    root = write(tmp_path / form, files)
+    listing = listing_of("folder", root, "val", include=["**/*.avif", "**/*.jfif", "**/*.dcm"])
+    assert labels_of(listing) == {"val/cat/b.jfif": 0, "val/dog/c.dcm": 1}
+
+
+@pytest.mark.parametrize(
+    ("class_from", "names", "labels"),
+    [
+        ("top", ["a", "b"], [0, 1]),
+        ("last", ["x", "y"], [1, 0]),
+        ("path", ["a/x", "a/y", "b/x"], [1, 2]),
+    ],
+)
+def test_nested_class_folders_below_a_root(class_from, names, labels, tmp_path):
+    files = named("train/a/x/1.jpg", "train/b/x/1.jpg", "val/a/y/1.jpg", "val/b/x/1.jpg")
+    root = write(tmp_path / "d.zip", under("all/images", files) | named("all/meta/m.jpg"))
+    listing = listing_of("folder", root, "val", root="all/images", class_from=class_from)
+    assert (listing.class_names, [*labels_of(listing).values()]) == (names, labels)

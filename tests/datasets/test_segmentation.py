@@ -115,3 +115,8 @@ def test_the_extra_training_images_have_coarse_masks(tmp_path):
     root = write(tmp_path, IMAGES | named(image) | {"gtCoarse.zip": named(mask)})
     listing = listing_of("cityscapes", root, "train_extra")
     assert partners_of(listing, "mask") == {image: mask.encode()}
+
+
+def test_a_list_of_the_other_task_names_that_task(tmp_path):
+    with pytest.raises(UserError, match=r"`cat_val` only in ImageSets/Main/.*`task: main`"):
+        listing_of("voc", write(tmp_path, YEAR), "cat_val")

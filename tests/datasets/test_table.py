@@ -1,9 +1,13 @@
+import gzip
+import io
 import json
 import sys
 
 import pyarrow
+import pyarrow.parquet
 import pytest
 from input_files import (
+    dataset_of,
     labels_of,
     listing_of,
     named,
@@ -16,7 +20,10 @@ from input_files import (
 )
 from published import parquet_bytes
 
+from tensorbake.containers import compressed
+from tensorbake.datasets import Context
 from tensorbake.errors import UserError
+from tensorbake.support.limits import Limits
 
 IMAGES = named("a.jpg", "b.jpg", "c.jpg")
 
@@ -254,3 +261,107 @@ def test_a_parquet_column_of_lists_is_refused(tmp_path, value):
     table = parquet_bytes({"image": [value], "label": [0]})
     with pytest.raises(UserError, match="the column of images holds lists"):
         listing_of("table", write(tmp_path / "a.parquet", table))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "x.json",
+            json.dumps([{"file": f"{n}.jpg", "label": k} for k, n in enumerate("abc")], indent=1),
+        ),
+        ("x.json", json.dumps([[f"{n}.jpg", k] for k, n in enumerate("abc")])),
+        ("x.csv.gz", gzip.compress(b"file,label\na.jpg,0\nb.jpg,1\nc.jpg,2")),
+        ("x.txt", "a.jpg great dane\nb.jpg pug\nc.jpg toy poodle"),
+    ],
+)
+def test_other_forms_of_table(name, text, tmp_path):
+    assert labels_of(table_of(text, tmp_path, name)) == {"a.jpg": 0, "b.jpg": 1, "c.jpg": 2}
+
+
+def test_one_hot_columns(tmp_path):
+    text = "image,MEL,age,NV\na,0.0,5,1.0\nb,1,6,0\nc,{},7,{}"
+    listing = table_of(text.format("FALSE", "TRUE"), tmp_path, label=["MEL", "NV"])
+    assert ([*labels_of(listing).values()], listing.class_names) == ([1, 0, 1], ["MEL", "NV"])
+    assert "`label` to [MEL, NV]" in table_of(text.format(0, 1), tmp_path).notes[0]
+    for flags, cause in [
+        ((1, 1), "several classes"),
+        ((0, 0), "no label"),
+        ((0.5, 0.5), "neither"),
+    ]:
+        assert cause in causes_of(table_of(text.format(*flags), tmp_path, label=[2, 4]))["c.jpg"]
+
+
+def test_headings_that_are_not_known(tmp_path):
+    files, text = named("0a.jpg", "1b.jpg"), "id_code,diagnosis\n0a,2\n1b,4"
+    assert (
+        "has diagnosis. Set the dataset's `label`" in table_of(text, tmp_path, files=files).notes[0]
+    )
+    assert [*labels_of(table_of(text, tmp_path, label="diagnosis")).values()] == [2, 4]
+    with pytest.raises(UserError, match=r"`code` names no image\. If that line is the header"):
+        table_of("code,breed\na,pug\nb,cur", tmp_path)
+
+
+def test_a_test_split_may_lack_the_declared_labels(tmp_path):
+    root = write(tmp_path, IMAGES | {"train.csv": "id,breed\na,pug", "test.csv": "id\nb"})
+    assert labels_of(listing_of("table", root, "train", label="breed")) == {"a.jpg": 0}
+    assert "get no labels" in listing_of("table", root, "test", label="breed").notes[0]
+    with pytest.raises(UserError, match="no single column `race`"):
+        listing_of("table", root, "test", label="race")
+
+
+def test_names_whose_images_lie_in_several_folders(tmp_path):
+    files = named("part_1/a.jpg", "part_2/b.jpg")
+    listing = table_of("id,label\na,0\nb,1", tmp_path, files=files)
+    assert labels_of(listing) == {"part_1/a.jpg": 0, "part_2/b.jpg": 1}
+
+
+def with_class_label(name, columns):
+    features = {name: {"_type": "ClassLabel", "names": ["photo", "sketch"]}}
+    table = pyarrow.table({"image": [b"a", b"b"], name: [1, 0], **columns})
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    pyarrow.parquet.write_table(table.replace_schema_metadata(metadata), file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("columns", "labels"),
+    [
+        ({}, [1, 0]),
+        ({"label": [5, 6]}, [5, 6]),
+        ({"label": ["sketch", "photo"]}, [1, 0]),
+        ({"class": [5, 6]}, None),
+    ],
+)
+def test_a_class_label_of_the_schema_is_one_candidate(columns, labels, tmp_path):
+    data = with_class_label("domain", columns)
+    if labels:
+        assert [*labels_of(table_of(data, tmp_path, "x.parquet")).values()] == labels
+    else:
+        with pytest.raises(UserError, match="could be the label: `domain`, `class`"):
+            table_of(data, tmp_path, "x.parquet")
+
+
+def test_a_column_of_texts_that_cannot_be_used(tmp_path):
+    text = json.dumps({"file_name": "a.jpg", "caption": ["one", "two"]})
+    with pytest.raises(UserError, match=r"`caption` holds lists.*`none`"):
+        table_of(text, tmp_path, "x.jsonl")
+    assert listing_of("table", tmp_path / "x.jsonl", text="none").samples[0].extra is None
+
+
+def test_parquet_columns_are_read_only_if_used_and_within_the_limits(tmp_path):
+    columns = {"image": [b"a"] * 300, "notes": [f"{row} " * 4000 for row in range(300)]}
+    path = write(tmp_path / "x.parquet", parquet_bytes(columns, compression="zstd"))
+    context = Context(None, Limits(max_annotation_mb=1))
+    assert len(dataset_of("table", path).list_samples(None, context).samples) == 300
+    with pytest.raises(UserError, match=r"its column `notes`.*limits\.max_annotation_mb"):
+        dataset_of("table", path, text="notes").list_samples(None, context)
+
+
+def test_a_parquet_value_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
+    data = parquet_bytes({"image": [bytes(4 << 20)]}, compression="zstd")
+    samples = table_of(data, tmp_path, "x.parquet").samples
+    monkeypatch.setattr(compressed, "HARMLESS_INFLATED_BYTES", 1 << 20)
+    monkeypatch.setattr(pyarrow.parquet.ParquetFile, "iter_batches", lambda *_: pytest.fail("read"))
+    with pytest.raises(UserError, match=r"x\.parquet.*limits\.max_inflation"):
+        read_all(samples)

@@ -71,3 +71,12 @@ def test_folders_globs_and_ranges(tmp_path):
         listing_of("webdataset", root / "y*")
     with pytest.raises(UserError, match="holds no images, but npy"):
         shard_of(named("a.npy"), tmp_path)
+
+
+def test_a_text_that_cannot_be_read_is_a_bad_sample(tmp_path):
+    documents = ['{"caption": "a cat"}', '{"caption": "a d', '{"caption": ["a", "b"]}', "{}"]
+    members = {f"{n}.{end}": text for n, text in enumerate(documents) for end in ("jpg", "json")}
+    listing = shard_of(members, tmp_path, text="json.caption")
+    good, cut, several, bare = (sample.error for sample in listing.samples)
+    assert not good and "not valid JSON" in cut and "is a list" in several and not bare
+    assert listing.notes == ["warning: unlike the others, these have no text: 0.tar/3.jpg"]

@@ -1,5 +1,6 @@
 """Indices, and the types that hold them."""
 
+import cv2
 import numpy as np
 import pytest
 from project import Project, contents
@@ -65,6 +66,8 @@ def test_remap_has_a_default_and_reads_json_keys():
     [
         (SMALL, [tensor("int8")], "255"),
         (WIDE, [tensor("uint8")], "65,535"),
+        (SMALL, [remap({255: 255}, offset=-1), tensor("uint8")], "-1"),
+        (SMALL, [remap({255: 0}, offset=240), tensor("uint8")], "260"),
         (WIDE, [tensor("int16")], "65,535"),
         (WIDE, [tensor("float16")], "65,535"),
         (WIDE, [remap({65535: 0}), tensor("uint8")], "300"),
@@ -173,3 +176,20 @@ def test_a_preview_undoes_the_values(steps):
     recipe, pixels = compile_recipe([DECODE, *steps]), noise(5, 6)
     array = every_tile(recipe, encode(pixels))[0]
     assert_same(np.asarray(tensor_picture(array, {"recipe": recipe.steps})), pixels)
+
+
+def test_an_offset_shifts_the_numbers_that_values_lacks(either_path):
+    found = run(SMALL, remap({0: 255, 255: 255}, offset=-1), tensor("uint8"))
+    assert_same(found, np.uint8([[255, 6, 7], [19, 6, 255]]))
+    assert_same(run(WIDE, {"remap": {"offset": 1}}, tensor("int32")), np.int32(WIDE) + 1)
+
+
+def test_a_mask_saved_as_rgb():
+    assert_same(run(np.dstack([SMALL] * 3), tensor("uint8")), SMALL)
+    with pytest.raises(BadSample, match="`color: gray` with `remap`"):
+        run(np.dstack([SMALL, SMALL, ~SMALL]), tensor("uint8"))
+    with pytest.raises(BadSample, match="a colour image"):  # Its mask is in the alpha channel.
+        run(np.dstack([0 * SMALL] * 3 + [SMALL]), tensor("uint8"))
+    wide = cv2.imencode(".png", np.dstack([WIDE] * 3))[1].tobytes()
+    with pytest.raises(BadSample, match="a colour image"):  # Pillow would cut it to 8 bits.
+        every_tile(compile_recipe([INDEX, tensor("uint16")]), wide)

@@ -1,12 +1,14 @@
 import json
 import os
 import pickle
+import re
 
 import pytest
 import yaml
 from input_files import named, under, write, write_lmdb
 from project import Project, draw
 from published import FORMS, GREY_FORMS, pictures, publish
+from scenes import masks, photos
 
 from tensorbake.cli import main
 from tensorbake.datasets import load_dataset
@@ -16,7 +18,9 @@ COCO = json.dumps({"images": [{"id": 1, "file_name": "a.jpg"}]})
 PETS = named("cat/1.jpg", "dog/1.jpg")
 WORDS = named("a.jpg", "b.jpg")
 THREE = named("a.jpg", "b.jpg", "c.jpg")
-VOC = named("JPEGImages/a.jpg", "SegmentationClass/a.png") | {"ImageSets/Main/val.txt": "a"}
+VOC = (
+    photos("JPEGImages/a.jpg") | masks("SegmentationClass/a.png") | {"ImageSets/Main/val.txt": "a"}
+)
 TINY = named("train/n01440764/images/a.JPEG", "train/n01443537/images/b.JPEG", "val/images/v.JPEG")
 
 
@@ -144,7 +148,13 @@ def test_the_published_layouts(kind, user):
             ["A", "B"],
         ),
         ("x.tar", WORDS | {"a.txt": "A", "b.txt": "B"}, "webdataset", "text", ["A", "B"]),
-        ("x.tar", PETS | {"cat/1.txt": "0 .5 .5 1 1", "dog/1.txt": ""}, "folder", "label", [0, 1]),
+        (
+            "x.tar",
+            PETS | {"cat/1.txt": "0 .5 .5 1 1", "dog/1.txt": ""},
+            "yolo",
+            "boxes",
+            [[[0, 0.5, 0.5, 1, 1]], []],
+        ),
         ("x", VOC, "voc", "source", ["JPEGImages/a.jpg"]),
         ("x", named("leftImg8bit/val/c/a_leftImg8bit.png"), "cityscapes", "label", [None]),
     ],
@@ -210,9 +220,12 @@ def test_init_reads_every_database_of_a_tree(user, tmp_path):
 )
 def test_init_asks_where_values_could_be_texts_or_classes(files, user, tmp_path, capsys):
     path = str(write(tmp_path / "data", files))
-    assert main(["init", path]) == 1
-    assert "--kind" in capsys.readouterr().err and not os.path.exists("tensorbake.yaml")
+    assert main(["init", path]) == 0
+    assert re.search(r"warning: .*labels\.(csv|txt)", capsys.readouterr().out)
+    assert main(["plan"]) == 1 and "CHOOSE" in capsys.readouterr().err
+    os.remove("tensorbake.yaml")
     assert main(["init", path, "--kind", "folder"]) == 0
+    assert "does not use labels." in capsys.readouterr().out and main(["plan"]) == 0
 
 
 def test_init_prints_the_first_classes_with_their_counts(user, tmp_path, capsys):

@@ -1,6 +1,7 @@
 from collections import Counter
 
 import pytest
+from project import draw
 
 from tensorbake.builder.plan.subset_list import listed_samples
 from tensorbake.errors import UserError
@@ -114,3 +115,30 @@ def test_classes_that_share_file_names_are_told_apart_without_comparing_all(tmp_
     assert listed(sources, text, tmp_path) == sources[::-1]
     with pytest.raises(UserError, match="could be any of"):
         listed(sources, "1.jpg", tmp_path)
+
+
+def test_a_fraction_keeps_that_share_of_each_class(project):
+    for name, count in {"ant": 46, "bee": 17}.items():
+        for number in range(count):
+            draw(project.data / name / f"x{number}.png", number)
+    fifth = chosen(project, subset={"fraction": 0.2})
+    assert Counter(source[:3] for source in fifth) == {"ant": 10, "bee": 4, "cat": 1}
+    assert set(fifth) < set(chosen(project, subset={"fraction": 0.5}))
+    assert fifth != chosen(project, subset={"fraction": 0.2, "seed": 1})
+
+
+def test_several_targets_are_excluded_and_a_lost_class_is_named(project):
+    whole = project.config["targets"]["t"]
+    others = {
+        "a": whole | {"subset": {"count": 6}},
+        "b": whole | {"subset": {"count": 3, "exclude": "a"}},
+    }
+    project.set(targets=others)
+    assert [source[:3] for source in chosen(project, subset={"exclude": ["a", "b"]})] == ["ant"]
+    assert (
+        "warning: the subset has no sample of these classes: bee, cat"
+        in project.plan().resolved.notes
+    )
+    project.config["targets"]["a"]["subset"]["exclude"] = ["t"]
+    with pytest.raises(UserError, match="exclude itself"):
+        project.plan()

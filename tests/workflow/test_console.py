@@ -71,3 +71,8 @@ def test_both_snakefiles_are_one_workflow(tmp_path):
     command[command.index(ROOT / "Snakefile")] = ROOT / "workflow/Snakefile"
     run = project.execute(command)
     assert run.jobs == plain and "all" in plain and "workflow specific profile" in run.err
+
+
+def test_demo_targets_beside_the_users_own_can_be_left_out(project):
+    assert "`tensorbake run t`" in project.snakemake("all", "-n").text
+    assert "tensorbake run" not in project.snakemake("imagenet_val_bin", "-n").text

@@ -151,7 +151,7 @@ def _could_be_a_title(keys: list[str], lines: list[str], names: Collection[str])
 
 
 def _lines(text: str, file: Path, names: Collection[str]) -> tuple[list[str], bool]:
-    """One for each class, without comments and titles; and whether a heading calls numbers labels."""
+    """One for each class, without comments and titles, and whether its numbers are called ids."""
     if file.suffix.lower() == ".json":
         listed = parse_json(text, list[str] | dict[str, int | str | list[str]], file)  # type: ignore[arg-type]
         if isinstance(listed, list):

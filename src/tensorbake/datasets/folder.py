@@ -28,10 +28,10 @@ TINY_LABELS = "val_annotations.txt"  # Tiny ImageNet's
 class Dataset(ImageDataset, frozen=True, kw_only=True):
     """An image's class is its top folder, within its split's folder if there are any.
 
-    `root` is the folder within `path` that holds the splits or classes. `classes` is `sorted`,
-    `numbers`, `none` or a file. Images beside the class folders are an error, unless `loose_images`
-    is `skip`. `class_from` may make its last folder
-    the class, or the path of all its folders. `split_folders` says whether folders such as `train` are splits or classes.
+    `root` is the folder within `path` that holds the splits or classes. `class_from` may make an
+    image's last folder its class, or the path of all its folders. `classes` is `sorted`, `numbers`,
+    `none` or a file. Images beside the class folders are an error, unless `loose_images` is `skip`.
+    `split_folders` says whether folders such as `train` are splits or classes.
     """
 
     root: Text | None = None

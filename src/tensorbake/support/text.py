@@ -54,6 +54,8 @@ def decode_text(data: bytes, name: AnyPath) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
+        if data.startswith(b"\x1f\x8b"):
+            raise UserError(f"{name} is compressed with gzip. Decompress it first.") from None
         line = len(data[: error.start + 1].splitlines())
         raise UserError(
             f"{name}, line {line}: not {error.encoding.upper()} text. "

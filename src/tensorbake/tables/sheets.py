@@ -67,6 +67,8 @@ def open_sheet(
             check_row_count(parquet.metadata.num_rows, file, limits)
             yield _parquet_sheet(parquet, file, limits)
         return
+    if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise UserError(f"{file} is a workbook or a zip. Save its table as CSV UTF-8.")
     text = _decompressed(file, limits) if is_compressed(start) else read_text(file, limits)
     if re.match(r"\s*\[\s*[{[\]\"]", text) and file.suffix.lower() not in (".jsonl", ".ndjson"):
         sheet = _records_sheet(parse_json(text, list, file), file)

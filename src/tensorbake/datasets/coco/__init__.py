@@ -32,7 +32,7 @@ from tensorbake.datasets.splits import Place, choose_split, split_named, wrapper
 from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample, bad_sample, file_name
 from tensorbake.samples.name_index import NameIndex
-from tensorbake.samples.names import confine, existing_path
+from tensorbake.samples.names import confine, existing_path, is_picture
 from tensorbake.support.wording import some_of
 
 _NUMBERED = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{1,18})\.[A-Za-z]+")
@@ -77,7 +77,8 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         if places := self._places(files):
             place = places[split := choose_split(split, places, files.root)]
         tree = place.tree(files)
-        tree.listing()  # It refuses a place without images.
+        if not any(is_picture(other.source) for other in tree.others):
+            tree.listing()  # It refuses a place without images.
         file = self._annotation_file(tree, place, split, bool(places), files, context)
         if file:
             context.used(file)
@@ -263,7 +264,7 @@ def _set_ids_by_name(samples: list[Sample]) -> list[str]:
 
 def _find_images(images: list[Image], tree: Tree, where: str) -> dict[int | str, Sample]:
     """The sample of each image that is present, by id, in the file's order. It gets that id."""
-    index = NameIndex(tree.images)
+    index = NameIndex((*tree.images, *(one for one in tree.others if is_picture(one.source))))
     found = [index.find(image.file_name) for image in images]
     if not any(found):  # The folders in the names are those of another machine.
         found = [index.with_file_name(image.file_name) for image in images]
@@ -285,6 +286,9 @@ def _find_images(images: list[Image], tree: Tree, where: str) -> dict[int | str,
                 raise UserError(f"{where} gives two ids to {sample.source}")
             sample.extra = {"image_id": image.id}
             samples[image.id] = sample
+    # A picture that the file names is a sample, whatever its suffix.
+    tree.images += [other for other in tree.others if other.source in ids]
+    tree.others = [other for other in tree.others if other.source not in ids]
     return samples
 
 

@@ -7,25 +7,29 @@ only if it explains them all and no other does. Otherwise the user chooses.
 import contextlib
 import os
 import re
-from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from tensorbake.datasets import Context, reporting_os_errors
-from tensorbake.datasets.classes import parse_class_list
+from tensorbake.datasets.classes import parse_class_list as parse_class_list
 from tensorbake.datasets.detect.accounts import UNUSED, Account, accounts_of
 from tensorbake.datasets.detect.annotated import file_readings
-from tensorbake.datasets.detect.folders import folder_readings, partner_keys
+from tensorbake.datasets.detect.folders import folder_readings
+from tensorbake.datasets.detect.folders import partner_keys as partner_keys
 from tensorbake.datasets.detect.inventory import Inventory, Reading, is_clutter, summary_of
 from tensorbake.datasets.detect.pairs import Pairing, find_pairings
 from tensorbake.datasets.detect.published import kind_of_file, published_readings
+from tensorbake.datasets.detect.refinements import (
+    against_folders,
+    faults,
+    further_keys,
+    says_something,
+    with_subset,
+)
 from tensorbake.datasets.parts import is_pattern
 from tensorbake.datasets.splits import split_in, split_named
-from tensorbake.datasets.table import is_metadata
+from tensorbake.datasets.table.files import is_metadata as is_metadata
 from tensorbake.errors import UserError
-from tensorbake.samples.name_index import NameIndex
+from tensorbake.samples.name_index import NameIndex as NameIndex
 from tensorbake.samples.names import ARCHIVE_SUFFIXES, TAR_SUFFIX, existing_path, unspell
 
 _MAX_TABLES = 12  # that are listed
@@ -61,7 +65,9 @@ def detect(path: str | os.PathLike[str], context: Context, kind: str | None = No
     if not complete:
         unused = summary_of(min((one.unused for one in accounts), key=len))
         questions.append(f"no reading explains every file: the best leaves {unused} unused")
-        questions += [str(failure) for failure in search.failures[:1] * (len(accounts) == 1)]
+        # Most JSON files are no tables, so why one is not says little.
+        causes = [str(failure) for failure in search.failures if ".json" not in str(failure)]
+        questions += causes[:1] * (len(accounts) == 1)
     elif len(complete) > 1 and not questions:
         questions.append(" and ".join(one.reading.reason for one in complete[:3]))
     return Verdict(accounts, questions)
@@ -134,9 +140,9 @@ class _Search:
                 found += next(filter(None, using), [])
         classes = [one for one in plain if one.listing.class_names and not one.reading.doubt]
         return [
-            _against_folders(one, classes[0]) if classes else one
+            against_folders(one, classes[0]) if classes else one
             for one in found
-            if _says_something(one)
+            if says_something(one)
         ]
 
     def _refined(
@@ -144,17 +150,15 @@ class _Search:
     ) -> list[Account]:
         """A list of classes, a second tree of images or a list of samples may explain more."""
         reading = account.reading
-        for keys in _further_keys(account, inventory, pairings):
+        for keys in further_keys(account, inventory, pairings):
             for better in self._try(reading.with_keys(keys), inventory)[:1]:
-                if len(better.unused) <= len(account.unused) and _faults(better) <= _faults(
-                    account
-                ):
+                if len(better.unused) <= len(account.unused) and faults(better) <= faults(account):
                     account, reading = better, better.reading
         found = [account]
         for source in account.unused if reading.settings["kind"] == "folder" else ():
             rows = inventory.rows(source) if source in inventory.texts else []
             if inventory.files.is_folder and rows and not any(values for _, values in rows):
-                found += _subset(account, source, [name for name, _ in rows], inventory)
+                found += with_subset(account, source, [name for name, _ in rows], inventory)
         return found
 
     def _of_archive(self, archive: str, inventory: Inventory) -> list[Account]:
@@ -175,79 +179,3 @@ def _sole_folder(inventory: Inventory) -> str | None:
 def _archives(inventory: Inventory) -> list[str]:
     sources = (file.source for file in inventory.tree.others if file.reader == "file")
     return [one for one in sources if one.lower().endswith(ARCHIVE_SUFFIXES)][:_MAX_ARCHIVES]
-
-
-def _faults(account: Account) -> int:
-    listing = account.listing
-    return len(listing.basis.doubts) + sum(bool(sample.error) for sample in listing.samples)
-
-
-def _says_something(account: Account) -> bool:
-    """A bare list of images is offered as a subset, and not as a table."""
-    samples, settings = account.listing.samples, account.reading.settings
-    is_bare = not any(s.label is not None or s.extra or s.partners or s.unpacking for s in samples)
-    return not is_bare or "classes" in settings or bool(account.splits)
-
-
-def _against_folders(account: Account, folders: Account) -> Account:
-    """Class folders are evidence too, which a table of other values leaves unexplained."""
-    tables = account.listing.basis.annotations
-    if account.reading.settings["kind"] == "coco" or any(
-        is_metadata(Path(t.source)) for t in tables
-    ):
-        return account
-    classes = {sample.path: sample for sample in folders.listing.samples}
-    pairs = [(one, classes[one.path]) for one in account.listing.samples if one.path in classes]
-    if all(a.label == b.label or a.group.lower() == b.group.lower() for a, b in pairs):
-        return account
-    values = {(b.group, str(a.extra)) for a, b in pairs}
-    if account.reading.settings["kind"] == "ocr" and len(values) > len(
-        {group for group, _ in values}
-    ):
-        return account  # Texts that vary within a folder have nothing to do with it.
-    doubt = f"{tables[0].source} says something else of the images than their folders do"
-    return account._replace(reading=account.reading._replace(doubt=doubt))
-
-
-def _further_keys(
-    account: Account, inventory: Inventory, pairings: list[Pairing]
-) -> Iterator[dict[str, object]]:
-    settings, unused = account.reading.settings, set(account.unused)
-    misplaced = unused.union(account.roles.get("samples", ()))
-    fitting = [one for one in pairings if one.is_sure and misplaced & {*one.pairs.values()}]
-    if fitting and settings["kind"] != "folder":
-        yield partner_keys(fitting)
-    names = set(account.listing.class_names)
-    if not names or "classes" in settings or not inventory.files.is_folder:
-        return
-    for source in set(inventory.texts).intersection((*unused, *account.roles.get("clutter", ()))):
-        if (file := inventory.files.file(source)).size > 1 << 22 or inventory.names_images(source):
-            continue
-        with contextlib.suppress(UserError):
-            text = inventory.files.text(file)
-            listed = parse_class_list(text, Path(source), names, inventory.context)
-            names_numbers = all(map(str.isdecimal, names)) and len(listed.class_names) == len(names)
-            if names <= listed.labels.keys() or (names_numbers and source in unused):
-                yield {"classes": inventory.path(source)}
-
-
-def _subset(account: Account, source: str, names: list[str], inventory: Inventory) -> list[Account]:
-    index = NameIndex(account.listing.samples)
-    if any(len(index.find(name)) != 1 for name in names):
-        return []
-    reason = f"{account.reading.reason}, and {source} lists some of them"
-    reading = account.reading._replace(
-        subset=inventory.path(source),
-        reason=reason,
-        doubt="there are lists of only some of the images",
-    )
-    roles = account.roles | {
-        UNUSED: [one for one in account.unused if one != source],
-        "the list of samples": [source],
-    }
-    samples = [index.find(name)[0] for name in names]
-    return [
-        account._replace(
-            reading=reading, roles=roles, listing=replace(account.listing, samples=samples)
-        )
-    ]

@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from tensorbake.datasets import table
 from tensorbake.datasets.classes import whole_number
 from tensorbake.datasets.coco.layout import looks_like_coco
 from tensorbake.datasets.detect.inventory import Inventory, Reading
 from tensorbake.datasets.ocr.annotations import read_annotations
 from tensorbake.datasets.ocr.texts import TextKeys
 from tensorbake.datasets.table.columns import Keys, read_columns
+from tensorbake.datasets.table.files import find_tables, is_metadata
 from tensorbake.errors import Undecided, UserError
 from tensorbake.tables.columns import heading
 
@@ -41,7 +41,7 @@ def _kinds(source: str, inventory: Inventory, kind: str | None) -> list[tuple[st
     file = Path(os.fsdecode(sample.path))
     if kind:
         return [(kind, "names its images")]
-    if table.is_metadata(Path(source)) or source.lower().endswith(".parquet"):
+    if is_metadata(Path(source)) or source.lower().endswith(".parquet"):
         return [("table", "is a table of its images")]
     evidence, has_texts = "", False
     if inventory.files.is_folder:
@@ -74,11 +74,11 @@ def _gives_classes(file: Path, inventory: Inventory) -> bool:
 def _go_together(root: Path, inventory: Inventory) -> bool:
     """Whether the folder's tables are the splits or the shards of one table."""
     try:
-        parts = table.find_tables(str(root), inventory.context)
+        parts = find_tables(str(root), inventory.context)
     except Undecided:
         return True
     except UserError:
         return False
     files = [file for file in parts.files if parts.split_of(file) or not parts.splits]
-    are_shards = all(table.is_metadata(file) or file.suffix == ".parquet" for file in files)
+    are_shards = all(is_metadata(file) or file.suffix == ".parquet" for file in files)
     return are_shards or len(files) == len({parts.split_of(file) for file in files})

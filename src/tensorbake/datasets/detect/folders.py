@@ -134,8 +134,8 @@ def _class_readings(start: Reading, sources: list[str], inventory: Inventory) ->
     if all(map(is_number, names)):
         keys["classes"] = "numbers"
         reason = (
-            "its images lie in class folders whose names are numbers, which are taken as the labels "
-            "(`classes: sorted` gives ImageFolder's labels)"
+            "its images lie in class folders whose names are numbers, which are taken as the "
+            "labels (`classes: sorted` gives ImageFolder's labels)"
         )
     if not (doubt := _doubt(names, paths, labelled, loose)):
         return [reading(keys, reason)]
@@ -151,7 +151,8 @@ def _class_readings(start: Reading, sources: list[str], inventory: Inventory) ->
     for name in sorted(names)[:_MAX_OFFERED]:
         if inside := [source for source in sources if source.startswith(f"{top}{name}/")]:
             alone = _class_readings(start, inside, inventory)[0]
-            found.append(alone._replace(reason=f"{top}{name} may be a dataset by itself", doubt=""))
+            reason = f"{top}{name} may be a dataset by itself"
+            found.append(alone._replace(reason=reason, doubt="", note=alone.doubt))
     return found
 
 
@@ -178,7 +179,8 @@ def _doubt(
     if len({path[:2] for path in paths}) >= 2 * len(names):
         deepest = sorted(paths, key=lambda path: (-len(path), path))[0]
         return f"its folders hold further folders, such as {'/'.join(deepest)}"
-    if len(classes) > 1 and min(map(len, classes)) > 1 and sum(map(len, classes)) == len(names):
+    is_even = len({len(own) == 1 for own in classes}) == 1  # unlike `test/unknown` beside classes
+    if len(classes) > 1 and is_even and sum(map(len, classes)) == len(names):
         return _NOTHING_SHARED
     if all(map(is_number, names)) and max(map(int, names)) > 10 * len(names):
         return "its folders' numbers are far apart"

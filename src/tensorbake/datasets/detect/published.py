@@ -17,7 +17,7 @@ from tensorbake.datasets.imagenet.layout import VALIDATION_PREFIX, published_pla
 from tensorbake.datasets.images import archives_in
 from tensorbake.datasets.parts import files_in
 from tensorbake.datasets.splits import find_split_folders
-from tensorbake.datasets.table import SUFFIXES
+from tensorbake.datasets.table.files import SUFFIXES
 from tensorbake.errors import UserError
 from tensorbake.samples import file_name, spread
 from tensorbake.samples.names import TAR_SUFFIX, TAR_SUFFIXES, is_image, without_tar_suffix
@@ -33,7 +33,7 @@ Sign = tuple[dict[str, object], str] | None
 def kind_of_file(file: Path) -> str | None:
     """That of a file which is no archive, by its name."""
     name = re.sub(r"\.(gz|bz2|xz|zst)$", "", file.name.lower())
-    if name.endswith((*SUFFIXES, ".txt", ".json")):
+    if name.endswith((*SUFFIXES, ".txt", ".json", ".xlsx", ".xls")):
         return "table"
     if mnist.NAME.fullmatch(file.name):
         return "mnist"

@@ -50,7 +50,8 @@ def is_devkit(path: Path) -> bool:
     """Whether a `labels` path is meant as a devkit, rather than as a table of names."""
     if path.name in (META, GROUND_TRUTH):
         return True
-    return path.is_dir() or path.name.lower().endswith(_ARCHIVE_SUFFIXES)
+    is_a_table = path.name.lower().endswith((".txt.gz", ".csv.gz"))
+    return path.is_dir() or (path.name.lower().endswith(_ARCHIVE_SUFFIXES) and not is_a_table)
 
 
 def find_devkit(folders: list[Path]) -> Path | None:

@@ -15,7 +15,7 @@ from tensorbake.datasets.images import ImageDataset, Texts, as_list
 from tensorbake.datasets.named import NamedFiles, match_names, named_listing
 from tensorbake.datasets.ocr.annotations import Annotations, embedded_samples, read_annotations
 from tensorbake.datasets.ocr.texts import Dialect, TextKeys
-from tensorbake.datasets.splits import SPELLINGS, choose_split, split_in
+from tensorbake.datasets.splits import SPELLINGS, choose_split, split_in, split_named
 from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample
 from tensorbake.samples.names import PICTURE_SUFFIX, existing_path, is_image, spell
@@ -97,9 +97,13 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             return [file for name in names for file in _declared_files(root, name)], []
         files = find_annotations(root)
         if splits := _splits_of(files):
-            split = choose_split(split, splits, root)
-            named = [file for file in files if split_in(file.name) == split]
-            files = named or [file for file in files if not split_in(file.name)]
+            # Of `hard_test.txt` and `test.txt`, each is served by its own name.
+            named = [file for file in files if file.stem == split]
+            wanted = split_in(split or "", True) if named else choose_split(split, splits, root)
+            alike = [file for file in files if split_in(file.name, True) == wanted]
+            alike = alike or [file for file in files if not split_in(file.name, True)]
+            files = named or [file for file in alike if split_named(file.stem)] or alike
+            files += [file for file in alike if file not in files]
         return files[:1], files[1:]
 
 
@@ -147,9 +151,9 @@ def _is_annotation(file: Path) -> bool:
 
 
 def _splits_of(files: list[Path]) -> list[str]:
-    named = {split_in(file.name) for file in files}
-    if named <= {None}:
+    if not any(split_in(file.name) for file in files):
         return []
+    named = {split_in(file.name, synonyms=True) for file in files}
     return [split for split in SPELLINGS if split in named or (split == "test" and None in named)]
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -12,10 +12,22 @@ from tensorbake.containers.tree import Tree, file_at
 from tensorbake.datasets import Context, declared_file
 from tensorbake.datasets.classes import Numbering, name_groups
 from tensorbake.datasets.images import ImageDataset, Text
-from tensorbake.datasets.named import NamedFiles, tidy
-from tensorbake.datasets.parts import Parts, files_in, find_parts
-from tensorbake.datasets.splits import name_splits, pick_split, split_in, split_named
+from tensorbake.datasets.named import NamedFiles
+from tensorbake.datasets.named import tidy as tidy
+from tensorbake.datasets.parts import Parts
+from tensorbake.datasets.parts import files_in as files_in
+from tensorbake.datasets.parts import find_parts as find_parts
+from tensorbake.datasets.splits import name_splits as name_splits
+from tensorbake.datasets.splits import pick_split, split_in
+from tensorbake.datasets.splits import split_named as split_named
 from tensorbake.datasets.table.columns import Columns, Keys, read_columns
+from tensorbake.datasets.table.files import (
+    TableFile,
+    find_tables,
+    note_rows_in_no_split,
+    note_several_splits,
+    splits_of_rows,
+)
 from tensorbake.datasets.table.images import common_top, embedded_samples, find_paths, named_rows
 from tensorbake.datasets.table.labels import UNLABELLED, number_labels
 from tensorbake.errors import Undecided, UserError
@@ -25,20 +37,7 @@ from tensorbake.support.wording import printable, some_of
 from tensorbake.tables.columns import Column, NoSuchColumn
 from tensorbake.tables.sheets import Images
 
-SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson")
-
-
-class _Table(NamedTuple):
-    file: Path
-    name: str  # within the dataset
-    columns: Columns
-    stamp: int
-
-    def where(self, row: int) -> str:
-        return f"{self.name}, {self.columns.place(row)}"
-
-
-_Row = tuple[_Table, int, Sample]
+_Row = tuple[TableFile, int, Sample]
 
 
 class Dataset(ImageDataset, frozen=True, kw_only=True):
@@ -63,18 +62,18 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
     def find_splits(self, context: Context) -> Iterable[str]:
         parts = find_tables(self.path, context)
-        return _splits_of_rows(self._read(parts, context), parts)[0] or parts.splits
+        return splits_of_rows(self._read(parts, context), parts)[0] or parts.splits
 
     def list_split(self, split: str | None, context: Context) -> Listing:
         parts = find_tables(self.path, context)
         # Every split is read, so that they share one numbering of the classes.
         every = self._read(parts, context, split)
-        splits, names = _splits_of_rows(every, parts)
+        splits, names = splits_of_rows(every, parts)
         wanted, notes = "", list[str]()
         if splits:
             wanted = pick_split(split, splits, parts.files[0], context)
             tables = [table for table in every if wanted in names[table.file]]
-            notes += _note_rows_in_no_split(every, names, set(splits.values()))
+            notes += note_rows_in_no_split(every, names, set(splits.values()))
         else:
             files, notes = parts.of_split(split, context)
             tables = [table for table in every if table.file in files]
@@ -91,13 +90,13 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         ]
         _annotate(rows, numbering, notes)
         if not splits and not any(split_in(table.name) for table in tables):
-            notes += _note_several_splits(sample for _, _, sample in rows)
+            notes += note_several_splits(sample for _, _, sample in rows)
         tree = Tree(top.root, notes=notes)
         samples = self.choose(_without_repeats(rows, notes), tree, top)
         name_groups(samples, numbering.class_names)
         return Listing(samples, numbering.class_names, notes=notes)
 
-    def _read(self, parts: Parts, context: Context, split: str | None = None) -> list[_Table]:
+    def _read(self, parts: Parts, context: Context, split: str | None = None) -> list[TableFile]:
         keys = Keys(self.image, self.label, self.text, self.classes != "none")
         wanted = {*parts.splits.values(), split}
         files = [file for file in parts.files if not parts.splits or parts.stems[file] in wanted]
@@ -111,9 +110,9 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
                     raise
                 return read_columns(file, keys._replace(label=None, wants_labels=False), context)
 
-        return [_Table(file, parts.name_of(file), *read(file)) for file in files]
+        return [TableFile(file, parts.name_of(file), *read(file)) for file in files]
 
-    def _explain(self, tables: list[_Table], parts: Parts, context: Context) -> None:
+    def _explain(self, tables: list[TableFile], parts: Parts, context: Context) -> None:
         for table in tables:
             context.used(file_at(table.file))
         if not parts.is_picked:
@@ -145,7 +144,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             context.doubt(Undecided(cause, answers))
 
     def _find_images(
-        self, tables: list[_Table], folder: Path, context: Context
+        self, tables: list[TableFile], folder: Path, context: Context
     ) -> tuple[Files, list[list[Sample]]]:
         """The folder that is above all images, and a sample for each row of each table."""
         root = (
@@ -160,7 +159,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         top = common_top(root or folder, (path for own in paths.values() for path in own.values()))
         finder, above = NamedFiles(context.files(top)), f"{spell(os.fsencode(top)).rstrip('/')}/"
 
-        def samples_of(table: _Table, name: str | None, images: Images) -> list[Sample]:
+        def samples_of(table: TableFile, name: str | None, images: Images) -> list[Sample]:
             held = embedded_samples(table.file, table.name, table.stamp, images, context.index_dir)
             samples = dict(enumerate(held))
             for row, path in paths[table.file, name].items():
@@ -187,91 +186,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         return finder.files, found
 
 
-def find_tables(path: str | None, context: Context) -> Parts:
-    """In a folder, Hugging Face's `metadata` files come first, then Parquet, then any table."""
-    folder = Path(os.path.expanduser(path or ""))
-    only_json = folder.is_dir() and not files_in(folder, lambda n: n.lower().endswith(SUFFIXES))
-    parts = find_parts(
-        path, (".json",) if only_json else SUFFIXES, "CSV, TSV, JSON or Parquet file"
-    )
-    if parts.is_picked:
-        return parts
-    if any(map(is_metadata, parts.files)):
-        others = context.files(parts.root).tree().others
-        tables = (Path(os.fsdecode(one.path)) for one in others if one.source.endswith(SUFFIXES))
-        files = sorted(filter(is_metadata, {*tables, *parts.files}))
-    else:
-        files = [file for file in parts.files if file.suffix.lower() == ".parquet"]
-        files = (
-            files or [f for f in parts.files if "submission" not in f.name.lower()] or parts.files
-        )
-    if unread := [parts.name_of(file) for file in set(parts.files).difference(files)]:
-        context.chose(f"other tables were not read: {some_of(unread)}")
-    parts = parts.only(files)
-    parts.refuse_several_sets("tables", lambda file: file if is_metadata(file) else file.name)
-    return parts
-
-
-def is_metadata(file: Path) -> bool:
-    return file.stem.lower() == "metadata"
-
-
-def _splits_of_rows(
-    tables: list[_Table], parts: Parts
-) -> tuple[dict[str, str], dict[Path, list[str]]]:
-    """The splits, and the name of each row's, unless whole tables are the splits.
-
-    A column such as `split` tells them, or the folders that one `metadata` file is above.
-    """
-    if parts.splits and all(len({*table.columns.splits} - {""}) < 2 for table in tables):
-        return {}, {}
-    names = {}
-    for table in tables:
-        paths = table.columns.images.names
-        if table.columns.splits:
-            names[table.file] = table.columns.splits
-        elif parts.splits:
-            names[table.file] = [parts.stems[table.file]] * len(paths)
-        elif is_metadata(table.file):
-            names[table.file] = [_split_folder(path) for path in paths]
-        else:
-            return {}, {}
-    spelled = {name: split_named(name) or name for own in names.values() for name in set(own)}
-    names = {file: list(map(spelled.__getitem__, own)) for file, own in names.items()}
-    present = set(spelled.values()) - {""}
-    splits = name_splits(present, parts.root)
-    if any(table.columns.splits for table in tables):
-        # A column with one value that is no split's name divides nothing.
-        others = sorted(present - {*splits.values()}) if len(present) > 1 else []
-        return splits | {name: name for name in others}, names
-    # One folder called `train` among others is a class.
-    return splits if len(splits) > 1 or "" not in spelled else {}, names
-
-
-def _split_folder(path: str) -> str:
-    folders = tidy(path).split("/")[:-1]
-    return next((name for name in folders if name.isalpha() and split_in(name.lower(), True)), "")
-
-
-def _note_rows_in_no_split(
-    tables: list[_Table], names: dict[Path, list[str]], splits: set[str]
-) -> list[str]:
-    rows = ((table, *row) for table in tables for row in enumerate(names[table.file]))
-    places = [table.where(row) for table, row, name in rows if name not in splits]
-    return [f"warning: leaving out the rows that are in no split: {some_of(places)}"] * bool(places)
-
-
-def _note_several_splits(samples: Iterable[Sample]) -> list[str]:
-    folders = {sample.source[: sample.source.rfind("/") + 1] for sample in samples}
-    found = set(filter(split_named, map(_split_folder, folders)))
-    warning = (
-        f"warning: the table's images lie in the folders {some_of(found)}, and are read as one "
-        "split. Choose among them with `include`, or give the table a column `split`."
-    )
-    return [warning] if len(found) > 1 else []
-
-
-def _refuse_misread(table: _Table, samples: list[Sample]) -> None:
+def _refuse_misread(table: TableFile, samples: list[Sample]) -> None:
     columns = table.columns
     if samples and all(sample.error for sample in samples):
         raise Undecided(
