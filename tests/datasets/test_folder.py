@@ -179,6 +179,7 @@ def test_the_shared_cluttered_archives(shared):
         ("c.csv", "sep=,\ndog\ncat\n"),
         ("c.csv", "My pets;\nClass Name;\ndog;\ncat;\n"),
         ("c.csv", "name,id\ncat,1\ndog,0\n"),
+        ("c.csv", '"id";"Class name";"count"\n"1.0";"cat";"5"\n---\n"0.0";"dog";"9"\n'),
         ("c.txt", "cat 1\ndog 0\n"),
         ("c.txt", "Pets of 2024\n1: 'cat'\n0: 'dog'\n"),
         ("c.txt", "dog, cat"),

@@ -16,7 +16,17 @@ from tensorbake.support.limits import Limits
 from tensorbake.support.plugins import find_plugin
 from tensorbake.support.validation import validate
 
-HELPERS = ("classes", "demo", "detect", "foreign", "images", "named", "parts", "splits")
+HELPERS = (
+    "class_lists",
+    "classes",
+    "demo",
+    "detect",
+    "foreign",
+    "images",
+    "named",
+    "parts",
+    "splits",
+)
 
 
 class Context(NamedTuple):

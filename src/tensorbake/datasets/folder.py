@@ -6,7 +6,8 @@ from typing import Literal
 from tensorbake.containers.files import Files
 from tensorbake.containers.tree import Tree
 from tensorbake.datasets import Context
-from tensorbake.datasets.classes import is_number, number_classes
+from tensorbake.datasets.class_lists import number_classes
+from tensorbake.datasets.classes import is_number
 from tensorbake.datasets.images import ImageDataset, Text
 from tensorbake.datasets.splits import (
     SplitFolders,

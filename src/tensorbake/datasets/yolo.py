@@ -16,7 +16,8 @@ from tensorbake.containers import SampleReader
 from tensorbake.containers.files import Files
 from tensorbake.containers.tree import Tree, file_at
 from tensorbake.datasets import Context
-from tensorbake.datasets.classes import parse_class_list, whole_number
+from tensorbake.datasets.class_lists import parse_class_list
+from tensorbake.datasets.classes import whole_number
 from tensorbake.datasets.images import ImageDataset
 from tensorbake.datasets.named import NamedFiles, match_names, tidy
 from tensorbake.datasets.splits import choose_split, find_split_folders, split_named, wrappers

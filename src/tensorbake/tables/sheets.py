@@ -70,9 +70,10 @@ def open_sheet(
     if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise UserError(f"{file} is a workbook or a zip. Save its table as CSV UTF-8.")
     text = _decompressed(file, limits) if is_compressed(start) else read_text(file, limits)
-    if re.match(r"\s*\[\s*[{[\]\"]", text) and file.suffix.lower() not in (".jsonl", ".ndjson"):
+    is_lines = file.suffix.lower() in (".jsonl", ".ndjson") or re.match(r'\s*\{\s*"', text)
+    if not is_lines and (file.suffix.lower() == ".json" or re.match(r'\s*\[\s*[{[\]"]', text)):
         sheet = _records_sheet(parse_json(text, list, file), file)
-    elif file.suffix.lower() in (".jsonl", ".ndjson") or re.match(r'\s*\{\s*"', text):
+    elif is_lines:
         sheet = _json_lines_sheet(text, file)
     else:
         sheet = _delimited_sheet(_table_of(text, file, image, headings))

@@ -10,11 +10,9 @@ import re
 from typing import NamedTuple
 
 from tensorbake.datasets import Context, reporting_os_errors
-from tensorbake.datasets.classes import parse_class_list as parse_class_list
 from tensorbake.datasets.detect.accounts import UNUSED, Account, accounts_of
 from tensorbake.datasets.detect.annotated import file_readings
 from tensorbake.datasets.detect.folders import folder_readings
-from tensorbake.datasets.detect.folders import partner_keys as partner_keys
 from tensorbake.datasets.detect.inventory import Inventory, Reading, is_clutter, summary_of
 from tensorbake.datasets.detect.pairs import Pairing, find_pairings
 from tensorbake.datasets.detect.published import kind_of_file, published_readings
@@ -27,9 +25,7 @@ from tensorbake.datasets.detect.refinements import (
 )
 from tensorbake.datasets.parts import is_pattern
 from tensorbake.datasets.splits import split_in, split_named
-from tensorbake.datasets.table.files import is_metadata as is_metadata
 from tensorbake.errors import UserError
-from tensorbake.samples.name_index import NameIndex as NameIndex
 from tensorbake.samples.names import ARCHIVE_SUFFIXES, TAR_SUFFIX, existing_path, unspell
 
 _MAX_TABLES = 12  # that are listed

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tensorbake.datasets.classes import parse_class_list
+from tensorbake.datasets.class_lists import parse_class_list
 from tensorbake.datasets.detect.accounts import UNUSED, Account
 from tensorbake.datasets.detect.folders import partner_keys
 from tensorbake.datasets.detect.inventory import Inventory

@@ -13,13 +13,8 @@ from tensorbake.datasets import Context, declared_file
 from tensorbake.datasets.classes import Numbering, name_groups
 from tensorbake.datasets.images import ImageDataset, Text
 from tensorbake.datasets.named import NamedFiles
-from tensorbake.datasets.named import tidy as tidy
 from tensorbake.datasets.parts import Parts
-from tensorbake.datasets.parts import files_in as files_in
-from tensorbake.datasets.parts import find_parts as find_parts
-from tensorbake.datasets.splits import name_splits as name_splits
 from tensorbake.datasets.splits import pick_split, split_in
-from tensorbake.datasets.splits import split_named as split_named
 from tensorbake.datasets.table.columns import Columns, Keys, read_columns
 from tensorbake.datasets.table.files import (
     TableFile,

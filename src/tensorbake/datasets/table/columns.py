@@ -126,8 +126,8 @@ def _holds_images(sheet: Sheet, column: int) -> bool:
 
 
 def _image_column(sheet: Sheet, pictures: list[int], free: list[int]) -> int:
-    if sheet.image is not None:
-        return sheet.image
+    if sheet.image is not None:  # Names without a suffix are in the first column that is free.
+        return sheet.image if sheet.image in free or not free else free[0]
     header = sheet.header
     found = [column for column in pictures if column in sheet.embedded] or pictures
     if (

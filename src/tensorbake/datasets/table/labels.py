@@ -6,14 +6,8 @@ from pathlib import Path
 from unicodedata import normalize
 
 from tensorbake.datasets import Context, declared_file
-from tensorbake.datasets.classes import (
-    NUMBER,
-    Numbering,
-    number_classes,
-    number_names,
-    read_class_list,
-    whole_number,
-)
+from tensorbake.datasets.class_lists import number_classes, read_class_list
+from tensorbake.datasets.classes import NUMBER, Numbering, number_names, whole_number
 from tensorbake.datasets.table.columns import Columns
 from tensorbake.errors import Undecided, UserError
 from tensorbake.support.wording import printable, some_of
