@@ -1,8 +1,9 @@
 """Find the images that have a partner of a matching name, such as a mask, and its rule."""
 
 import glob
+import random
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from os.path import splitext
 from typing import NamedTuple
@@ -21,6 +22,7 @@ _SOURCES = re.compile("source|lr|lq|low|blur(red|ry)?|noisy|hazy?e?|rainy?|degra
 _TARGETS = re.compile("targets?|hr|hq|high|sharp|clean|clear|norain|right|after|outputs?|ref.*")
 _TOKEN = re.compile(r"\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|.", re.DOTALL)
 _PROBES = 8
+_RULE_PROBES = 2000
 _SMALLEST_SHARE = 0.05  # of all pictures that a rule must pair
 
 
@@ -64,13 +66,22 @@ def find_pairings(inventory: Inventory) -> list[Pairing]:
                 if rule := _for_every_split(_difference(one, other), split_words):
                     rules[frozenset(rule.items())] = rule
     found: list[Pairing] = []
+    # Evenly spaced ones could all be masks, where images and masks alternate.
+    few = sorted(random.Random(0).sample(sources, min(len(sources), _RULE_PROBES)))
     for rule in rules.values():
-        pairs = _pairs(rule, sources, present)
-        if len(pairs) < _SMALLEST_SHARE * len(sources) or any(pairs == one.pairs for one in found):
+        # Most rules fail on a few pictures, which spares a pass over all of them.
+        some = _pairs(rule, few, present)
+        if len(some) < _SMALLEST_SHARE * len(few) or any(
+            some.items() <= one.pairs.items() for one in found
+        ):
             continue
-        rule = {old: new for old, new in rule.items() if any(old in source for source in pairs)}
-        if pairing := _judge(rule, pairs, inventory):
-            found.append(pairing)
+        used = {old: new for old, new in rule.items() if any(old in source for source in some)}
+        pairing = _judge(used, some, inventory)
+        if not pairing or (pairing.likeness == "alike" and not pairing.is_sure and found):
+            continue
+        if pairs := _pairs(rule, sources, present):
+            used = {old: new for old, new in rule.items() if any(old in one for one in pairs)}
+            found.append(pairing._replace(replace=used, pairs=pairs))
     return found
 
 
@@ -146,17 +157,17 @@ def _for_every_split(rule: dict[str, str], words: set[str]) -> dict[str, str]:
     return found
 
 
-def _pairs(rule: dict[str, str], sources: list[str], present: set[str]) -> dict[str, str]:
-    """Empty unless most of the pictures that the rule applies to have a partner."""
-    partner_of, first = Partner(dict(rule)), next(iter(rule))
-    changed = {s: partner_of(s) for s in sources if first in s or split_in(first)}
+def _pairs(rule: dict[str, str], sources: Sequence[str], present: set[str]) -> dict[str, str]:
+    """Empty unless many of the pictures in the folders that the rule applies to have a partner."""
+    partner_of = Partner(dict(rule))
+    changed = {source: partner_of(source) for source in sources}
     pairs = {
         source: other for source, other in changed.items() if other != source and other in present
     }
     taken, folders = set(pairs.values()), {source.rpartition("/")[0] for source in pairs}
     beside = [s for s in sources if s.rpartition("/")[0] in folders and s not in taken]
     is_one_to_one = len(taken) == len(pairs) and taken.isdisjoint(pairs)
-    return pairs if is_one_to_one and 2 * len(pairs) >= len(beside) else {}
+    return pairs if is_one_to_one and 3 * len(pairs) >= len(beside) else {}
 
 
 def _judge(rule: dict[str, str], pairs: dict[str, str], inventory: Inventory) -> Pairing | None:
