@@ -18,6 +18,10 @@ class BadSample(UserError):
     """One sample cannot be used. The message is the cause alone; the caller adds the name."""
 
 
+class FunctionFailure(BadSample):
+    """A user's function raised. The cause may lie outside the image, so it is never remembered."""
+
+
 class Undecided(UserError):
     """A dataset can be read in several ways. Each of `answers` has the keys for one."""
 
@@ -27,7 +31,7 @@ class Undecided(UserError):
 
 
 class Unrepeatable(UserError):
-    """A user's function gave two results for one image, so none of its results may be kept."""
+    """A user's function gave two results, or its files changed, so no result may be kept."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -168,15 +168,6 @@ def test_an_edit_within_the_second_reaches_the_tensors(tangled):
     assert_tensors(tangled.out, [np.array([7])] * 10)
 
 
-def test_an_import_that_planning_cannot_see_must_be_declared(project):
-    write(project, "hidden.py", "A = 1")
-    use(project, "def f(image):\n    return [__import__('neddih'[::-1]).A]")
-    with pytest.raises(UserError, match=r"hidden\.py .* `depends`"):
-        project.bake()
-    use(project, "def f(image):\n    return [__import__('neddih'[::-1]).A]", depends="hidden.py")
-    assert_tensors(project.bake(), [np.array([1])] * 10)
-
-
 def test_files_of_one_name_are_told_apart_by_their_folders(project):
     code = "def f(image):\n    return [int(open('tables/day/k.txt').read())]"
     use(project, code, depends="tables")

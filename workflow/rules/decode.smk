@@ -39,7 +39,7 @@ rule screen_samples:
     retries: 0
     localrule: True
     conda:
-        "../../envs/core.yaml"
+        screening.environment
     resources:
         mem_mb=screening.mem_mb,
         runtime=screening.runtime,

@@ -14,7 +14,7 @@ rule publish_target:
     retries: 0
     localrule: True
     conda:
-        "../../envs/core.yaml"
+        publishing.environment
     resources:
         mem_mb=publishing.mem_mb,
         runtime=publishing.runtime,

@@ -33,13 +33,14 @@ def apply_recipe(
     config: AnyPath | Mapping[str, Any] | None = None,
     *,
     box: Sequence[float] | None = None,
+    sample: Mapping[str, Any] | None = None,
 ) -> NDArray[Any]:
     """The array that a target would hold for `image`. Raises UserError for a bad recipe or image.
 
     `recipe` is a list of steps, or the name of a preset, a default recipe or one in `config`, which
     is a file or a dict. Without `config`, a name that is not built in is looked up in
     `tensorbake.yaml`. `image` is a file, its bytes, a PIL image, or an array of RGB or grey pixels.
-    `box` is x, y, width and height, for `warp_box`.
+    `box` is x, y, width and height, for `warp_box`. `sample` is for a function `with_sample`.
 
     A recipe that ends in `jpeg` or `png` gives the file's bytes as uint8. One with `tiles` gives
     them all, along a new first axis.
@@ -54,6 +55,8 @@ def apply_recipe(
         raise UserError("encoded tiles differ in length, so they cannot be stacked in one array")
     if box is not None:
         source.box = float(box[0]), float(box[1]), float(box[2]), float(box[3])
+    source.record = {"image": source.name, **({"box": list(source.box)} if source.box else {})}
+    source.record |= sample or {}
     name = os.fspath(image) if isinstance(image, str | os.PathLike) else "the image"
     try:
         images = list(pipeline.prepare_source(source, limits))

@@ -32,11 +32,16 @@ def provenance(
     settings |= settings.pop("format_keys", {})
     if listed := settings.get("subset", {}).get("list"):
         settings["subset"]["list"] = os.path.basename(listed)
+    if functions := settings.pop("list_functions", None):
+        settings["lists"] = [*settings.get("lists", ()), *map(_plain_call, functions)]
+    if isinstance(settings.get("naming"), dict):
+        settings["naming"] = _plain_call(settings["naming"])
+    dataset = {"kind": build.dataset["kind"], "demo": build.demo_job is not None}
     spec, dtypes = dict(main.spec), {variant[MAIN].dtype for variant in validation.variants}
     further = {name: _described(spec) for name, spec in build.tensors.items() if name != MAIN}
     return {
         "format_version": FORMAT_VERSION,
-        "dataset": {"kind": build.dataset["kind"], "demo": build.demo_job is not None},
+        "dataset": dataset | _plain_call(build.dataset) if "function" in build.dataset else dataset,
         "target": {key: value for key, value in settings.items() if key not in LEFT_OUT},
         "recipe": _without_folders(spec.pop("steps")) if spec["engine"] == "recipe" else None,
         "pipeline": spec,
@@ -63,15 +68,26 @@ def _described(spec: TensorDefinition) -> dict[str, Any]:
 
 
 def _without_folders(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    def plain(keys: dict[str, Any]) -> dict[str, Any]:
-        kept = {key: keys[key] for key in ("args", "takes")}
-        return {"function": keys["function"].rpartition("/")[2], **kept}
+    def plain(name: str, keys: dict[str, Any]) -> dict[str, Any]:
+        if name == "python":
+            return _plain_call(keys)
+        return (
+            keys | {"size": _plain_call(keys["size"])}
+            if name == "resize" and "size" in keys
+            else keys
+        )
 
-    return [{"python": plain(step["python"])} if "python" in step else step for step in steps]
+    return [{name: plain(name, keys) for name, keys in step.items()} for step in steps]
+
+
+def _plain_call(keys: dict[str, Any]) -> dict[str, Any]:
+    """Its files are listed under `code`."""
+    kept = {k: v for k, v in keys.items() if k in ("args", "takes", "with_sample", "geometry")}
+    return {"function": keys["function"].rpartition("/")[2], **kept}
 
 
 def _code(build: Build) -> list[str]:
-    """The user's files that decided the tensors, as lines of a checksum file."""
+    """The user's files that decided the outputs, as lines of a checksum file."""
     return sorted(
         f"{digest}  {os.path.basename(path)}" for path, digest in build.code_files.items()
     )

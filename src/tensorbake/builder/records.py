@@ -15,6 +15,7 @@ from tensorbake.recipes.tensors import Outputs, TensorDefinition, TensorSet
 from tensorbake.support.limits import Limits
 from tensorbake.support.plugins import Plugin
 from tensorbake.support.validation import validate
+from tensorbake.user_code.reads import Read
 
 
 class DecodeShard(Struct, frozen=True):
@@ -85,6 +86,7 @@ class Build(Schedule, frozen=True, kw_only=True):
     dataset: dict[str, Any]
     tensors: dict[str, TensorDefinition]
     code_files: dict[str, str]  # the digests of the user's code when the run was planned
+    place: str  # a digest of the paths that may decide which files that code opens
     format: Plugin
     model_inputs: dict[str, ModelInput]  # by the tensors that feed them
     folder: Folder
@@ -94,6 +96,7 @@ class Build(Schedule, frozen=True, kw_only=True):
     counts: dict[str, int]
     class_names: list[str]
     jobs: dict[str, JobSpec]
+    has_outputs: bool  # of an earlier build
     to_unpublish: list[str]  # the descriptions to move aside before the first output changes
 
     def load_format(self) -> BaseFormat:
@@ -112,7 +115,15 @@ Prepared = tuple[tuple[TensorSpec, ...], ...]  # one sample's cached images, for
 CacheEntry = tuple[str, str, Location]  # the source's digest, the entry's name, and where it lies
 
 
-class PackFiles(Struct):
+class Observed(Struct, kw_only=True):
+    """A job's record, with what the user's functions read for it beyond what planning foresaw."""
+
+    reads: list[Read] | None = None  # None from a release that did not observe them
+    place: str = ""  # `Build.place`
+    has_failures: bool = False  # of those functions, which the next run tries again
+
+
+class PackFiles(Observed):
     """The files in the cache that a shard's pixels lie in, for each input."""
 
     store_keys: list[str]
@@ -127,15 +138,16 @@ class DecodeResults(PackFiles):
     source_sizes: list[Size | None]
     rejected: dict[int, str]  # the reason, by index in the shard
     warnings: dict[int, tuple[str, ...]]
+    unplaced: list[int] = []  # those whose pixels a function moved without saying how
 
 
-class ShardIndex(DecodeResults):
+class ShardIndex(DecodeResults, kw_only=True):
     """From `decode_shard`. Readers that need less take it as one of its base classes."""
 
     entries: list[tuple[CacheEntry, ...]]  # for each sample and input
 
 
-class Validation(Struct):
+class Validation(Observed):
     """From `screen_samples`: how many samples each shard gives, and what the user should hear."""
 
     shard_counts: list[int]
@@ -163,7 +175,7 @@ class ShardResult(Receipt, kw_only=True):
     dropped: list[str]
 
 
-class Completion(Struct):
+class Completion(Observed):
     """From `publish_target`: it stands for the whole folder."""
 
     receipts: list[str]

@@ -2,6 +2,7 @@
 
     checksum, the header's length | header | arrays, each at a multiple of `ALIGNMENT`
 
+The header has the limits, a description of each array, and for a user's function its `reads`.
 The checksum also covers the entry's name, so a damaged or misplaced entry counts as missing.
 """
 
@@ -10,7 +11,7 @@ import math
 import os
 import struct
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, overload
@@ -31,8 +32,15 @@ MAX_REMEMBERED_HEADER = 4096
 # An array's type, shape, metadata and warnings.
 Description = tuple[str, tuple[int, ...], dict[str, Any], tuple[str, ...]]
 
+
+class _Header(msgspec.Struct, array_like=True):
+    limits: tuple[int, ...]
+    described: list[msgspec.Raw]
+    reads: str = ""  # It is left out when empty, as earlier releases take only two parts.
+
+
 _encode = msgspec.msgpack.Encoder().encode
-_decode_header = msgspec.msgpack.Decoder(tuple[tuple[int, ...], list[msgspec.Raw]]).decode
+_decode_header = msgspec.msgpack.Decoder(_Header).decode
 _decode_description = msgspec.msgpack.Decoder(Description).decode
 _decode_shape = msgspec.msgpack.Decoder(
     tuple[str, tuple[int, ...], msgspec.Raw, msgspec.Raw]
@@ -42,11 +50,15 @@ _decode_shape = msgspec.msgpack.Decoder(
 class Entry(NamedTuple):
     limits: tuple[int, ...]  # those that it was made under
     images: Sequence[ImageArray]
+    reads: str  # the name of a link in `read_chains`, or empty
 
 
-def encode(name: str, limits: tuple[int, ...], image: ImageArray) -> list[bytes | memoryview]:
+def encode(
+    name: str, limits: tuple[int, ...], image: ImageArray, reads: str = ""
+) -> list[bytes | memoryview]:
     array, metadata, warnings = image
-    header = _encode((limits, [(array.dtype.str, array.shape, metadata, warnings)]))
+    described = [(array.dtype.str, array.shape, metadata, warnings)]
+    header = _encode((limits, described, reads) if reads else (limits, described))
     padded, data = header + bytes(-len(header) % ALIGNMENT), array.data.cast("B")
     checksum = xxh3_64(name.encode() + padded, len(header))
     checksum.update(data)
@@ -54,7 +66,11 @@ def encode(name: str, limits: tuple[int, ...], image: ImageArray) -> list[bytes 
 
 
 def encode_tiles(
-    name: str, limits: tuple[int, ...], images: Iterable[ImageArray], folder: Path
+    name: str,
+    limits: tuple[int, ...],
+    images: Iterable[ImageArray],
+    folder: Path,
+    reads_after: Callable[[], str],
 ) -> Iterator[bytes]:
     """The header is known only after the last tile, so the arrays wait in a file in `folder`."""
     import tempfile
@@ -68,7 +84,8 @@ def encode_tiles(
             )
             spool.write(bytes(-spool.tell() % ALIGNMENT))
             spool.write(array.data.cast("B"))
-        header = _encode((limits, described))
+        reads = reads_after()
+        header = _encode((limits, described, reads) if reads else (limits, described))
 
         def body() -> Iterator[bytes]:
             spool.seek(0)
@@ -90,12 +107,12 @@ def decode(name: str, data: bytes | memoryview) -> Entry | None:
         return None
     # The images of one size have one header, so a short one is worth remembering.
     parse = _parse_remembered if length < MAX_REMEMBERED_HEADER else _parse
-    limits, arrays = parse(bytes(body[:length]))
+    header, arrays = parse(bytes(body[:length]))
     images = [
         ImageArray(np.ndarray(shape, dtype, body, offset), metadata, warnings)
         for offset, (dtype, shape, metadata, warnings) in arrays
     ]
-    return Entry(limits, images)
+    return Entry(header.limits, images, header.reads)
 
 
 def open_large(name: str, descriptor: int, offset: int, size: int) -> Entry | None:
@@ -106,8 +123,9 @@ def open_large(name: str, descriptor: int, offset: int, size: int) -> Entry | No
     chunks = (read_all(descriptor, min(CHUNK_BYTES, stop - at), at) for at in starts)
     if _checksum(name, length, chunks) != recorded:
         return None
-    limits, described = _decode_header(read_all(descriptor, length, start))
-    return Entry(limits, _StoredImages(descriptor, start, described, _offsets(length, described)))
+    header = _decode_header(read_all(descriptor, length, start))
+    images = _StoredImages(descriptor, start, header.described, _offsets(length, header.described))
+    return Entry(header.limits, images, header.reads)
 
 
 class _StoredImages(Sequence[ImageArray]):
@@ -136,10 +154,10 @@ class _StoredImages(Sequence[ImageArray]):
         return ImageArray(np.ndarray(shape, dtype, data), metadata, warnings)
 
 
-def _parse(header: bytes) -> tuple[tuple[int, ...], list[tuple[int, Description]]]:
-    limits, described = _decode_header(header)
-    offsets = _offsets(len(header), described)
-    return limits, list(zip(offsets, map(_decode_description, described), strict=True))
+def _parse(data: bytes) -> tuple[_Header, list[tuple[int, Description]]]:
+    header = _decode_header(data)
+    offsets = _offsets(len(data), header.described)
+    return header, list(zip(offsets, map(_decode_description, header.described), strict=True))
 
 
 _parse_remembered = functools.lru_cache(1024)(_parse)

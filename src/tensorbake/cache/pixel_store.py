@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain, groupby
 from operator import itemgetter
@@ -43,11 +43,15 @@ class PixelStore:
         self._index = self._index or PackIndex(self.folder)
         return self._index
 
-    def find(self, name: str) -> tuple[Images, Location] | None:
+    def find(
+        self, name: str, holds: Callable[[str], bool] | None = None
+    ) -> tuple[Images, Location] | None:
+        """`holds` judges the reads behind an entry that a user's function made."""
         written, index = self._written.get(name), self._index or self.load_index()
         for location in [written] if written else index.find(int(name[:16], 16)):
-            if images := self.read_batch([name], [location])[0]:
-                return images, location
+            [entry] = self._read_entries([name], [location])
+            if entry and (not entry.reads or (holds and holds(entry.reads))):
+                return entry.images, location
         return None
 
     def find_in_version_1(self, name: str) -> ImageArray | None:
@@ -58,22 +62,7 @@ class PixelStore:
         self, names: Sequence[str], locations: Sequence[Location]
     ) -> list[Images | None]:
         """None stands for an entry that is gone or damaged."""
-        found: list[entries.Entry | None] = []
-        for pack, neighbours in groupby(locations, itemgetter(0)):
-            spans = [location[1:] for location in neighbours]
-            if pack == self._writer.name:
-                self._writer.flush()
-            try:
-                found += self._read(pack, names[len(found) : len(found) + len(spans)], spans)
-            except (OSError, OverflowError):  # A damaged slot may hold any number.
-                found += [None] * len(spans)
-        limits = self._limits
-        return [
-            entry.images
-            if entry and (entry.limits == limits or self._allows(entry.limits))
-            else None
-            for entry in found
-        ]
+        return [entry and entry.images for entry in self._read_entries(names, locations)]
 
     def read_back(self, name: str, location: Location) -> Images:
         """What was just put or found."""
@@ -81,14 +70,16 @@ class PixelStore:
             raise UserError(f"{self.folder / location[0]} is damaged as soon as it is written")
         return images
 
-    def put(self, name: str, image: ImageArray) -> Location:
+    def put(self, name: str, image: ImageArray, reads: str = "") -> Location:
         """The image must not change until `flush`."""
-        chunks = entries.encode(name, self._limits, image)
+        chunks = entries.encode(name, self._limits, image, reads)
         location = self._written[name] = self._writer.add(int(name[:16], 16), chunks)
         return location
 
-    def put_tiles(self, name: str, images: Iterable[ImageArray]) -> Location:
-        chunks = entries.encode_tiles(name, self._limits, images, self.folder)
+    def put_tiles(
+        self, name: str, images: Iterable[ImageArray], reads_after: Callable[[], str] = str
+    ) -> Location:
+        chunks = entries.encode_tiles(name, self._limits, images, self.folder, reads_after)
         first = next(chunks)  # It takes every image, so a bad one leaves nothing in the pack.
         location = self._written[name] = self._writer.add(
             int(name[:16], 16), chain([first], chunks)
@@ -101,6 +92,24 @@ class PixelStore:
     def close(self) -> None:
         self._close_packs()
         self._writer.close()
+
+    def _read_entries(
+        self, names: Sequence[str], locations: Sequence[Location]
+    ) -> list[entries.Entry | None]:
+        found: list[entries.Entry | None] = []
+        for pack, neighbours in groupby(locations, itemgetter(0)):
+            spans = [location[1:] for location in neighbours]
+            if pack == self._writer.name:
+                self._writer.flush()
+            try:
+                found += self._read(pack, names[len(found) : len(found) + len(spans)], spans)
+            except (OSError, OverflowError):  # A damaged slot may hold any number.
+                found += [None] * len(spans)
+        limits = self._limits
+        return [
+            entry if entry and (entry.limits == limits or self._allows(entry.limits)) else None
+            for entry in found
+        ]
 
     def _read(
         self, pack: str, names: Sequence[str], spans: list[tuple[int, int]]

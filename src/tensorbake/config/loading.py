@@ -16,13 +16,14 @@ from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.support.installation import workflow_root
 from tensorbake.support.plugins import plugin_names
 from tensorbake.support.validation import validate
+from tensorbake.user_code import Call
 
 RULE_NAMES = {
     *("all", "parity", "make_demo", "decode_shard", "screen_samples", "emit_shard"),
     *("publish_target", "compute_reference", "check_parity", "draw_preview"),
 }
 UNDECIDED = "CHOOSE"  # What `init` and `import` write for a value that they will not guess.
-COMMON_KEYS = set(Target.__struct_fields__) - {"format_keys"}
+COMMON_KEYS = set(Target.__struct_fields__) - {"format_keys", "list_functions"}
 
 
 def load_config(overrides: Mapping[str, Any]) -> Config:
@@ -120,8 +121,16 @@ def _load_target(settings: object, where: str) -> Target:
             validate(keys, Tensor, f"{where}.tensors.{name}")
     target = validate(common, Target, where)
     rest = {key: value for key, value in settings.items() if key not in COMMON_KEYS}
-    if isinstance(rest.get("naming"), Mapping):
-        raise UserError(f'{where}.naming: put a template in quotes, as in `naming: "{{stem}}"`')
+    if isinstance(naming := rest.get("naming"), Mapping) and not _names_function(naming):
+        raise UserError(
+            f'{where}.naming: put a template in quotes, as in `naming: "{{stem}}"`, or give '
+            "`function`"
+        )
+    if isinstance(lists := rest.get("lists"), list) and any(map(_names_function, lists)):
+        own_lists = ((at, one) for at, one in enumerate(lists) if _names_function(one))
+        calls = [validate(one, Call, f"{where}.lists[{at}]") for at, one in own_lists]
+        target = msgspec.structs.replace(target, list_functions=calls)
+        rest["lists"] = [one for one in lists if not _names_function(one)]
     format_keys: dict[str, Any] = {}
     known = COMMON_KEYS - {"routes"}
     # A target that changes its format inherits the old one's keys, so any format's may stand here.
@@ -135,6 +144,10 @@ def _load_target(settings: object, where: str) -> Target:
         if not rest:
             return msgspec.structs.replace(target, format_keys=format_keys)
     raise UserError(f"{where}: unknown key `{min(rest)}`. {suggest(min(rest), known)}")
+
+
+def _names_function(value: object) -> bool:
+    return isinstance(value, Mapping) and "function" in value
 
 
 def _check_target(config: Config, name: str, target: Target) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from tensorbake.support.limits import Limits, Positive
+from tensorbake.user_code import Call
 
 Steps = list[dict[str, Any]]
 Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
@@ -55,7 +56,7 @@ class Tensor(Section, frozen=True):
     invert: bool | None = None
     stride: Positive | None = None
     folder: Annotated[str, Meta(pattern=PLAIN_NAME)] | None = None
-    naming: Text | None = None
+    naming: Text | Call | None = None
     input: Text | None = None  # the input of the target's `model` that it feeds, if not its name
 
     def __post_init__(self) -> None:
@@ -90,6 +91,8 @@ class Target(Section, frozen=True):
     model: Text | None = None
     # The keys that belong to formats. Loading gathers them here from beside the others.
     format_keys: dict[str, Any] = field(default_factory=dict)
+    # The functions among its `lists`, which serve with any format.
+    list_functions: list[Call] = field(default_factory=list)
     # How `tensorbake compat` sends outputs elsewhere; see `builder.outputs.folder`. Not public.
     routes: dict[str, str] = field(default_factory=dict)
 

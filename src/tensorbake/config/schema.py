@@ -7,6 +7,7 @@ import msgspec
 from tensorbake.config.model import Config
 from tensorbake.formats import find_format, format_class
 from tensorbake.support.plugins import entry_points, load_plugin, plugin_names
+from tensorbake.user_code import Call
 
 
 def config_schema() -> dict[str, Any]:
@@ -25,10 +26,12 @@ def config_schema() -> dict[str, Any]:
         },
     }
     target = sections["targets"]["additionalProperties"]
-    del target["properties"]["routes"], target["properties"]["format_keys"]
+    for internal in ("routes", "format_keys", "list_functions"):
+        del target["properties"][internal]
     formats = [*plugin_names("tensorbake.formats"), *entry_points("tensorbake.formats")]
     for name in formats:
         target["properties"] |= _inline(format_class(find_format(name, "")).Keys)["properties"]
+    target["properties"]["lists"]["items"]["anyOf"].append(_inline(Call))
     target["properties"]["format"] = {"enum": formats}
     steps |= {name: {"type": ["object", "null"]} for name in entry_points("tensorbake.steps")}
     target["properties"]["recipe"] = {"anyOf": [{"type": ["string", "null"]}, recipe]}

@@ -15,6 +15,7 @@ from tensorbake.samples.names import existing_path
 from tensorbake.support.limits import Limits
 from tensorbake.support.plugins import find_plugin
 from tensorbake.support.validation import validate
+from tensorbake.user_code import Call
 
 HELPERS = (
     "class_lists",
@@ -59,6 +60,11 @@ class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 
     kind: str
     path: str | None = None
+
+    @property
+    def call(self) -> Call | None:
+        """The user's function that lists it."""
+        return None
 
     def splits(self, context: Context) -> list[str]:
         """The splits that are present, named as `splits.name_splits` does; empty if it has none.

@@ -22,6 +22,8 @@ from tensorbake.support.plugins import Plugin, find_plugin
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from tensorbake.user_code.function import UserFunction
+
 Counts = Mapping[str, int]  # the number of samples in each split
 Seed = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
 TRAINING = "train"
@@ -110,6 +112,8 @@ class BaseFormat:
     positional = True  # Whether a sample's file depends on those before it. If not, it has its own.
     embeds_labels = False  # Whether the files or their names change with labels and texts.
     names_need_pixels = False  # Whether the files' names are known only after decoding.
+    functions: Sequence[UserFunction] = ()  # the user's, which name its files
+    descriptions: Sequence[str] = ()  # the files of `publish`, as far as they are known beforehand
 
     def __init__(self, keys: Any, contents: Contents) -> None:
         self.keys = keys
@@ -120,6 +124,11 @@ class BaseFormat:
     def identity(self) -> object:
         """What decides its bytes, besides its keys and the samples."""
         return self.version
+
+    def geometry_users(self) -> list[str]:
+        """The keys whose outputs depend on where the picture lies in the main tensor."""
+        derived = self.tensors.derived.values()
+        return list(dict.fromkeys(f"derive: {one.derive}" for one in derived if one.needs_geometry))
 
     def folders(self, splits: Iterable[str]) -> list[str]:
         """The subfolders that it writes into."""

@@ -58,7 +58,7 @@ def adapt(theirs: Any, reference: str) -> type[BaseFormat]:
         embeds_labels = True
 
         def identity(self) -> object:
-            from tensorbake.recipes.user_code.imports import survey
+            from tensorbake.user_code.imports import survey
 
             return survey(reference, ()).identity
 

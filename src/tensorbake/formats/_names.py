@@ -10,16 +10,16 @@ LONGEST_NAME = 2048
 MAX_SHOWN = 20
 
 
-def check_names(names: Iterable[tuple[str, str]]) -> None:
+def check_names(names: Iterable[tuple[str, str]], key: str = "`naming`") -> None:
     """Each pair is a name within the target's folder, and the source that it is for."""
     owners: dict[str, str] = {}
     folders: dict[str, str] = {}
     clashes = []
     for name, source in names:
-        if problem := _problem(name):
+        if problem := name_problem(name):
             raise UserError(
                 f"an output's name {problem}\n{table([(name[:300], source)])}\n"
-                "Rename the source, or choose another `naming`."
+                f"Rename the source, or choose another {key}."
             )
         if name in owners:
             clashes.append((name, f"{owners[name]} and {source}"))
@@ -31,18 +31,18 @@ def check_names(names: Iterable[tuple[str, str]]) -> None:
     if clashes:
         raise UserError(
             f"{counted(len(clashes), 'output name')} would be used twice\n"
-            f"{table(clashes[:MAX_SHOWN])}\nRename the sources, or choose another `naming`."
+            f"{table(clashes[:MAX_SHOWN])}\nRename the sources, or choose another {key}."
         )
 
 
-def _problem(name: str) -> str | None:
+def name_problem(name: str) -> str | None:
     parts = name.split("/")
     if ".." in parts:
         return "would lead outside its folder"
     if "" in parts or "." in parts or "\0" in name:
         return "would have an empty part, or a zero byte"
     if len(name) > LONGEST_PART // 4:
-        encoded = name.encode()
+        encoded = name.encode(errors="replace")
         if len(encoded) > LONGEST_NAME or max(map(len, encoded.split(b"/"))) > LONGEST_PART:
             return f"would be too long: a part may have {LONGEST_PART} bytes"
     return None

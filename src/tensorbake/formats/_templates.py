@@ -7,10 +7,10 @@ from typing import Any
 
 from tensorbake.errors import UserError, suggest
 from tensorbake.formats import Member
-from tensorbake.imaging import Tile
+from tensorbake.imaging import Tile, size_of
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.recipe import Recipe
-from tensorbake.recipes.tensors import MAIN, size_of
+from tensorbake.recipes.tensors import MAIN
 from tensorbake.samples import Sample
 
 WIDEST = 255
@@ -89,51 +89,16 @@ IDS = ("id", "image_id", "category_id")
 FRACTIONS = ("scale_", "offset_", "box_", "score")  # how the names of such fields start
 
 
-class Template:
-    """The constructor raises ValueError. `key` is the config key that holds the text.
+class FieldValues:
+    """A sample's value for each field, or None where it has none."""
 
-    Only a list's line has `file_fields`, whose values `fill` is given.
-    """
-
-    def __init__(
-        self, text: str, key: str, main: Pipeline, file_fields: Sequence[str] = ()
-    ) -> None:
-        self._key, self._main, self._is_line = key, main, bool(file_fields)
+    def __init__(self, main: Pipeline) -> None:
+        self._main = main
         self._geometry: tuple[object, dict[str, Any]] = (None, {})
-        try:
-            self._parts = list(string.Formatter().parse(text))
-        except ValueError as error:
-            raise ValueError(f"`{key}`: {error}. Write a brace as `{{{{` or `}}}}`.") from None
-        self.fields = {name for _, name, _, _ in self._parts if name is not None}
-        known = [*READERS, *OF_LAYOUT, *file_fields]
-        for _, name, spec, conversion in self._parts:
-            if name is None:
-                continue
-            if name not in known and not (self._is_line and name.startswith(PARTNER)):
-                raise ValueError(f"`{key}`: unknown field `{{{name}}}`. {suggest(name, known)}")
-            if conversion or not _is_format(name, spec or ""):
-                raise ValueError(f"`{key}`: `{name}` cannot be formatted as `{conversion or spec}`")
-            is_foreseen = isinstance(main, Recipe) and not main.runs_user_code
-            if name in OF_LAYOUT and name not in OF_TENSOR and not is_foreseen:
-                raise ValueError(f"`{key}`: `{name}` needs a recipe of built-in steps")
-        self.uses_position = not self.fields.isdisjoint(OF_POSITION)
-        self.uses_labels = not self.fields.isdisjoint(OF_LABELS)
-        self.uses_pixels = not self.fields.isdisjoint((*OF_PIXELS, *OF_LAYOUT))
-        self.uses_tiles = not self.fields.isdisjoint(Tile._fields)
+        is_foreseen = isinstance(main, Recipe) and not main.functions
+        self.names = (*READERS, *(OF_LAYOUT if is_foreseen else OF_TENSOR))
 
-    def fill(self, member: Member, given: Mapping[str, object] | None = None) -> str:
-        """`given` are values that stand in for the member's own, and the file fields."""
-        text, follows_empty_folder = "", False
-        for literal, name, spec, _ in self._parts:
-            # `{folder}/{stem}` also serves the images that lie in no folder.
-            text += literal.removeprefix("/") if follows_empty_folder else literal
-            if name is not None:
-                value = given[name] if given and name in given else self._value(name, member)
-                text += self._formatted(name, value, spec or "", member)
-                follows_empty_folder = name in ("folder", "parent") and not value
-        return text
-
-    def _value(self, name: str, member: Member) -> object:
+    def get(self, name: str, member: Member) -> object:
         if name in OF_TENSOR:
             return size_of(member.tensors[MAIN].shape, self._main.layout)[OF_TENSOR.index(name)]
         if name.startswith(PARTNER):
@@ -149,6 +114,49 @@ class Template:
         if name == "scale_factor":  # A resize that bends the aspect has none.
             return metadata[name] if isinstance(metadata[name], float) else None
         return metadata[OF_GEOMETRY[name][0]][OF_GEOMETRY[name][1]]
+
+
+class Template:
+    """The constructor raises ValueError. `key` is the config key that holds the text.
+
+    Only a list's line has `file_fields`, whose values `fill` is given.
+    """
+
+    def __init__(
+        self, text: str, key: str, main: Pipeline, file_fields: Sequence[str] = ()
+    ) -> None:
+        self._key, self._values, self._is_line = key, FieldValues(main), bool(file_fields)
+        try:
+            self._parts = list(string.Formatter().parse(text))
+        except ValueError as error:
+            raise ValueError(f"`{key}`: {error}. Write a brace as `{{{{` or `}}}}`.") from None
+        self.fields = {name for _, name, _, _ in self._parts if name is not None}
+        known = [*READERS, *OF_LAYOUT, *file_fields]
+        for _, name, spec, conversion in self._parts:
+            if name is None:
+                continue
+            if name not in known and not (self._is_line and name.startswith(PARTNER)):
+                raise ValueError(f"`{key}`: unknown field `{{{name}}}`. {suggest(name, known)}")
+            if conversion or not _is_format(name, spec or ""):
+                raise ValueError(f"`{key}`: `{name}` cannot be formatted as `{conversion or spec}`")
+            if name in OF_LAYOUT and name not in self._values.names:
+                raise ValueError(f"`{key}`: `{name}` needs a recipe of built-in steps")
+        self.uses_position = not self.fields.isdisjoint(OF_POSITION)
+        self.uses_labels = not self.fields.isdisjoint(OF_LABELS)
+        self.uses_pixels = not self.fields.isdisjoint((*OF_PIXELS, *OF_LAYOUT))
+        self.uses_tiles = not self.fields.isdisjoint(Tile._fields)
+
+    def fill(self, member: Member, given: Mapping[str, object] | None = None) -> str:
+        """`given` are values that stand in for the member's own, and the file fields."""
+        text, follows_empty_folder = "", False
+        for literal, name, spec, _ in self._parts:
+            # `{folder}/{stem}` also serves the images that lie in no folder.
+            text += literal.removeprefix("/") if follows_empty_folder else literal
+            if name is not None:
+                value = given[name] if given and name in given else self._values.get(name, member)
+                text += self._formatted(name, value, spec or "", member)
+                follows_empty_folder = name in ("folder", "parent") and not value
+        return text
 
     def _formatted(self, name: str, value: object, spec: str, member: Member) -> str:
         if value is None:

@@ -1,14 +1,16 @@
 """The names of the files of `bin` and `npy`, for each of a sample's tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from tensorbake.errors import suggest
 from tensorbake.formats import Member
+from tensorbake.formats._name_function import OF_A_BATCH, NameFunction
 from tensorbake.formats._names import check_names
 from tensorbake.formats._templates import OF_POSITION, Template, stem_of
 from tensorbake.recipes.tensors import MAIN, TensorSet
+from tensorbake.user_code import Call
 
 NAMINGS = {"batch": "batch-{index:05d}", "stem": "{stem}", "name": "{name}", "prefix": "{prefix}"}
 DESCRIPTIONS = ("manifest.jsonl", "skipped.jsonl", "checksums.xxh128", "provenance.json")
@@ -18,7 +20,7 @@ class TensorNames:
     """The constructor raises ValueError. In a template, `index` and `number` count files."""
 
     def __init__(
-        self, tensors: TensorSet, naming: str, folder: str, suffix: str, is_batched: bool
+        self, tensors: TensorSet, naming: str | Call, folder: str, suffix: str, is_batched: bool
     ) -> None:
         self._tensors, self._naming, self._suffix = tensors, naming, suffix
         self._templates = {MAIN: self._parse(naming, "naming", is_batched)}
@@ -30,6 +32,8 @@ class TensorNames:
                     key = f"tensors.{name}.naming"
                     self._templates[name] = self._parse(spec.naming, key, is_batched)
         templates = self._templates.values()
+        self.functions = [one.function for one in templates if isinstance(one, NameFunction)]
+        self._is_batched = is_batched
         self.uses_position = any(template.uses_position for template in templates)
         self.uses_labels = any(template.uses_labels for template in templates)
         self.uses_pixels = any(template.uses_pixels for template in templates)
@@ -41,6 +45,15 @@ class TensorNames:
         )
         # Such names may come to collide when a skipped sample moves the numbers.
         self.are_mixed = any(template.fields - OF_POSITION.keys() for template in templates)
+
+    def identity(self) -> list[object]:
+        """What decides the names, besides the key `naming`."""
+        further = [(spec.folder, spec.naming) for spec in self._tensors.specs.values()]
+        return [*further, *(function.identity for function in self.functions)]
+
+    def check(self, names: Iterable[tuple[str, str]]) -> None:
+        functions = ", ".join(function.call.function for function in self.functions)
+        check_names(names, f"`naming` than {functions}" if functions else "`naming`")
 
     def stem(self, tensor: str, index: int, member: Member) -> str:
         """A tensor's own template speaks of its own source. Without one it has the main name."""
@@ -60,6 +73,7 @@ class TensorNames:
 
     def meta_file(self, index: int, member: Member) -> str:
         by_source = self._naming in ("batch", "name") or not self._templates[MAIN].fields
+        by_source |= self._is_batched and bool(self.functions)
         return f"meta/{stem_of(member.sample) if by_source else self.stem(MAIN, index, member)}.pk"
 
     def check_side_files(self, own: Sequence[str], fixed: Sequence[str]) -> None:
@@ -74,7 +88,9 @@ class TensorNames:
             taken.add(name)
         check_names((name, "`lists`") for name in own)
 
-    def _parse(self, naming: str, key: str, is_batched: bool) -> Template:
+    def _parse(self, naming: str | Call, key: str, is_batched: bool) -> Template | NameFunction:
+        if isinstance(naming, Call):
+            return NameFunction(naming, self._tensors.main, is_batched)
         template = Template(NAMINGS.get(naming, naming), key, self._tensors.main)
         if not template.fields and not is_batched:
             hint = suggest(naming, NAMINGS)
@@ -82,7 +98,7 @@ class TensorNames:
                 f"`{key}`: unknown value `{naming}`. {hint} "
                 "A template has fields, such as `{stem}`."
             )
-        if is_batched and template.fields - {"split", *OF_POSITION}:
+        if is_batched and template.fields - set(OF_A_BATCH):
             raise ValueError(f"`{key}: {naming}` needs `batch_size: 1`")
         if template.uses_tiles and not self._tensors.main.makes_tiles:
             raise ValueError(f"`{key}` names a tile's place, and the recipe has no `tiles`")

@@ -30,7 +30,6 @@ from tensorbake.formats import (
     raw_bytes,
 )
 from tensorbake.formats._lists import Builtin, ListFile, OwnList, unfit_lists
-from tensorbake.formats._names import check_names
 from tensorbake.formats._npy_header import npy_header
 from tensorbake.formats._tensor_names import TensorNames
 from tensorbake.recipes.pipeline import ENCODINGS
@@ -39,6 +38,7 @@ from tensorbake.samples import Sample
 from tensorbake.samples.ordering import shuffled
 from tensorbake.support.limits import Positive
 from tensorbake.support.wording import counted, some_of, table
+from tensorbake.user_code import Call
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -50,7 +50,7 @@ MAX_EMPTY_PLACES = 10_000_000
 
 
 class TensorKeys(FormatKeys, frozen=True):
-    naming: str = "batch"
+    naming: str | Call = "batch"
     suffix: Annotated[str, Meta(pattern=r"^(\.[\w.-]+)?$")] | None = None
     batch_size: Positive | Literal["all"] | None = None
     batch_axis: bool | None = None
@@ -90,12 +90,14 @@ class TensorFormat(BaseFormat):
         self._names = TensorNames(self.tensors, keys.naming, self.name, suffix, self._is_batched)
         self.positional = self._is_batched or self._names.uses_position
         self.embeds_labels = self._names.uses_labels or bool(self.tensors.labels)
+        self.functions = self._names.functions
         self.names_need_pixels = self._names.uses_pixels or pipeline.makes_tiles
         self._lists = [
             ListFile(entry, self.tensors, self._is_batched, self.file_of) for entry in keys.lists
         ]
         self._lists = list({(one.name, one.line): one for one in self._lists}.values())
         self._names.check_side_files([one.name for one in self._lists], [LABELS, _aipp.FILE])
+        self.descriptions = [LABELS, *(one.name for one in self._lists)]
 
     def header(self, shape: tuple[int, ...], dtype: str) -> bytes:
         """What precedes the tensor's bytes in a file."""
@@ -106,7 +108,10 @@ class TensorFormat(BaseFormat):
         pass
 
     def identity(self) -> object:
-        return self.version, [(spec.folder, spec.naming) for spec in self.tensors.specs.values()]
+        return self.version, self._names.identity()
+
+    def geometry_users(self) -> list[str]:
+        return [*super().geometry_users(), *["meta"] * self.keys.meta]
 
     def folders(self, splits: Iterable[str]) -> list[str]:
         return [*dict.fromkeys(self._names.folders.values()), *["meta"] * self.keys.meta]
@@ -270,7 +275,7 @@ class TensorFormat(BaseFormat):
                 if self.keys.meta:
                     yield self._names.meta_file(index, member), source
 
-        check_names(names())
+        self._names.check(names())
 
     def _write_meta(self, batch: Batch, create: Create) -> None:
         import pickle

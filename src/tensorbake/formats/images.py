@@ -19,20 +19,20 @@ from tensorbake.formats import (
     TargetLayout,
     items_of,
 )
-from tensorbake.formats._names import check_names
 from tensorbake.formats._packs import file_bytes, file_suffix, read_file_bytes
 from tensorbake.formats._tensor_names import TensorNames
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.samples import Sample
 from tensorbake.support.wording import printable
+from tensorbake.user_code import Call
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
 class ImagesKeys(FormatKeys, frozen=True):
-    naming: str | None = None  # of a file within its class folder
+    naming: str | Call | None = None  # of a file within its class folder
 
 
 class Format(BaseFormat):
@@ -48,10 +48,11 @@ class Format(BaseFormat):
         self._names = TensorNames(self.tensors, keys.naming or default, "images", "", False)
         self._names.check_side_files([], [])
         self.positional = self._names.uses_position
+        self.functions = self._names.functions
         self.names_need_pixels = self._names.uses_pixels or self.pipeline.makes_tiles
 
     def identity(self) -> object:
-        return self.version, [(spec.folder, spec.naming) for spec in self.tensors.specs.values()]
+        return self.version, self._names.identity()
 
     def folders(self, splits: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(self._names.folders.values()))
@@ -67,7 +68,7 @@ class Format(BaseFormat):
                 )
         if not self.names_need_pixels:
             members = (Member(sample, split, place) for place, sample in enumerate(samples))
-            check_names(self._all_names(members))
+            self._names.check(self._all_names(members))
         return samples
 
     def notes(self, split: str, samples: list[Sample]) -> list[str]:
@@ -85,7 +86,7 @@ class Format(BaseFormat):
 
     def check(self, layout: TargetLayout) -> None:
         if self.names_need_pixels or self.positional:
-            check_names(self._all_names(placed.member for placed in layout.placed()))
+            self._names.check(self._all_names(placed.member for placed in layout.placed()))
 
     def file_count(self, count: int) -> int:
         return count

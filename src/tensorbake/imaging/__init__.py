@@ -41,6 +41,7 @@ class SourceImage(Struct):
     # are none, only the part that is needed is decoded.
     is_shared: bool = False
     box: Box | None = None  # the part of it that the sample is about
+    record: dict[str, Any] | None = None  # the sample, for a function `with_sample`
     stamp: int | None = None  # that of `path` when `data` was read
     decoded: dict[object, Any] = field(default_factory=dict)
     decodes: int = 0
@@ -60,6 +61,13 @@ class Tile(NamedTuple):
     @classmethod
     def of(cls, metadata: Mapping[str, Any]) -> Tile | None:
         return cls(*(metadata[name] for name in cls._fields)) if "tile" in metadata else None
+
+
+def size_of(shape: Sequence[int], layout: str | None) -> Size:
+    """A tensor's height and width. Where the layout is not known, a short last axis is colour."""
+    is_last = layout == "hwc" or (layout is None and len(shape) > 2 and shape[-1] <= 4)
+    height, width = (1, 1, *(shape[:-1] if is_last else shape))[-2:]
+    return height, width
 
 
 def is_in_proportion(one: Sequence[int], other: Sequence[int]) -> bool:

@@ -9,11 +9,14 @@ from tensorbake.errors import BadSample, UserError
 
 T = TypeVar("T")
 
-# How libjpeg, OpenCV, torch, C++ and the loader of shared libraries word it.
+# How libjpeg, OpenCV, numpy, torch, TensorFlow, C++, Python and the loader of libraries word it.
 SIGNS = (
-    *("insufficient memory", "out of memory", "memory allocation fail", "failed to allocate"),
-    *("cannot allocate memory", "can't allocate memory", "bad_alloc", "failed to map segment"),
+    *("insufficient memory", "out of memory", "not enough memory", "memory allocation fail"),
+    *("failed to allocate", "cannot allocate", "can't allocate", "unable to allocate", "bad_alloc"),
+    *("bad allocation", "alloc_failed", "oom when allocating", "failed to map segment"),
+    "can't start new thread",
 )
+MAX_CAUSES = 10
 SPARE_BYTES = 32 << 20
 
 
@@ -25,13 +28,19 @@ class UnexplainedFailure(BadSample):
         self.bytes_needed = bytes_needed
 
 
-def is_exhausted(error: Exception) -> bool:
-    if isinstance(error, UserError):
-        return False
-    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in SIGNS)
+def is_exhausted(error: BaseException) -> bool:
+    """Also where a library or a user's function has wrapped the error in one of its own."""
+    cause: BaseException | None = error
+    for _ in range(MAX_CAUSES):
+        if cause is None or isinstance(cause, UserError):
+            break
+        if isinstance(cause, MemoryError) or any(sign in str(cause).lower() for sign in SIGNS):
+            return True
+        cause = cause.__cause__ or cause.__context__
+    return False
 
 
-def raise_if_exhausted(error: Exception) -> None:
+def raise_if_exhausted(error: BaseException) -> None:
     if is_exhausted(error):
         raise MemoryError(str(error)) from None
 

@@ -63,18 +63,24 @@ class Placement(Struct):
 
     def warp(self, old: Size, new: Size, matrix: Sequence[float]) -> None:
         """`matrix` does not rotate, and is OpenCV's: in it, a pixel's centre is a whole number."""
+        y, x, ratio = matrix[4], matrix[0], self.ratio
+        self.move(old, new, (y, x), (matrix[5] + (1 - y) / 2, matrix[2] + (1 - x) / 2))
+        self.ratio = ratio and ratio * x
+
+    def move(self, old: Size, new: Size, factors: Sequence[float], shifts: Sequence[float]) -> None:
+        """New position = old position * factor + shift. What the picture leaves free is padding."""
         scale, offset, padding = list(self.scale), list(self.offset), list(self.padding)
-        for axis, (factor, shift) in enumerate([(matrix[4], matrix[5]), (matrix[0], matrix[2])]):
-            shift += (1 - factor) / 2
+        for axis, (factor, shift) in enumerate(zip(factors, shifts, strict=True)):
             scale[axis], offset[axis] = scale[axis] * factor, offset[axis] * factor + shift
             edges = padding[axis], old[axis] - padding[axis + 2]
-            start, end = (min(max(round(at * factor + shift), 0), new[axis]) for at in edges)
+            start, end = sorted(min(max(round(at * factor + shift), 0), new[axis]) for at in edges)
             padding[axis], padding[axis + 2] = start, new[axis] - end
         self.scale, self.offset = (scale[0], scale[1]), (offset[0], offset[1])
-        self.padding, self.ratio = tuple(padding), self.ratio and self.ratio * matrix[0]
+        self.padding, is_uniform = tuple(padding), abs(factors[0]) == abs(factors[1])
+        self.ratio = self.ratio * abs(factors[0]) if self.ratio and is_uniform else None
 
     def forget(self, old: Size, new: Size) -> None:
-        """The image has another size, and how it got there is not known."""
+        """The pixels have moved, and how is not known. What is left assumes a plain resize."""
         self.padding = (0, 0, 0, 0)
         self.resize(old, new, None)
         self.is_known = False

@@ -32,7 +32,7 @@ def check_steps(entries: Sequence[Mapping[str, Any]], where: str) -> tuple[list[
         try:
             _check_place(step, steps, outline)
             step.plan(outline)
-            sizes = PROBE_SIZES if isinstance(step, Python) else _sizes_that_pass(step, sizes)
+            sizes = PROBE_SIZES if step.call else _sizes_that_pass(step, sizes)
         except ValueError as reason:
             raise UserError(f"{where}[{index}].{step_name(step)}: {reason}") from None
         steps.append(step)
@@ -97,9 +97,9 @@ def step_name(step: Step) -> str:
 
 def resolve_step(step: Step) -> dict[str, Any]:
     keys = msgspec.json.decode(msgspec.json.encode(step))
-    if isinstance(step, Python):
+    if step.call:
         # JSON would turn infinity into null, and number keys into text.
-        keys["args"] = dict(sorted(step.args.items()))
+        (keys.get("size") or keys)["args"] = dict(sorted(step.call.args.items()))
     return {step_name(step): {key: value for key, value in keys.items() if value is not None}}
 
 

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbake.imaging import Box, ImageArray, SourceImage, Tile
+from tensorbake.imaging import Box, ImageArray, SourceImage, Tile, check_pixels
 from tensorbake.imaging.canvas import Canvas
 from tensorbake.imaging.decoding import DecodeRequest, cache_salt, decode, open_lazily, orientation
 from tensorbake.imaging.decoding.lazy_jpeg import LazyJpeg, region_salt
@@ -26,7 +26,7 @@ from tensorbake.steps.tiles import Tiles
 from tensorbake.support.limits import Limits
 
 if TYPE_CHECKING:
-    from tensorbake.recipes.user_code.calls import UserSteps
+    from tensorbake.recipes.user_steps import UserSteps
 
 MAX_PROGRAMS = 2048  # for each segment; a program takes about 3 kB
 
@@ -38,8 +38,8 @@ _encode = msgspec.msgpack.Encoder().encode
 class Segment:
     """Consecutive steps that a `Canvas` can record."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.steps = steps
+    def __init__(self, steps: Sequence[Step], user_steps: "UserSteps | None") -> None:
+        self.steps, self._user_steps = steps, user_steps
         self.program = functools.lru_cache(MAX_PROGRAMS)(self._compile)
 
     def program_after(
@@ -72,6 +72,9 @@ class Segment:
         if tile:
             canvas.cut(tile)
         for step in self.steps:
+            if step.call and self._user_steps:
+                step = self._user_steps.sized(step, canvas.size)
+                check_pixels(step.size_after(canvas.size), max_pixels, "`resize` is done")
             step.apply(canvas)
         return canvas.program()
 
@@ -84,7 +87,7 @@ class Preparation:
         self._user_steps = user_steps
         self._needs_box = any(step.needs_box for step in steps)
         self._steps = steps
-        self._first, self._later = _segments(steps, 1)
+        self._first, self._later = _segments(steps, 1, user_steps)
 
     def salt(self, source: SourceImage) -> str | None:
         """What else decides the pixels of this one file. Nothing does for most."""
@@ -211,7 +214,9 @@ class Finishing:
         return finish
 
 
-def _segments(steps: Sequence[Step], start: int) -> tuple[Segment, list[tuple[int, Segment]]]:
+def _segments(
+    steps: Sequence[Step], start: int, user_steps: "UserSteps | None" = None
+) -> tuple[Segment, list[tuple[int, Segment]]]:
     """The first segment, and each later one with the position of the step that precedes it."""
     first: list[Step] = []
     current, later = first, []
@@ -224,8 +229,8 @@ def _segments(steps: Sequence[Step], start: int) -> tuple[Segment, list[tuple[in
         while isinstance(step, Tiles) and current and current[-1].is_pointwise:
             waiting.insert(0, current.pop())
         current = waiting
-        later.append((position, Segment(current)))
-    return Segment(first), later
+        later.append((position, Segment(current, user_steps)))
+    return Segment(first, user_steps), later
 
 
 def _run(

@@ -43,6 +43,11 @@ class Derived(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
     def type(self) -> str:
         return self.dtype or ("float32" if self.derive == "scale_factor" else "int64")
 
+    @property
+    def needs_geometry(self) -> bool:
+        """Whether it depends on where the picture lies in the main tensor."""
+        return self.derive not in ("label", "source_size")
+
     def check_labels(self, labels: Collection[int | None]) -> None:
         """Raises ValueError unless the type holds each of them exactly."""
         if None in labels:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tensorbake.imaging.program import Program
     from tensorbake.steps.decode import Decode
     from tensorbake.support.limits import Limits
+    from tensorbake.user_code.function import UserFunction
 
 ENGINES = {
     "recipe": "tensorbake.recipes.recipe",
@@ -62,7 +63,9 @@ class Pipeline:
     holds_images = True
     makes_tiles = False
     needs_box = False
-    runs_user_code = False
+    needs_record = False  # Whether it reads `SourceImage.record`.
+    hides_geometry = False  # Whether the user has said that it moves pixels in an unknown way.
+    functions: Sequence[UserFunction] = ()  # the user's own
     decoding: Decode | None = None  # its first step, if that is ours
 
     @property
@@ -88,10 +91,6 @@ class Pipeline:
         Both are 0 where they cannot be known.
         """
         raise NotImplementedError
-
-    def code_files(self) -> dict[str, str]:
-        """The digests of the user's files that decide its results, by their paths."""
-        return {}
 
     def foresee(self, size: Size) -> TensorSpec | None:
         """The result for an image of `size`, if it can be known. Raises BadSample."""

@@ -32,8 +32,8 @@ from tensorbake.support.digests import fingerprint
 
 if TYPE_CHECKING:
     from tensorbake.recipes.compiled import Finishing, Preparation
-    from tensorbake.recipes.user_code.calls import UserSteps
     from tensorbake.support.limits import Limits
+    from tensorbake.user_code.function import UserFunction
 
 __all__ = ["Recipe", "compile_recipe", "parse_step", "resolve_step"]
 
@@ -48,12 +48,14 @@ class Recipe(Pipeline):
         split = _start_of_finishing(steps)
         self._steps, self._preparing, self._finishing = steps, steps[:split], steps[split:]
         self._channels = outline.channels
-        self._calls = [step for step in steps if isinstance(step, Python)]
+        calls = [step for step in steps if isinstance(step, Python)]
+        self._functions = {at: _function_of(step) for at, step in enumerate(steps) if step.call}
+        self.functions = list(self._functions.values())
         has_indices = outline_of(1, "uint8", self._preparing).indices
         # After an offset, even a small number may be one that the tensor's type cannot hold.
         self._shifts_values = any(isinstance(s, Remap) and s.offset for s in self._finishing)
         self._checks_values = self._shifts_values or bool(
-            self._finishing and (self._calls or has_indices)
+            self._finishing and (calls or has_indices)
         )
         self.decoding = steps[0] if isinstance(steps[0], Decode) else None
         self.dtype = outline.dtype
@@ -61,9 +63,10 @@ class Recipe(Pipeline):
         self.normalization = outline.normalization
         self.makes_tiles = any(isinstance(step, Tiles) for step in steps)
         self.needs_box = any(step.needs_box for step in steps)
-        self.runs_user_code = bool(self._calls)
-        self._uses_name = any(step.takes == "path" for step in self._calls)
-        for file in filter(None, (step.env for step in self._calls)):
+        self.needs_record = any(step.with_sample for step in calls)
+        self.hides_geometry = any(step.geometry for step in calls)
+        self._uses_name = any(step.takes == "path" for step in calls)
+        for file in filter(None, (step.env for step in calls)):
             self.environment = os.path.abspath(os.path.expanduser(file))
 
     @property
@@ -72,10 +75,10 @@ class Recipe(Pipeline):
 
     def prepare_key(self) -> str:
         key = _key(self._preparing)
-        if not self._calls:
+        if not self.functions:
             return key
         # A last step's result is kept as it is, and any other as an image.
-        return fingerprint(key, self._user_steps.identity(), self.dtype is None)
+        return fingerprint(key, [one.code.identity for one in self.functions], self.dtype is None)
 
     def preparation(self) -> str:
         return repr([*map(resolve_step, self._preparing), self.dtype is None])
@@ -83,11 +86,8 @@ class Recipe(Pipeline):
     def finish_key(self) -> str:
         return fingerprint(self.prepare_key(), _key(self._finishing))
 
-    def code_files(self) -> dict[str, str]:
-        return self._user_steps.files() if self._calls else {}
-
     def estimate_bytes(self, size: Size | None = None) -> tuple[int, int]:
-        if self._calls or self.dtype is None:
+        if self.functions or self.dtype is None:
             return 0, 0
         for probe in [size, *PROBE_SIZES] if size else PROBE_SIZES:
             with suppress(BadSample):
@@ -101,7 +101,9 @@ class Recipe(Pipeline):
         return before, after * item_bytes(self.dtype)
 
     def foresee(self, size: Size) -> TensorSpec | None:
-        return None if self._calls else self._spec(_sizes(self._steps, size)[0][0], self._channels)
+        if self.functions:
+            return None
+        return self._spec(_sizes(self._steps, size)[0][0], self._channels)
 
     def outputs(self, prepared: Sequence[TensorSpec], limits: Limits) -> list[TensorSpec]:
         if not self._finishing:
@@ -150,8 +152,6 @@ class Recipe(Pipeline):
         _ = self._preparation
         if self.dtype in ENCODINGS or "opencv-" in repr(self.steps):
             importlib.import_module("cv2")
-        if self._calls:
-            self._user_steps.load()
 
     def cache_name(self, source: SourceImage) -> str:
         extras = (
@@ -159,6 +159,8 @@ class Recipe(Pipeline):
             self._uses_name and source.name,
             self.needs_box and source.box,
         )
+        if self.needs_record:
+            return fingerprint(source.digest, extras, source.record)
         return fingerprint(source.digest, extras) if any(extras) else source.digest
 
     def prepare(self, data: bytes, limits: Limits) -> ImageArray:
@@ -187,19 +189,17 @@ class Recipe(Pipeline):
     def _preparation(self) -> Preparation:
         from tensorbake.recipes.compiled import Preparation
 
-        return Preparation(self._preparing, self._user_steps if self._calls else None)
+        if not self.functions:
+            return Preparation(self._preparing, None)
+        from tensorbake.recipes.user_steps import UserSteps
+
+        return Preparation(self._preparing, UserSteps(self._steps, self._functions))
 
     @functools.cached_property
     def _finisher(self) -> Finishing:
         from tensorbake.recipes.compiled import Finishing
 
         return Finishing(self._finishing)
-
-    @functools.cached_property
-    def _user_steps(self) -> UserSteps:
-        from tensorbake.recipes.user_code.calls import UserSteps
-
-        return UserSteps(self._steps)
 
     def _spec(self, size: Size, channels: int, tile: Tile | None = None) -> TensorSpec:
         assert self.dtype and self.layout
@@ -260,6 +260,18 @@ def _key(steps: Sequence[Step]) -> str:
 def _keyed(step: Step) -> dict[str, Any]:
     """A user's files count by their content, and not by where they lie."""
     if isinstance(step, Python):
-        name = step.function.rpartition("/")[2]
-        return {"python": [name, repr(sorted(step.args.items())), step.takes]}
-    return resolve_step(step)
+        options = filter(None, [step.with_sample, step.geometry])
+        return {"python": [*step.call.key, step.takes, *options]}
+    keys = resolve_step(step)
+    if step.call:
+        keys["resize"]["size"] = step.call.key
+    return keys
+
+
+def _function_of(step: Step) -> UserFunction:
+    from tensorbake.user_code.function import UserFunction
+
+    assert step.call
+    if isinstance(step, Python):
+        return UserFunction(step.call, ["an image"], ["sample"] if step.with_sample else [])
+    return UserFunction(step.call, ["a height", "a width"])

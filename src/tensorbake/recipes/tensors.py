@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, msgpack
 
 from tensorbake.errors import BadSample
-from tensorbake.imaging import ImageArray, Size
+from tensorbake.imaging import ImageArray, Size, size_of
 from tensorbake.recipes.derived import Derived
 from tensorbake.recipes.pipeline import (
     CORE,
@@ -23,6 +23,7 @@ from tensorbake.recipes.pipeline import (
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.limits import Limits
 from tensorbake.support.wording import counted
+from tensorbake.user_code import Call
 
 MAIN = "image"
 Outputs = dict[str, TensorSpec]  # one sample's tensors, by name
@@ -36,7 +37,7 @@ class TensorDefinition(Struct, frozen=True, omit_defaults=True):
     derived: Derived | None = None
     # Where formats with a file for each tensor put it, if not as they do by default.
     folder: str | None = None
-    naming: str | None = None
+    naming: str | Call | None = None
 
 
 class Input:
@@ -75,7 +76,8 @@ class TensorSet:
             self._input_of[name] = places.setdefault((source, pipeline.preparation()), len(places))
             if len(places) > len(self.inputs):
                 self.inputs.append(Input(source, pipeline))
-        self.runs_user_code = any(one.runs_user_code for one in self.pipelines.values())
+        self.functions = [one for tensor in self.inputs for one in tensor.pipeline.functions]
+        self.needs_records = any(one.needs_record for one in self.pipelines.values())
         self.environment = self._one_environment()
         if any(one.makes_tiles for one in self.pipelines.values()) and not self.main.makes_tiles:
             raise ValueError(
@@ -91,9 +93,6 @@ class TensorSet:
     def finish_key(self) -> str:
         keys = [(n, self._input_of[n], one.finish_key()) for n, one in self.pipelines.items()]
         return fingerprint(keys, self.derived)
-
-    def code_files(self) -> dict[str, str]:
-        return {k: v for one in self.pipelines.values() for k, v in one.code_files().items()}
 
     def dtype_of(self, name: str) -> str | None:
         return self.derived[name].type if name in self.derived else self.pipelines[name].dtype
@@ -167,10 +166,3 @@ class TensorSet:
         if len(others) > 1:
             raise ValueError(f"a target runs in one environment, and has {' and '.join(others)}")
         return others[0] if others else CORE
-
-
-def size_of(shape: Sequence[int], layout: str | None) -> Size:
-    """A tensor's height and width. Where the layout is not known, a short last axis is colour."""
-    is_last = layout == "hwc" or (layout is None and len(shape) > 2 and shape[-1] <= 4)
-    height, width = (1, 1, *(shape[:-1] if is_last else shape))[-2:]
-    return height, width

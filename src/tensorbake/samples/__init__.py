@@ -59,7 +59,7 @@ class Basis(Struct):
 class Listing(Struct):
     """One split of a dataset, in the dataset's own order: that of its rows, members or annotations.
 
-    Samples share a `source` only if each has a `box`.
+    Samples share a `source` only if each has a `box`, or if a user's function lists them.
     """
 
     samples: list[Sample]
@@ -81,6 +81,19 @@ def spread(items: Sequence[T], count: int) -> Sequence[T]:
 
 def file_name(sample: Sample) -> str:
     return sample.source.rpartition("/")[2]
+
+
+def record_of(sample: Sample) -> dict[str, Any]:
+    """The sample as a user's function lists or gets it, without the keys that it lacks."""
+    partners = (sample.partners or {}).items()
+    known = {
+        "image": sample.source,
+        "label": sample.label,
+        "class": sample.group or None,
+        "box": sample.box and list(sample.box),
+        "partners": {name: file.source for name, file in partners if not file.error} or None,
+    }
+    return (sample.extra or {}) | {key: value for key, value in known.items() if value is not None}
 
 
 def file_of(sample: Sample, partner: str | None) -> Sample:

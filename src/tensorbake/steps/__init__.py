@@ -14,6 +14,7 @@ from tensorbake.imaging import PerChannel, Size
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
+    from tensorbake.user_code import Call
 
 __all__ = ["Outline", "PerChannel", "Size", "Stage", "Step"]
 
@@ -89,6 +90,11 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
     def needs_box(self) -> bool:
         """Whether it reads `canvas.box`."""
         return False
+
+    @property
+    def call(self) -> Call | None:
+        """The user's function that it runs. Its stage is then USER."""
+        return None
 
     @property
     def stage(self) -> Stage:

@@ -8,8 +8,9 @@ from msgspec import Meta, Struct
 
 from tensorbake.steps import Size
 
-Side = Annotated[int, Meta(ge=1, le=65_500)]  # The most that a JPEG can hold.
-Margin = Annotated[int, Meta(ge=0, le=65_500)]
+LONGEST_SIDE = 65_500  # The most that a JPEG can hold.
+Side = Annotated[int, Meta(ge=1, le=LONGEST_SIDE)]
+Margin = Annotated[int, Meta(ge=0, le=LONGEST_SIDE)]
 Rounding = Literal["floor", "half-up", "half-even", "ceil"]
 Align = Literal["center", "top-left", "top-right", "bottom-left", "bottom-right"]
 

@@ -1,16 +1,14 @@
-"""`python`: call the user's own function. `recipes/user_code/` loads and calls it."""
+"""`python`: call the user's own function. `recipes/user_steps.py` fits it in."""
 
 from __future__ import annotations
 
-import re
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, field
+from msgspec import field
+from msgspec.structs import force_setattr
 
 from tensorbake.steps import Outline, Stage, Step
-
-Text = Annotated[str, Meta(min_length=1)]
-FUNCTION = re.compile(r"(.+\.py|\w+(\.\w+)*):\w+(\.\w+)*", re.DOTALL)
+from tensorbake.user_code import Call, Text
 
 
 class Python(Step, frozen=True, kw_only=True):
@@ -21,20 +19,21 @@ class Python(Step, frozen=True, kw_only=True):
     takes: Literal["array", "path", "bytes"] = "array"
     depends: Text | list[Text] = field(default_factory=list)
     env: Text | None = None
+    with_sample: bool | None = None
+    geometry: Literal["unknown"] | None = None
 
     def __post_init__(self) -> None:
-        if not FUNCTION.fullmatch(self.function):
-            raise ValueError(
-                f"`function` is `FILE.py:NAME` or `package.module:NAME`, not `{self.function}`"
-            )
+        force_setattr(self, "with_sample", self.with_sample or None)
+        if "sample" in self.call.args and self.with_sample:
+            raise ValueError("`with_sample` gives the keyword `sample`, and so do `args`")
+
+    @property
+    def call(self) -> Call:
+        return Call(function=self.function, args=self.args, depends=self.depends)
 
     @property
     def stage(self) -> Stage:
         return Stage.USER
-
-    @property
-    def dependencies(self) -> tuple[str, ...]:
-        return (self.depends,) if isinstance(self.depends, str) else tuple(self.depends)
 
     def plan(self, outline: Outline) -> None:
         fresh = Outline(channels=outline.channels, is_unknown=True)

@@ -1,4 +1,4 @@
-"""`resize`: by the short side, into or around a box, to an exact size, or by a factor."""
+"""`resize`: by the short side, into or around a box, to a size, by a factor, or by a function."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from tensorbake.steps._filters import (
 )
 from tensorbake.steps._sizes import ROUND, Exact, Rounding, Side, describe
 from tensorbake.support import versions
+from tensorbake.user_code import Call
 
 if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
@@ -70,6 +71,7 @@ class Resize(Step, frozen=True, kw_only=True):
     cover: Box | None = None
     exact: Exact | None = None
     scale: Annotated[float, Meta(ge=1e-5, le=1e5)] | None = None
+    size: str | Call | None = None
     filter: Filter
     enlarge: bool | Filter | None = None
     rounding: Rounding | None = None
@@ -83,11 +85,17 @@ class Resize(Step, frozen=True, kw_only=True):
     by_factor: bool | None = None
 
     def __post_init__(self) -> None:
-        if [self.short_side, self.fit, self.cover, self.exact, self.scale].count(None) != 4:
-            raise ValueError("give exactly one of `short_side`, `fit`, `cover`, `exact`, `scale`")
-        if self.first and (self.exact or self.scale):
+        rules = [self.short_side, self.fit, self.cover, self.exact, self.scale, self.size]
+        if rules.count(None) != len(rules) - 1:
+            raise ValueError(
+                "give exactly one of `short_side`, `fit`, `cover`, `exact`, `scale`, `size`"
+            )
+        if isinstance(self.size, str):
+            force_setattr(self, "size", Call(function=self.size))
+        is_exact = self.exact or self.size
+        if self.first and (is_exact or self.scale):
             raise ValueError("`first` goes with `short_side`, `fit` or `cover`")
-        if self.rounding is None and self.exact is None:
+        if self.rounding is None and not is_exact:
             raise ValueError(f"the key `rounding` is required. Choose from: {', '.join(ROUND)}.")
         if self.overshoot and self.fit is None:
             raise ValueError("`overshoot` goes with `fit`")
@@ -97,14 +105,14 @@ class Resize(Step, frozen=True, kw_only=True):
         for key, value in ("precision: float32", self.precision), ("by_factor", self.by_factor):
             if value and not all(name.startswith("opencv") for name in filters):
                 raise ValueError(f"`{key}` needs one of OpenCV's filters")
-        bends = self.exact or self.multiple or self.min_side or self.first
+        bends = is_exact or self.multiple or self.min_side or self.first
         if self.by_factor and (bends or self.rounding != "half-even"):
             raise ValueError(
                 "`by_factor` has OpenCV's own sizes: it needs `rounding: half-even`, and does "
                 "not go with `exact`, `multiple`, `min_side` or `first`"
             )
         # Keys that change nothing are dropped, so that equal recipes share their cached pixels.
-        if self.exact:
+        if is_exact:
             force_setattr(self, "rounding", None)
         if self.enlarge in (True, self.filter):
             force_setattr(self, "enlarge", None)
@@ -119,7 +127,14 @@ class Resize(Step, frozen=True, kw_only=True):
         return [name for name in (self.filter, self.enlarge) if isinstance(name, str)]
 
     @property
+    def call(self) -> Call | None:
+        """Once it has given a size, this step is replaced by an `exact` one."""
+        return self.size if isinstance(self.size, Call) else None
+
+    @property
     def stage(self) -> Stage:
+        if self.size:
+            return Stage.USER
         return Stage.FINISH if self.precision else Stage.PREPARE
 
     def libraries(self) -> dict[str, str]:

@@ -23,7 +23,10 @@ def file_digest(path: str) -> str:
 
 def fingerprint(*parts: object) -> str:
     """A digest of plain values and Structs, whatever the order of their mappings' keys."""
-    return digest(_encode(parts))
+    try:
+        return digest(_encode(parts))
+    except TypeError:  # The keys in a user's `args` may be numbers, which msgspec does not sort.
+        return digest(msgspec.msgpack.encode(parts))
 
 
 def stamp(status: os.stat_result) -> int:

@@ -26,10 +26,12 @@ class Rows(NamedTuple):
 class Assignment:
     """It holds one decoded shard at a time, so memory does not grow with a file's samples."""
 
-    def __init__(self, job: Job, shard: EmitShard, output: BaseFormat) -> None:
+    def __init__(
+        self, job: Job, shard: EmitShard, output: BaseFormat, validation: Validation | None = None
+    ) -> None:
         build = job.build
         self._job, self._output, self._outcomes = job, output, Outcomes(job, output)
-        self._loaded = -1
+        self.job_name, self._loaded = shard.job, -1
         self._is_last = shard is [s for s in build.emit_shards if s.split == shard.split][-1]
         self._shards, decoded = shard.sources, [build.decode_shards[i] for i in shard.sources]
         self.counts: Counts = build.counts
@@ -38,7 +40,7 @@ class Assignment:
         results = [job.read(job.state.file(s.job), DecodeResults) for s in decoded]
         self.store_keys = results[0].store_keys
         if build.positions_shift:
-            validation = job.read(job.state.file(build.screen_job), Validation)
+            validation = validation or job.read(job.state.file(build.screen_job), Validation)
             self.counts, origin = validation.counts, 0
             self._shards = [i for i, s in enumerate(build.decode_shards) if s.split == shard.split]
             sizes = [validation.shard_counts[index] for index in self._shards]

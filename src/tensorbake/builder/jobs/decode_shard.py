@@ -7,13 +7,10 @@ from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.jobs.pixels import Cached, PixelSupply
 from tensorbake.builder.jobs.workers import run_tasks
 from tensorbake.builder.records import Prepared, ShardIndex
-from tensorbake.builder.state import flat
-from tensorbake.cache import pixels_folder
-from tensorbake.cache.packs import remove_packs
 from tensorbake.containers.row_groups import unpacked
-from tensorbake.errors import Unrepeatable
 from tensorbake.recipes.tensors import TensorSet
 from tensorbake.samples import TYPICAL_BYTES, Sample, file_of
+from tensorbake.user_code.reads import Read, refuse_two_versions
 
 MAX_BATCH_SAMPLES = 256
 MAX_BATCH_BYTES = 4 << 20  # of sources
@@ -30,24 +27,27 @@ def decode_shard(job: Job) -> None:
     supply = PixelSupply(job, tensors, keys, len(samples))
     supply.start()
 
-    def work(batches: Iterator[list[int]]) -> dict[int, Cached | str]:
+    def work(batches: Iterator[list[int]]) -> tuple[dict[int, Cached | str], set[Read], bool]:
         results: dict[int, Cached | str] = {}
         with supply:
             for batch in batches:
                 results.update(zip(batch, supply.prepare([samples[i] for i in batch]), strict=True))
-        return results
+        return results, supply.reads(), supply.has_failures
 
-    try:
-        with unpacked(samples, partners, len(build.decode_shards), job.state.scratch, build.limits):
-            length = min(len(samples) // (job.threads * BATCHES_FOR_A_WORKER), MAX_BATCH_SAMPLES)
-            batches = _batches(samples, partners, length)
-            parts = run_tasks(job, batches, work, isolate=tensors.runs_user_code)
-    except Unrepeatable:
-        for key in keys:
-            remove_packs(pixels_folder(build.cache_dir) / key, flat(job.name))
-        raise
+    with (
+        unpacked(samples, partners, len(build.decode_shards), job.state.scratch, build.limits),
+        supply.dropping_unsound_results(),
+    ):
+        length = min(len(samples) // (job.threads * BATCHES_FOR_A_WORKER), MAX_BATCH_SAMPLES)
+        batches = _batches(samples, partners, length)
+        done = run_tasks(job, batches, work, isolate=bool(tensors.functions))
+        parts, all_reads, failures = zip(*done, strict=True)
+        reads = sorted(set().union(*all_reads))
+        refuse_two_versions(reads, {})
     results = {index: result for part in parts for index, result in part.items()}
-    job.finish(_index([results[index] for index in range(len(samples))], keys))
+    record = _index([results[index] for index in range(len(samples))], keys)
+    record.reads, record.has_failures = reads, any(failures)
+    job.finish(record)
 
 
 def _batches(samples: list[Sample], partners: set[str | None], length: int) -> list[list[int]]:
@@ -72,8 +72,8 @@ def _batches(samples: list[Sample], partners: set[str | None], length: int) -> l
 
 def _index(results: list[Cached | str], keys: list[str]) -> ShardIndex:
     rejected = {index: reason for index, reason in enumerate(results) if isinstance(reason, str)}
-    rows = [((), None, (), ()) if isinstance(result, str) else result for result in results]
-    specs, sizes, warnings, entries = zip(*rows, strict=True)
+    rows = [((), None, (), (), True) if isinstance(result, str) else result for result in results]
+    specs, sizes, warnings, entries, placed = zip(*rows, strict=True)
     numbers: dict[Prepared, int] = {}
     spec_of = [numbers.setdefault(spec, len(numbers)) for spec in specs]
     return ShardIndex(
@@ -84,5 +84,6 @@ def _index(results: list[Cached | str], keys: list[str]) -> ShardIndex:
         source_sizes=list(sizes),
         rejected=rejected,
         warnings={index: texts for index, texts in enumerate(warnings) if texts},
+        unplaced=[index for index, is_placed in enumerate(placed) if not is_placed],
         entries=list(entries),
     )

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, groupby
 from operator import itemgetter
@@ -15,7 +16,7 @@ from tensorbake.builder.jobs.pixels import PixelSupply
 from tensorbake.builder.jobs.workers import run_tasks
 from tensorbake.builder.outputs.folder import Folder
 from tensorbake.builder.outputs.writer import OutputWriter, Written
-from tensorbake.builder.records import ShardResult
+from tensorbake.builder.records import EmitShard, Receipt, ShardResult, Validation
 from tensorbake.builder.state import flat
 from tensorbake.cache import pixels_folder
 from tensorbake.cache.packs import MAX_ENTRIES, remove_packs
@@ -38,7 +39,12 @@ def emit_shard(job: Job) -> None:
     step = max(1, len(files) // (job.threads * TASKS_FOR_A_WORKER if job.threads > 1 else 1))
     tasks = [files[start : start + step] for start in range(0, len(files), step)]
     emitter = _Emitter(job, output, assignment, str(scratch))
-    all_written, all_parts, all_sums = zip(*run_tasks(job, tasks, emitter.emit), strict=True)
+    functions = [*output.functions, *output.tensors.functions]
+    for function in output.functions:
+        job.check_code(function.code.files)
+    with emitter.supply.dropping_unsound_results():
+        done = run_tasks(job, tasks, emitter.emit, isolate=bool(functions))
+    all_written, all_parts, all_sums = zip(*done, strict=True)
     statistics = None
     for _, name, sums in sorted(chain(*all_sums)):
         statistics = add_statistics(statistics, sums, name)
@@ -66,13 +72,21 @@ def emit_shard(job: Job) -> None:
                 remove_packs(pixels_folder(build.cache_dir) / key, flat(source.job))
 
 
+def rehearse(job: Job, shard: EmitShard, output: BaseFormat, validation: Validation) -> Receipt:
+    """Write a shard's lines of the manifest, and none of its files."""
+    assignment = Assignment(job, shard, output, validation)
+    emitter = _Emitter(job, output, assignment, "")
+    with emitter.supply.dropping_unsound_results():
+        return Receipt([], [], emitter.describe(assignment.files))
+
+
 class _Emitter:
     """Each worker has a copy."""
 
     def __init__(self, job: Job, output: BaseFormat, assignment: Assignment, scratch: str) -> None:
         self._job, self._output, self._assignment, self._scratch = job, output, assignment, scratch
-        self._supply = PixelSupply(job, output.tensors, assignment.store_keys, MAX_ENTRIES)
-        self._manifest = PartWriter(job, output, assignment.first_shard)
+        self.supply = PixelSupply(job, output.tensors, assignment.store_keys, MAX_ENTRIES)
+        self._manifest = PartWriter(job, output, assignment)
         self._tiles: tuple[Sample, Callable[[int], dict[str, Finished]]] | None = None
 
     def emit(self, tasks: Iterator[range]) -> _Result:
@@ -80,16 +94,25 @@ class _Emitter:
         # Each worker has a folder of its own, as the kernel locks a folder for every new file.
         os.makedirs(scratch := f"{self._scratch}/{os.getpid()}", exist_ok=True)
         writer = OutputWriter(job.state, job.build.folder, job.build.to_unpublish, scratch)
-        with self._supply, contextlib.closing(writer):
+        with self.supply, contextlib.closing(writer):
             for task in tasks:
                 for (number, file), pieces in groupby(self._pieces(task), itemgetter(0)):
                     sums = self._output.write(file, map(itemgetter(1), pieces), writer.create)
                     if sums is not None:
                         statistics.append((number, file.name, sums))
                 self._manifest.flush()
+            for function in self._output.functions:
+                function.check_reads()
             writer.commit()
         job.counters.written = writer.changed
         return writer.written, self._manifest.parts, statistics
+
+    def describe(self, files: range) -> list[str]:
+        """Returns the names of the manifest's parts."""
+        with self.supply:
+            deque(self._pieces(files), 0)
+        self._manifest.flush()
+        return list(self._manifest.parts.values())
 
     def _pieces(self, files: range) -> Iterator[tuple[tuple[int, OutputFile], Batch]]:
         """Each batch is read and described as a whole, and then cut at the ends of files."""
@@ -118,10 +141,10 @@ class _Emitter:
         tensors = self._output.tensors
         self._job.tick(0 if tile and tile.tile else len(samples))
         if tile is None:
-            prepared = self._supply.fetch(samples, rows.entries)
+            prepared = self.supply.fetch(samples, rows.entries)
             return tensors.finish_batch(prepared, [sample.label for sample in samples])
         if not self._tiles or self._tiles[0] is not samples[0]:
             self._tiles = None  # Let go of the last image before the next is read.
-            images = [column[0] for column in self._supply.fetch(samples, rows.entries)]
+            images = [column[0] for column in self.supply.fetch(samples, rows.entries)]
             self._tiles = samples[0], tensors.finish_tiles(images, samples[0].label)
         return self._tiles[1](tile.tile)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 from tensorbake.builder.locks import join_run
-from tensorbake.builder.records import Build, Counters, DecodeShard
+from tensorbake.builder.records import Build, Counters, DecodeShard, Observed
 from tensorbake.builder.state import State, flat
 from tensorbake.errors import UserError, describe_os_error
 from tensorbake.samples import Sample
@@ -45,8 +45,16 @@ class Job:
     def samples_of(self, shard: DecodeShard) -> list[Sample]:
         return self.read(self.state.samples_of(shard.job), list[Sample])
 
+    def check_code(self, files: dict[str, str]) -> None:
+        """`files` are the digests of the user's code as this job has found it."""
+        for path, digest in files.items():
+            if self.build.code_files.get(path, digest) != digest:
+                raise UserError(f"{path} changed after the run was planned. Run again.")
+
     def finish(self, record: object) -> None:
         """Write the job's own file. It comes last, as it says that all else is done."""
+        if isinstance(record, Observed):
+            record.place = self.build.place
         write_record(self.state.file(self.name), record)
 
     def tick(self, samples: int = 0) -> None:

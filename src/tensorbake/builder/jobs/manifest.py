@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import xxhash
 
-from tensorbake.builder.jobs.assignment import Rows
+from tensorbake.builder.jobs.assignment import Assignment, Rows
 from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.records import Receipt
 from tensorbake.builder.state import flat
@@ -37,8 +37,9 @@ class Part(msgspec.Struct):
 
 
 class PartWriter:
-    def __init__(self, job: Job, output: BaseFormat, first_shard: int) -> None:
-        self._job, self._output, self._first_shard = job, output, first_shard
+    def __init__(self, job: Job, output: BaseFormat, assignment: Assignment) -> None:
+        self._job, self._output = job, output
+        self._first_shard, self._prefix = assignment.first_shard, flat(assignment.job_name)
         self._further = [name for name in output.tensors.specs if name != MAIN]
         self._position = self._shard = 0
         self._sources: list[int] = []
@@ -71,7 +72,7 @@ class PartWriter:
 
     def flush(self) -> None:
         if self._lines:
-            name = self.parts[self._position] = f"{flat(self._job.name)}-{self._position}"
+            name = self.parts[self._position] = f"{self._prefix}-{self._position}"
             lines, inputs = b"".join(self._lines), "\0".join([*self._inputs, ""]).encode()
             part = Part(self._shard - self._first_shard, self._sources, lines, inputs)
             write_record(self._job.state.details / name, part)

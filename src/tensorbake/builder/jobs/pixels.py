@@ -1,32 +1,38 @@
 """Get samples' prepared images: from the cache, or else from their files."""
 
+import contextlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby, repeat
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tensorbake.builder.jobs.alignment import Pose, check_alignment, pose_of
+from tensorbake.builder.jobs.function_results import FunctionResults
 from tensorbake.builder.jobs.harness import Job
-from tensorbake.builder.jobs.workers import working_on
 from tensorbake.builder.records import CacheEntry, Prepared
 from tensorbake.builder.state import flat
-from tensorbake.cache.packs import Location
+from tensorbake.cache.packs import Location, remove_packs
 from tensorbake.cache.pixel_store import Images, PixelStore
 from tensorbake.containers import SampleReader
-from tensorbake.errors import BadSample, UserError
+from tensorbake.errors import BadSample, FunctionFailure, Unrepeatable, UserError
 from tensorbake.imaging import ImageArray, Size, SourceImage
 from tensorbake.recipes.pipeline import TensorSpec
 from tensorbake.recipes.tensors import Input, TensorSet
-from tensorbake.samples import Sample, file_of
+from tensorbake.samples import Sample, file_of, record_of
 from tensorbake.support.digests import digest
+from tensorbake.support.processes import working_on
+from tensorbake.user_code.reads import Read
 
 MAX_HELD_BYTES = 4 << 20  # of images that wait to be cached together
 
-# What was cached for a sample, its source's size, the warnings, and an entry for each input.
-Cached = tuple[Prepared, Size | None, tuple[str, ...], tuple[CacheEntry, ...]]
+# What was cached for a sample, its source's size, the warnings, an entry for each input, and
+# whether it is known where the picture lies in the main tensor.
+Cached = tuple[Prepared, Size | None, tuple[str, ...], tuple[CacheEntry, ...], bool]
 
 _identity = attrgetter("source", "path", "offset", "member")
 _outcome = attrgetter("specs", "warnings", "stored", "error")
@@ -44,12 +50,14 @@ class _Entry(Struct, gc=False):
     size: Size | None = None
     warnings: tuple[str, ...] = ()
     error: str = ""
+    is_placed: bool = True
     pose: Pose | None = None  # only in a target that reads partners
 
     def describe(self, images: Images, location: Location) -> None:
         _, metadata, self.warnings = images[0]
         self.size = (size := metadata.get("ori_shape")) and (size[0], size[1])
         self.specs = tuple(map(self.tensor.pipeline.describe, images))
+        self.is_placed = not self.tensor.pipeline.functions or metadata.get("scale") is not None
         self.stored = self.digest, self.name, location
 
     def reason(self, sample: Sample) -> str:
@@ -71,6 +79,12 @@ class PixelSupply:
         self._uses = Counter(tensor.source for tensor in tensors.inputs)
         stores = {k: PixelStore(build.cache_dir, k, build.limits, writer, expected) for k in keys}
         self._stores = dict(zip(tensors.inputs, map(stores.__getitem__, keys), strict=True))
+        self._results = {
+            tensor: FunctionResults(store, tensor.pipeline.functions, build.place)
+            for tensor, store in self._stores.items()
+            if tensor.pipeline.functions
+        }
+        self.has_failures = False  # of the user's functions
         self._specs: dict[Prepared, Prepared] = {}
         self._has_partners = any(self._uses)
         self._is_started = False
@@ -82,16 +96,31 @@ class PixelSupply:
         self._reader.__exit__(*exception)
         for store in self._stores.values():
             store.close()
+        for results in self._results.values():
+            results.check_reads()
+
+    @contextlib.contextmanager
+    def dropping_unsound_results(self) -> Iterator[None]:
+        """For the job's own process, around all of its workers."""
+        try:
+            yield
+        except Unrepeatable:
+            for tensor, store in self._stores.items():
+                if tensor in self._results:
+                    remove_packs(store.folder, flat(self._job.name))
+            raise
+
+    def reads(self) -> set[Read]:
+        """What the user's functions read for the images that this worker has made or found."""
+        return {read for results in self._results.values() for read in results.chains.reads}
 
     def start(self) -> None:
-        """Load all that preparing needs, the user's code too."""
+        """Load what preparing needs, but for the user's scripts: each worker imports its own."""
         if self._is_started:
             return
         self._is_started = True
-        planned, found = self._job.build.code_files, self._tensors.code_files()
-        for path in planned.keys() & found.keys():
-            if planned[path] != found[path]:
-                raise UserError(f"{path} changed after the run was planned. Run again.")
+        for function in self._tensors.functions:
+            self._job.check_code(function.code.files)
         for tensor, store in self._stores.items():
             tensor.pipeline.start()
             store.load_index()
@@ -107,7 +136,8 @@ class PixelSupply:
                 results.append(self._aligned(row, specs, sum(warnings, ()), entries))
             else:
                 warned = tuple(dict.fromkeys(sum(warnings, ()))) if any(warnings) else ()
-                results.append((self._specs.setdefault(specs, specs), row[0].size, warned, entries))
+                specs, image = self._specs.setdefault(specs, specs), row[0]
+                results.append((specs, image.size, warned, entries, image.is_placed))
         self._job.tick(len(samples))
         return results
 
@@ -134,7 +164,7 @@ class PixelSupply:
                 except BadSample as cause:
                     return str(cause)
         warned = tuple(filter(None, dict.fromkeys(warnings)))
-        return self._specs.setdefault(specs, specs), image.size, warned, stored
+        return self._specs.setdefault(specs, specs), image.size, warned, stored, image.is_placed
 
     def fetch(
         self, samples: Sequence[Sample], entries: Sequence[tuple[CacheEntry, ...]]
@@ -176,9 +206,10 @@ class PixelSupply:
                 made.append((entry, image))
                 held += image.array.nbytes
             # A function may take long or crash, so each of its results is kept at once.
-            if held > MAX_HELD_BYTES or not missing or self._tensors.runs_user_code:
+            if held > MAX_HELD_BYTES or not missing or self._results:
                 for entry, image in made:
-                    entry.describe([image], entry.store.put(entry.name, image))
+                    reads = self._reads_so_far(entry.tensor) if self._results else ""
+                    entry.describe([image], entry.store.put(entry.name, image, reads))
                 for store in self._stores.values():
                     store.flush()
                 made, held = [], 0
@@ -209,22 +240,30 @@ class PixelSupply:
         pipeline, store = tensor.pipeline, self._stores[tensor]
         if isinstance(source, BadSample):
             return _Entry(tensor, store, error=str(source))
+        if pipeline.needs_record:
+            source = replace(source, record=record_of(sample))
         source.box = sample.box
         entry = _Entry(tensor, store, source.digest, name := pipeline.cache_name(source))
         if self._has_partners:
             entry.pose = pose_of(source, pipeline)
         if (name, tensor) in missing:  # an identical file
             return missing[name, tensor][0]
+        limits = self._job.build.limits
         try:
-            if found := store.find(name):
+            if results := self._results.get(tensor):
+                working_on(source.name)
+                trial = partial(pipeline.prepare_source, replace(source, decoded={}), limits)
+                entry.name, found = results.find(name, trial)
+            else:
+                found = store.find(name)
+            if found:
                 entry.describe(*found)
             elif (old := store.find_in_version_1(name)) and (old := pipeline.upgrade(old, source)):
                 entry.describe([old], store.put(name, old))
             else:
-                images = pipeline.prepare_source(source, self._job.build.limits)
-                missing[name, tensor] = entry, source, images
+                missing[name, tensor] = entry, source, pipeline.prepare_source(source, limits)
         except BadSample as cause:
-            entry.error = str(cause)
+            self._reject(entry, cause)
         return entry
 
     def _make(
@@ -235,13 +274,22 @@ class PixelSupply:
         image = None
         try:
             if entry.tensor.pipeline.makes_tiles:
-                location = entry.store.put_tiles(entry.name, images)
+                reads = partial(self._reads_so_far, entry.tensor)
+                location = entry.store.put_tiles(entry.name, images, reads)
                 entry.describe(entry.store.read_back(entry.name, location), location)
             else:
                 [image] = images
             self._job.counters.decoded += source.decodes
             source.decodes = 0
         except BadSample as cause:
-            entry.error = str(cause)
+            self._reject(entry, cause)
         self._job.tick()
         return image
+
+    def _reads_so_far(self, tensor: Input) -> str:
+        return self._results[tensor].reads_so_far() if tensor in self._results else ""
+
+    def _reject(self, entry: _Entry, cause: BadSample) -> None:
+        entry.error = str(cause)
+        self.has_failures |= isinstance(cause, FunctionFailure)
+        self._reads_so_far(entry.tensor)  # The verdict may rest on them.

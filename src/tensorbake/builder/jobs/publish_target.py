@@ -11,7 +11,7 @@ from tensorbake.builder.jobs.manifest import write_manifest
 from tensorbake.builder.jobs.members import Outcomes
 from tensorbake.builder.origin import record_origin
 from tensorbake.builder.outputs.checksums import checksum_lines, faults
-from tensorbake.builder.outputs.folder import CHECKSUMS, MANIFEST, PROVENANCE, SKIPPED
+from tensorbake.builder.outputs.folder import CHECKSUMS, DESCRIPTIONS, MANIFEST, PROVENANCE, SKIPPED
 from tensorbake.builder.outputs.publication import Publication
 from tensorbake.builder.provenance import provenance
 from tensorbake.builder.records import Completion, ShardResult, Validation
@@ -19,6 +19,7 @@ from tensorbake.builder.state import STAGES
 from tensorbake.errors import UserError
 from tensorbake.formats import add_statistics
 from tensorbake.support.files import write_record
+from tensorbake.user_code.reads import Read, changed
 
 _encode = msgspec.json.Encoder().encode
 
@@ -43,6 +44,16 @@ def publish_target(job: Job) -> None:
                 file.write(_encode({"source": source, "reason": reason, "split": split}) + b"\n")
     layout = Outcomes(job, output).layout(validation)
     remarks = output.publish(layout, labels, _statistics(results), publication.create)
+    reads: list[Read] = []
+    if build.target.list_functions:
+        from tensorbake.builder.jobs.side_files import make_side_files
+
+        with make_side_files(job, results, [*DESCRIPTIONS, *digests, *publication.writers]) as made:
+            made.copy(publication.create)
+        reads, remarks = made.reads, remarks + made.remarks
+    for read in validation.reads or ():  # The files were named after the names had been checked.
+        if read.is_content and not read.renewed():
+            raise changed(read.path)
     with publication.create(PROVENANCE) as file:
         record = provenance(build, output.pipeline, validation, input_digest, dropped)
         file.write(msgspec.json.format(_encode(record), indent=2) + b"\n")
@@ -64,7 +75,8 @@ def publish_target(job: Job) -> None:
     _forget_other_builds(job, results)
     published, receipts = list(publication.writers), [shard.job for shard in build.emit_shards]
     stamps = folder.stamps(published)
-    job.finish(Completion(receipts, published, stamps, len(labels), validation.remarks + remarks))
+    remarks = validation.remarks + remarks
+    job.finish(Completion(receipts, published, stamps, len(labels), remarks, reads=reads))
 
 
 def _statistics(results: list[ShardResult]) -> Any:

@@ -4,35 +4,20 @@ Unlike threads, they use every core for code that holds Python's lock or is not 
 job outlives one that crashes, so that it can name the image.
 """
 
-import contextlib
-import ctypes
 import functools
 import mmap
-import os
-import signal
 import struct
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tensorbake.builder.jobs.harness import SECONDS_BETWEEN_REPORTS, Job
 from tensorbake.builder.records import Counters
-from tensorbake.errors import UserError
+from tensorbake.support.processes import Child
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 COUNTS = struct.Struct("3q")
-CURRENT = struct.Struct("1000s")  # the name of the source that a worker is on
-SLOT_BYTES = COUNTS.size + CURRENT.size
-PR_SET_PDEATHSIG = 1
-
-_own_slot: memoryview | None = None
-
-
-def working_on(source: str) -> None:
-    if _own_slot is not None:
-        CURRENT.pack_into(_own_slot, COUNTS.size, source.encode())
 
 
 def run_tasks(
@@ -48,9 +33,8 @@ def run_tasks(
 
     import multiprocessing
 
-    context = multiprocessing.get_context("fork")
-    next_task = context.Value("q", 0)
-    shared = memoryview(mmap.mmap(-1, count * SLOT_BYTES))
+    next_task = multiprocessing.get_context("fork").Value("q", 0)
+    counts = mmap.mmap(-1, count * COUNTS.size)
 
     def take_tasks() -> Iterator[T]:
         while True:
@@ -60,75 +44,36 @@ def run_tasks(
                 return
             yield tasks[index]
 
-    workers = {}
+    def serve(number: int) -> R:
+        own = job.counters = Counters()
+        job.report = lambda: COUNTS.pack_into(
+            counts, number * COUNTS.size, own.samples, own.decoded, own.written
+        )
+        try:
+            return work(take_tasks())
+        finally:
+            job.report()
+
+    workers: list[Child[R]] = []
     try:
         for number in range(count):
-            slot = shared[number * SLOT_BYTES :][:SLOT_BYTES]
-            receiver, sender = context.Pipe(duplex=False)
-            arguments = (job, slot, sender, os.getpid(), lambda: work(take_tasks()))
-            process = context.Process(target=_serve, args=arguments)
-            process.start()
-            sender.close()
-            workers[receiver] = process, slot
-        return _gather(job, workers)
+            own_work = functools.partial(serve, number)
+            workers.append(Child(own_work, "a job", " What was finished is kept."))
+        return _gather(job, workers, counts)
     finally:
-        for process, _ in workers.values():
-            process.kill()
-            process.join()
+        for worker in workers:
+            worker.close()
 
 
-def _gather(job: Job, workers: dict[Any, tuple[Any, memoryview]]) -> list[Any]:
+def _gather(job: Job, workers: list[Child[R]], counts: mmap.mmap) -> list[R]:
     from multiprocessing.connection import wait
 
     results, waiting = [], list(workers)
     while waiting:
-        ready: list[Any] = wait(waiting, SECONDS_BETWEEN_REPORTS)
-        for receiver in ready:
-            waiting.remove(receiver)
-            try:
-                error, result = receiver.recv()
-            except EOFError:
-                raise _crash(*workers[receiver]) from None
-            if error:
-                raise error
-            results.append(result)
-        counts = [COUNTS.unpack_from(slot) for _, slot in workers.values()]
-        job.counters = Counters(*map(sum, zip(*counts, strict=True)))
+        wait([worker.receiver for worker in waiting], SECONDS_BETWEEN_REPORTS)
+        for worker in [worker for worker in waiting if worker.is_done()]:
+            waiting.remove(worker)
+            results.append(worker.result())
+        job.counters = Counters(*map(sum, zip(*COUNTS.iter_unpack(counts), strict=True)))
         job.tick()
     return results
-
-
-def _serve(job: Job, slot: memoryview, sender: Any, parent: int, work: Callable[[], Any]) -> None:
-    global _own_slot
-    # A worker that outlived its job would keep the target locked.
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        return
-    _own_slot = slot
-    job.counters, job.report = Counters(), functools.partial(_share_counters, job, slot)
-    try:
-        outcome: tuple[BaseException | None, Any] = None, work()
-    except (UserError, OSError, MemoryError, KeyboardInterrupt) as error:
-        outcome = error, None
-    job.report()
-    sys.stdout.flush()
-    sender.send(outcome)
-
-
-def _share_counters(job: Job, slot: memoryview) -> None:
-    COUNTS.pack_into(slot, 0, job.counters.samples, job.counters.decoded, job.counters.written)
-
-
-def _crash(process: Any, slot: memoryview) -> UserError:
-    process.join()
-    source = CURRENT.unpack_from(slot, COUNTS.size)[0].rstrip(b"\0").decode(errors="replace")
-    if process.exitcode >= 0:
-        how = f"ended with status {process.exitcode}"
-    elif process.exitcode == -signal.SIGKILL:
-        how = "was killed, perhaps for lack of memory"
-    else:
-        how = f"crashed ({signal.strsignal(-process.exitcode)})"
-    return UserError(
-        f"{source or 'a job'}: the process that worked on it {how}. What was finished is kept."
-    )

@@ -48,7 +48,7 @@ class Publication:
         self._ownership.unpublish(changed)
         with contextlib.closing(Journal(state)) as journal:
             for name in sorted(self.writers, key=lambda n: (n == PROVENANCE, n == CHECKSUMS)):
-                if name in changed:
+                if self.writers[name].changed:
                     journal.claim({name: self._signatures[name]})
                     self.writers[name].install(folder.path(name))
                 elif not os.path.lexists(folder.path(name)):

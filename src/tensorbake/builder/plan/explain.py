@@ -32,7 +32,7 @@ def explain(plan: Plan) -> list[str]:
         return [f"up to date: {samples} in {build.folder.shown}"]
     decodes, emits, need = plan.to_decode, plan.to_emit, needed(plan)
     further = [name for name in build.tensors if name != MAIN]
-    unknown = ", besides what your functions return" if plan.resolved.tensors.runs_user_code else ""
+    unknown = ", besides what your functions return" if plan.resolved.tensors.functions else ""
     return [
         f"stale: {'; '.join(reasons(plan))}",
         *([f"each sample has the tensors {', '.join([MAIN, *further])}"] if further else []),
@@ -94,6 +94,7 @@ def reasons(plan: Plan) -> list[str]:
     if plan.jobs.altered:
         outputs = counted(len(plan.jobs.altered), "output")
         found.append(f"{outputs} missing or touched ({some_of(plan.jobs.altered)})")
+    found += plan.jobs.doubts
     if plan.jobs.pixels_lost:
         found.append("pixels are gone from the cache")
     return found or ["its bookkeeping is missing"]

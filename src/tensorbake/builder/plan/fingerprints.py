@@ -11,7 +11,7 @@ from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.builder.provenance import library_versions
 from tensorbake.builder.records import Fingerprints
 from tensorbake.config.model import Config
-from tensorbake.samples import Sample, file_of
+from tensorbake.samples import Sample, file_of, record_of
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.versions import installed
 
@@ -22,14 +22,21 @@ _identity = attrgetter("source", "stamp", "offset", "size", "member", "box", "er
 _annotation = attrgetter("label", "group", "extra")
 
 
-def sources_of(samples: list[Sample], partners: list[str]) -> str:
+def sources_of(samples: list[Sample], partners: list[str], with_records: bool) -> str:
     """Names and stamps, which are cheap. Jobs hash the content, and that finds the pixels."""
     files = samples + [file_of(sample, name) for name in partners for sample in samples]
-    return fingerprint(list(map(_identity, files)))
+    records = list(map(record_of, samples)) if with_records else []
+    return fingerprint([*map(_identity, files), *records])
 
 
 def labels_of(samples: list[Sample]) -> str:
     return fingerprint(list(map(_annotation, samples)))
+
+
+def place_of(resolved: Resolved) -> str:
+    """The same code opens other files in another project, or beside another copy of its images."""
+    scripts = [one.call.function for one in resolved.tensors.functions]
+    return fingerprint(ascii((os.getcwd(), scripts, resolved.dataset, resolved.target.split)))
 
 
 def make_fingerprints(
@@ -71,5 +78,6 @@ def make_fingerprints(
             config.on_error,
             versions,
             os.fsencode(os.path.abspath(folder.root)) if keys.get("lists") else None,
+            *(function.identity for function in resolved.hooks),
         ),
     )

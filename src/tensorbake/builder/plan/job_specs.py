@@ -20,13 +20,14 @@ class Cost(NamedTuple):
 
 # Measured on ImageNet photographs (see docs/clusters.md), with room for slower nodes and disks.
 OURS = Cost(250, 100, 0.05, 16, 16)
-USER_CODE = Cost(1500, 400, 0.5, 64, 1)
+USER_CODE = Cost(500, 1000, 0.5, 64, 1)  # Each worker imports the script and its libraries.
 MMOCR = Cost(2000, 100, 0.5, 1, 1)
 ROW_GROUP_MB = 400  # for pyarrow, and the pages that it holds
 MB_PER_SECOND = 20
 START_MINUTES = 5
 CLUSTER_CORES = 4
 SAMPLES_PER_MB = 1000  # when validation and publishing
+ROWS_PER_MB = 300  # of the manifest, as a function gets them
 
 
 def job_specs(
@@ -35,8 +36,8 @@ def job_specs(
     """`cores` is None on a cluster. The flags say which writers wait for `screen_samples`."""
     tensors, output = resolved.tensors, resolved.format
     through_mmocr = tensors.environment.startswith("mmocr")
-    decoding = MMOCR if through_mmocr else USER_CODE if tensors.runs_user_code else OURS
-    emitting = MMOCR if through_mmocr else OURS
+    decoding = MMOCR if through_mmocr else USER_CODE if tensors.functions else OURS
+    emitting = MMOCR if through_mmocr else USER_CODE if output.functions else OURS
     sample_mb = sum(tensors.estimate_bytes()) / 1e6
     decode_jobs = [shard.job for shard in jobs.decode_shards]
     emit_jobs = [shard.job for shard in jobs.emit_shards]
@@ -81,6 +82,9 @@ def job_specs(
     memory, minutes = OURS.base_mb + total // SAMPLES_PER_MB, START_MINUTES + total // 100_000
     first = len(emit_jobs) + 1  # so that bad images are reported at once
     whole = JobSpec(inputs=[jobs.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes)
+    if output.functions or resolved.target.list_functions:
+        memory += USER_CODE.mb_per_core + total // ROWS_PER_MB
+        whole = replace(whole, environment=tensors.environment, mem_mb=memory)
     specs[jobs.screen_job] = replace(whole, inputs=decode_jobs, priority=first)
     specs[jobs.publish_job] = whole
     return specs

@@ -14,10 +14,10 @@ from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.cache import index_folder
 from tensorbake.config.model import Config
 from tensorbake.errors import BadSample
-from tensorbake.imaging import Size
+from tensorbake.imaging import Size, size_of
 from tensorbake.recipes.checking import PROBE_SIZES
 from tensorbake.recipes.pipeline import TensorSpec
-from tensorbake.recipes.tensors import MAIN, Outputs, TensorSet, size_of
+from tensorbake.recipes.tensors import MAIN, Outputs, TensorSet
 
 
 def check_model(config: Config, resolved: Resolved) -> dict[str, ModelInput]:

@@ -9,6 +9,7 @@ from tensorbake.config.model import Config
 from tensorbake.datasets import BaseDataset
 from tensorbake.errors import UserError
 from tensorbake.samples import Listing
+from tensorbake.user_code import Call
 
 
 def refuse_outputs_in_dataset(
@@ -32,6 +33,19 @@ def refuse_outputs_in_dataset(
         for output in map(folder.path, subfolders):
             if _relative(part, output) is not None:
                 raise UserError(f"the dataset at {root} lies within {output}, which is for outputs")
+
+
+def refuse_outputs_in_depends(config: Config, calls: list[Call]) -> None:
+    """Each run would change what the function depends on, if only by Snakemake's logs."""
+    for call in calls:
+        for name in call.dependencies:
+            written = (".snakemake", config.output_dir, config.cache_dir)
+            if any(_relative(path, os.path.expanduser(name)) is not None for path in written):
+                raise UserError(
+                    f"{call.function}: `depends` names {name}, which holds a run's own logs or "
+                    "outputs. Name the files themselves, or leave it out: files that the function "
+                    "opens from Python are tracked without it."
+                )
 
 
 def refuse_shared_folder(config: Config, name: str, folder: Folder, subfolders: list[str]) -> None:

@@ -9,6 +9,7 @@ import msgspec
 from tensorbake.builder.origin import refuse_demo_over_real
 from tensorbake.builder.outputs.folder import CHECKSUMS
 from tensorbake.builder.outputs.ownership import finished_files
+from tensorbake.builder.plan.fingerprints import place_of
 from tensorbake.builder.plan.job_specs import job_specs
 from tensorbake.builder.plan.model_check import check_model
 from tensorbake.builder.plan.overlaps import refuse_shared_folder
@@ -89,12 +90,14 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
     stays_true = (
         not jobs.stale or read_record(state.fingerprints, Fingerprints) == jobs.fingerprints
     )
+    functions = [*resolved.tensors.functions, *resolved.hooks]
     build = Build(
         name=name,
         target=target,
         dataset=msgspec.to_builtins(resolved.dataset),
         tensors=resolved.tensors.specs,
-        code_files=resolved.tensors.code_files(),
+        code_files={k: v for one in functions for k, v in one.code.files.items()},
+        place=place_of(resolved),
         format=find_format(target.format, name),
         model_inputs=model_inputs,
         folder=folder,
@@ -105,6 +108,7 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
         class_names=resolved.class_names,
         **{field: getattr(jobs, field) for field in Schedule.__struct_fields__},
         jobs=job_specs(resolved, jobs, execution.cores, all_wait, stale_wait),
+        has_outputs=has_outputs,
         to_unpublish=[] if stays_true else finished_files(state, folder).published,
     )
     return Plan(resolved, execution, state, build, jobs)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.builder.outputs.folder import Folder
-from tensorbake.builder.plan.overlaps import refuse_outputs_in_dataset
+from tensorbake.builder.plan.overlaps import refuse_outputs_in_dataset, refuse_outputs_in_depends
 from tensorbake.builder.plan.selection import note_lost_classes, select, without
 from tensorbake.builder.records import make_format
 from tensorbake.builder.state import State
@@ -23,6 +23,7 @@ from tensorbake.recipes.tensors import MAIN, TensorDefinition, TensorSet
 from tensorbake.samples import Listing, Sample
 from tensorbake.support.validation import validate
 from tensorbake.support.wording import counted
+from tensorbake.user_code.function import UserFunction
 
 
 class Resolved(NamedTuple):
@@ -33,6 +34,7 @@ class Resolved(NamedTuple):
     splits: dict[str, list[Sample]]  # each in its final order, with its final labels
     class_names: list[str]
     notes: list[str]
+    hooks: list[UserFunction]  # the user's functions outside the recipes
 
     @property
     def is_demo(self) -> bool:
@@ -64,8 +66,14 @@ def resolve(config: Config, name: str) -> Resolved:
     try:
         tensors = _tensors(config, target, pipeline, where)
         output = make_format(find_format(target.format, where), target, tensors, where)
+        _refuse_unknown_geometry(output)
+        for call in target.list_functions:
+            call.check_args()
     except ValueError as error:
         raise UserError(f"{where}: {error}") from None
+    calls = filter(None, [dataset.call, *target.list_functions])
+    hooks = [*output.functions, *(UserFunction(call, ()) for call in calls)]
+    refuse_outputs_in_depends(config, [one.call for one in (*tensors.functions, *hooks)])
     notes = _unused_keys(target, output)
     excluded = [
         resolve(config, other) for other in (target.subset.excluded if target.subset else ())
@@ -99,7 +107,8 @@ def resolve(config: Config, name: str) -> Resolved:
         notes += listing.basis.choices + listing.notes + output.notes(key, splits[key])
     if output.takes_all_splits and target.split is None and present:
         notes.append(", ".join(f"{key}: {counted(len(s), 'sample')}" for key, s in splits.items()))
-    return Resolved(name, target, dataset, output, splits, class_names, list(dict.fromkeys(notes)))
+    notes = list(dict.fromkeys(notes))
+    return Resolved(name, target, dataset, output, splits, class_names, notes, hooks)
 
 
 def _leaving_out(
@@ -163,6 +172,14 @@ def _tensors(config: Config, target: Target, main: Pipeline, where: str) -> Tens
     return TensorSet(specs, pipelines)
 
 
+def _refuse_unknown_geometry(output: BaseFormat) -> None:
+    if output.pipeline.hides_geometry and (keys := output.geometry_users()):
+        raise ValueError(
+            f"`{keys[0]}` needs to know where the picture lies, and the recipe has "
+            "`geometry: unknown`"
+        )
+
+
 def _check_inputs(tensors: TensorSet, listing: Listing, where: str) -> None:
     first = listing.samples[0]
     partners = first.partners or {}
@@ -174,7 +191,8 @@ def _check_inputs(tensors: TensorSet, listing: Listing, where: str) -> None:
                 else "Add it to the dataset's `partners`."
             )
             raise UserError(f"{where}.tensors.{name}: unknown partner `{spec.source}`. {hint}")
-    if first.box is None and any(pipeline.needs_box for pipeline in tensors.pipelines.values()):
+    needs_box = any(pipeline.needs_box for pipeline in tensors.pipelines.values())
+    if needs_box and any(sample.box is None and not sample.error for sample in listing.samples):
         raise UserError(
             f"{where}: `warp_box` needs samples with boxes, such as COCO's with `samples: boxes`"
         )

@@ -59,7 +59,7 @@ def _shard_size(samples: list[Sample], output: BaseFormat) -> int:
     output_bytes = output.tensors.estimate_bytes((side, side))[1]
     cost = SAMPLE_COST + source_bytes / SOURCE_BYTES_PER_MICROSECOND
     cost += output_bytes / OUTPUT_BYTES_PER_MICROSECOND
-    size = SHARD_WITH_USER_CODE if output.tensors.runs_user_code else SHARD_COST / cost
+    size = SHARD_WITH_USER_CODE if output.tensors.functions else SHARD_COST / cost
     least = max(SMALLEST_SHARD, len(samples) / MAX_SHARDS)
     size = 1 << int(math.log2(max(min(size, LARGEST_SHARD), least)))
     if not output.positional or len(samples) <= size:

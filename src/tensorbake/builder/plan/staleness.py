@@ -1,5 +1,7 @@
 """Name every job of a target by what decides its result, and find those that must run."""
 
+import functools
+import os
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -8,13 +10,14 @@ import msgspec
 from tensorbake.builder.outputs.folder import Folder
 from tensorbake.builder.outputs.ownership import has_unfinished_run
 from tensorbake.builder.plan.attempts import Attempts, NamedJob
-from tensorbake.builder.plan.fingerprints import labels_of, make_fingerprints, sources_of
+from tensorbake.builder.plan.fingerprints import labels_of, make_fingerprints, place_of, sources_of
 from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.builder.plan.sharding import Cut, cut
 from tensorbake.builder.records import (
     Completion,
     DecodeShard,
     EmitShard,
+    Observed,
     PackFiles,
     Receipt,
     Schedule,
@@ -26,8 +29,12 @@ from tensorbake.config.model import Config
 from tensorbake.formats import Member
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.files import read_record
+from tensorbake.support.wording import printable
+from tensorbake.user_code.reads import Read
 
 T = TypeVar("T")
+
+MAX_DOUBTS = 3
 
 
 class Jobs(Schedule, frozen=True, kw_only=True):
@@ -37,6 +44,7 @@ class Jobs(Schedule, frozen=True, kw_only=True):
     intact: frozenset[str]  # outputs that their receipts still vouch for
     altered: list[str]  # outputs that changed behind their backs
     pixels_lost: bool
+    doubts: list[str]  # why results of the user's functions no longer stand
 
 
 class _Shard(NamedTuple):
@@ -70,6 +78,11 @@ class StalenessCheck:
         self._resolved, self._folder, self._cache_dir = resolved, folder, cache_dir
         self._state = State.of_target(config.output_dir, resolved.name)
         self._attempts = Attempts(self._state)
+        self._place, self._doubts = place_of(resolved), dict[str, None]()
+        # `jobs` goes round until it finds no more to do, and must not read the disk each time.
+        self._check_receipt = functools.cache(self._hold_receipt)
+        self._decoded = functools.cache(self._read_decoded)
+        self._renewed = functools.cache(Read.renewed)
         self._skip = config.on_error == "skip"
         output = resolved.format
         self._shift = output.positional and (self._skip or output.pipeline.makes_tiles)
@@ -82,27 +95,29 @@ class StalenessCheck:
                 first = len(self._shards)
                 for start, stop in pairwise(piece.bounds):
                     shard = samples[start:stop]
-                    prints = sources_of(shard, partners), labels_of(shard)
+                    sources = sources_of(shard, partners, resolved.tensors.needs_records)
+                    prints = sources, labels_of(shard)
                     self._shards.append(_Shard(split, start, len(shard), *prints))
                 self._cuts.append((piece, list(range(first, len(self._shards)))))
-        sources, labels = [s.sources for s in self._shards], [s.labels for s in self._shards]
-        self._prints = make_fingerprints(config, resolved, folder, use_conda, sources, labels)
+        of_shards = [s.sources for s in self._shards], [s.labels for s in self._shards]
+        self._prints = make_fingerprints(config, resolved, folder, use_conda, *of_shards)
         if model:  # Other inputs need another validation, and so another run.
             description = fingerprint(self._prints.description, model)
             self._prints = msgspec.structs.replace(self._prints, description=description)
 
     def jobs(self) -> Jobs:
-        name = self._attempts.name
-        emit_prints = [self._emit_fingerprint(*entry) for entry in self._cuts]
-        checks = [self._check_receipt(key) for key in emit_prints]
-        emits = [
-            name(RECEIPTS, key, c.is_valid) for key, c in zip(emit_prints, checks, strict=True)
-        ]
+        read: set[int] = set()  # the shards whose pixels a stale job will read
+        while True:
+            decodes, pixels_lost = self._decode_jobs(read)
+            screen = self._screen_job(decodes)
+            emits, checks = self._emit_jobs(decodes, screen)
+            pairs = zip(emits, self._cuts, strict=True)
+            wanted = {index for job, (_, sources) in pairs if job.is_stale for index in sources}
+            if wanted <= read:
+                break
+            read |= wanted
         checks.append(self._check_completion(emits))
-        publish = name(PUBLISHED, fingerprint(self._prints), checks[-1].is_valid)
-        decodes, pixels_lost = self._decode_jobs(emits)
-        screen_print = self._screen_fingerprint(decodes)
-        screen = name(SCREENS, screen_print, bool(self._read(SCREENS, screen_print, Validation)))
+        publish = self._attempts.name(PUBLISHED, fingerprint(self._prints), checks[-1].is_valid)
         demo = self._demo_job() if self._resolved.is_demo else None
         every = [*emits, publish, *decodes, screen]
         if demo and any(job.is_stale for job in decodes):
@@ -127,7 +142,27 @@ class StalenessCheck:
             intact=frozenset(file for c in checks for file in c.files).difference(altered),
             altered=altered,
             pixels_lost=pixels_lost,
+            doubts=list(self._doubts),
         )
+
+    def _emit_jobs(
+        self, decodes: list[NamedJob], screen: NamedJob
+    ) -> tuple[list[NamedJob], list[_Check]]:
+        """No fingerprint covers what a function reads, so its job's name stands in for that."""
+        jobs, checks = [], []
+        for piece, sources in self._cuts:
+            key, basis = self._emit_fingerprint(piece, sources), list[NamedJob]()
+            if self._resolved.format.functions or (
+                self._resolved.tensors.functions and self._shift
+            ):
+                basis = [screen]
+            elif self._resolved.tensors.functions:
+                basis = [decodes[index] for index in sources]
+            key = fingerprint(key, [job.name for job in basis]) if basis else key
+            checks.append(self._check_receipt(key))
+            is_valid = checks[-1].is_valid and not any(job.is_stale for job in basis)
+            jobs.append(self._attempts.name(RECEIPTS, key, is_valid))
+        return jobs, checks
 
     def _emit_fingerprint(self, piece: Cut, sources: list[int]) -> str:
         output, prints, count = self._resolved.format, self._prints, self._counts[piece.split]
@@ -150,30 +185,40 @@ class StalenessCheck:
                 parts.append(output.file_name(piece.first_file, first, self._counts))
         return fingerprint(parts)
 
-    def _screen_fingerprint(self, decodes: list[NamedJob]) -> str:
+    def _screen_job(self, decodes: list[NamedJob]) -> NamedJob:
         """Labels count only where validation reads them, as a new one may restart later jobs."""
-        output, prints = self._resolved.format, self._prints
+        output, prints, target = self._resolved.format, self._prints, self._resolved.target
         keys = msgspec.to_builtins(output.keys)
-        reads_more = output.embeds_labels or keys.get("lists") or self._resolved.target.model
-        return fingerprint(
+        reads_more = output.embeds_labels or keys.get("lists") or target.model
+        key = fingerprint(
             [job.name for job in decodes],
             (self._skip, prints.values, prints.format, keys),
-            (prints.labels, prints.description) if reads_more else None,
+            (prints.labels, prints.description) if reads_more or target.list_functions else None,
         )
+        validation = self._read(SCREENS, key, Validation)
+        is_valid = validation is not None and self._stands(validation)
+        if self._resolved.tensors.functions and any(job.is_stale for job in decodes):
+            is_valid = False
+        return self._attempts.name(SCREENS, key, is_valid)
 
-    def _decode_jobs(self, emits: list[NamedJob]) -> tuple[list[NamedJob], bool]:
+    def _decode_jobs(self, read: set[int]) -> tuple[list[NamedJob], bool]:
         """Pixels matter only to a job that is about to read them, so a lost cache costs nothing."""
-        pairs = zip(emits, self._cuts, strict=True)
-        read = {index for job, (_, sources) in pairs if job.is_stale for index in sources}
         jobs, pixels_lost = [], False
         for index, shard in enumerate(self._shards):
             key = fingerprint(self._prints.geometry, shard.split, shard.sources)
-            packs = self._read(PIXELS, key, PackFiles)
+            packs = self._decoded(key)
             is_read = index in read or (self._shift and bool(read))
             is_lost = bool(packs and is_read and not self._are_cached(packs))
             pixels_lost |= is_lost
             jobs.append(self._attempts.name(PIXELS, key, bool(packs) and not is_lost))
         return jobs, pixels_lost
+
+    def _read_decoded(self, key: str) -> PackFiles | None:
+        packs = self._read(PIXELS, key, PackFiles)
+        if packs and packs.reads is None and self._resolved.tensors.functions:
+            self._doubts["an earlier release did not observe what your function reads"] = None
+            return None
+        return packs if packs and self._stands(packs) else None
 
     def _demo_job(self) -> NamedJob:
         stamps = {samples[0].stamp for samples in self._resolved.splits.values()}
@@ -182,7 +227,7 @@ class StalenessCheck:
         is_intact = receipt is not None and not folder.altered(receipt.files, receipt.stamps)
         return self._attempts.name(DEMO, key, is_intact)
 
-    def _check_receipt(self, key: str) -> _Check:
+    def _hold_receipt(self, key: str) -> _Check:
         if (receipt := self._read(RECEIPTS, key, Receipt)) is None:
             return _Check(False, [], [])
         altered = self._folder.altered(receipt.files, receipt.stamps)
@@ -196,7 +241,22 @@ class StalenessCheck:
             return _Check(False, [], [])
         altered = self._folder.altered(completion.files, completion.stamps)
         same_receipts = emits == [NamedJob(job, False) for job in completion.receipts]
-        return _Check(same_receipts and not altered, completion.files, altered)
+        return _Check(
+            same_receipts and not altered and self._stands(completion), completion.files, altered
+        )
+
+    def _stands(self, record: Observed) -> bool:
+        """Whether the user's functions would do the same again."""
+        doubt = ""
+        if record.has_failures:
+            doubt = "your function failed on some images, which are tried again in every run"
+        elif record.reads and record.place != self._place:
+            doubt = "your function may read other files from where things lie now"
+        elif other := next((one for one in record.reads or () if not self._renewed(one)), None):
+            doubt = f"{printable(os.fsdecode(other.path))}, which your function read, has changed"
+        if doubt and len(self._doubts) < MAX_DOUBTS:
+            self._doubts[doubt] = None
+        return not doubt
 
     def _are_cached(self, packs: PackFiles) -> bool:
         folder = pixels_folder(self._cache_dir)

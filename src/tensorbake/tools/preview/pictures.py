@@ -24,7 +24,11 @@ def tensor_picture(array: NDArray[Any], described: dict[str, Any]) -> Image.Imag
     is_mask = color == "index" or any("remap" in step for step in steps or ())
     if is_mask and not (recipe and recipe.normalization):
         return picture(values[..., :1].astype(np.int64) * COLOR_STEPS % 256)
-    if not recipe or recipe.dtype is None or (recipe.runs_user_code and not recipe.normalization):
+    if (
+        not recipe
+        or recipe.dtype is None
+        or (any("python" in s for s in steps or ()) and not recipe.normalization)
+    ):
         return picture(values if array.dtype == np.uint8 else stretched(values))
     if recipe.dtype in ENCODINGS:
         return picture(values)

@@ -1,11 +1,24 @@
-"""The versions of the installed libraries that a user's function imports."""
+"""Tell installed software from the user's own files, and find the versions of libraries."""
 
+import functools
 import os
 import re
+import sys
 import sysconfig
 from collections.abc import Iterable
 
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+SYSTEM_FOLDERS = (
+    "/proc",
+    "/sys",
+    "/etc",
+    "/bin",
+    "/lib",
+    "/lib64",
+    "/usr/bin",
+    "/usr/lib",
+    "/usr/lib64",
+)
 
 
 def is_installed(path: str) -> bool:
@@ -15,6 +28,22 @@ def is_installed(path: str) -> bool:
     return os.path.realpath(path).startswith(
         os.path.realpath(sysconfig.get_path("stdlib")) + os.sep
     )
+
+
+def is_software(path: str) -> bool:
+    """Whether an absolute path belongs to the system, Python, a library or tensorbake itself."""
+    return path.startswith(_software_folders()) or not INSTALL_FOLDERS.isdisjoint(path.split("/"))
+
+
+@functools.cache
+def _software_folders() -> tuple[str, ...]:
+    python = [
+        sysconfig.get_path("stdlib"),
+        os.path.dirname(sys.executable),
+        f"{sys.base_prefix}/lib",
+    ]
+    folders = [*SYSTEM_FOLDERS, *python, os.path.dirname(os.path.dirname(__file__))]
+    return tuple({f"{path}/" for one in folders if one for path in (one, os.path.realpath(one))})
 
 
 def library_versions(modules: Iterable[str], search_path: list[str]) -> dict[str, str]:

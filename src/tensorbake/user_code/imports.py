@@ -10,19 +10,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.errors import UserError
-from tensorbake.recipes.user_code.libraries import is_installed, library_versions
 from tensorbake.support.digests import file_digest
+from tensorbake.user_code.libraries import is_installed, library_versions
+from tensorbake.user_code.reads import Read, stamp_at
 
 LEVELS_UP = 3  # how far above a file a computed `sys.path` entry is looked for
 NOT_SOURCES = ("__pycache__", ".git")
 
 
 class Code(NamedTuple):
-    """All that decides a function's results, besides its arguments."""
+    """What can be foreseen to decide a function's results, besides its arguments."""
 
     files: dict[str, str]  # the digest of each, by its real path
     libraries: dict[str, str]  # the version of each
     named: list[tuple[str, str]]  # each file's portable name and digest
+    reads: list[Read]  # the files as they were then
+    imported: set[str]  # the top-level names of all its modules
+    local: set[str]  # those of them that are not installed
 
     @property
     def identity(self) -> object:
@@ -37,7 +41,7 @@ def home_of(function: str) -> tuple[Path | None, list[str]]:
         return None, [os.getcwd()]
     file = Path(module).expanduser().absolute()
     if not file.is_file():
-        raise UserError(f"{file} does not exist (the `python` step's `function`)")
+        raise UserError(f"{file} does not exist (`function: {function}`)")
     return file, [str(file.parent), os.getcwd()]
 
 
@@ -52,14 +56,20 @@ def survey(function: str, depends: tuple[str, ...]) -> Code:
     for name in depends:
         path = Path(name).expanduser()
         if not path.exists():
-            raise UserError(f"{path.absolute()} does not exist (the `python` step's `depends`)")
+            raise UserError(f"{path.absolute()} does not exist (in the `depends` of {function})")
         for found in sorted(path.rglob("*")) if path.is_dir() else [path]:
             if found.is_file() and not set(found.parts).intersection(NOT_SOURCES):
                 surveyor.add_file(found.absolute())
                 listed.append((str(found.relative_to(path)), surveyor.as_found[found.absolute()]))
     surveyor.finish()
     libraries = library_versions(surveyor.top_names, surveyor.search_path)
-    return Code(surveyor.files, libraries, sorted(_shortest_names(surveyor.as_found)) + listed)
+    names = _shortest_names(surveyor.as_found)
+    if file and (own := names[0][0]) != file.name:
+        listed.append((own, "function"))  # It is one of several files of this name.
+    named = sorted(names) + listed
+    return Code(
+        surveyor.files, libraries, named, surveyor.reads, surveyor.top_names, surveyor.local
+    )
 
 
 def _shortest_names(digests: dict[Path, str]) -> list[tuple[str, str]]:
@@ -79,12 +89,16 @@ class _Surveyor:
         self.search_path = [*folders, *sys.path]
         self.files: dict[str, str] = {}
         self.as_found: dict[Path, str] = {}  # the same digests, with links not followed
+        self.reads: list[Read] = []
         self.top_names: set[str] = set()
+        self.local: set[str] = set()
         self._wanted: set[str] = set()
         self._unread: list[Path] = []
 
     def add_file(self, path: Path) -> None:
         if (real := os.path.realpath(path)) not in self.files:
+            name = os.fsencode(path.absolute())
+            self.reads.append(Read(name, stamp_at(name)))
             self.files[real] = file_digest(real)
             if path.suffix == ".py":
                 self._unread.append(path)
@@ -92,10 +106,13 @@ class _Surveyor:
 
     def add_module(self, name: str, always_read: bool = False) -> None:
         self._wanted.add(name)
+        top = name.partition(".")[0]
         for origin in _origins(name.split("."), self.search_path):
+            if not is_installed(origin):
+                self.local.add(top)
             if always_read or not is_installed(origin):
                 self.add_file(Path(origin))
-        if (top := name.partition(".")[0]) not in sys.stdlib_module_names:
+        if top not in sys.stdlib_module_names:
             self.top_names.add(top)
 
     def finish(self) -> None:

@@ -1,0 +1,197 @@
+"""`kind: python`: the user's own function lists the samples."""
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from tensorbake.containers.files import Files
+from tensorbake.datasets import BaseDataset, Context, refuse_devkit_order, reporting_os_errors
+from tensorbake.datasets.classes import number_names
+from tensorbake.errors import UserError
+from tensorbake.imaging import Box
+from tensorbake.samples import Listing, Sample, bad_sample, record_of
+from tensorbake.samples.names import ARCHIVE_SUFFIXES, existing_path, spell
+from tensorbake.support.digests import fingerprint
+from tensorbake.support.files import read_record, write_record
+from tensorbake.support.processes import isolated
+from tensorbake.support.wording import some_of
+from tensorbake.user_code import Call, Text
+from tensorbake.user_code.function import UserFunction, WrongResult, describe_value
+from tensorbake.user_code.reads import Read, all_hold, stamp_at
+
+VERSION = 1  # of `_Kept`
+MAX_SAMPLES = 100_000_000
+# The manifest's own fields.
+RESERVED = {
+    *("source", "file", "row", "shape", "dtype", "split", "tensors", "ori_shape", "img_shape"),
+    *("scale_factor", "scale", "offset", "padding", "valid_ratio", "orientation"),
+}
+
+
+class Row(Struct, omit_defaults=True):
+    """What the function yields, with its other keys gathered in `extra`."""
+
+    image: Text
+    label: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+    group: str = field(default="", name="class")
+    text: str | None = None
+    box: Box | None = None
+    partners: dict[Text, Text | None] | None = None
+
+
+class _Kept(Struct):
+    """A listing in the cache."""
+
+    basis: str  # a digest of the code, and of the stamps of the files under `path`
+    reads: list[Read]
+    rows: bytes  # JSON: each row, and its further keys
+
+
+class Dataset(BaseDataset, frozen=True, kw_only=True):
+    """`function(path, split, **args)` yields a dict for each sample."""
+
+    function: Text
+    args: dict[str, Any] = field(default_factory=dict)
+    depends: Text | list[Text] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.call.check_args()
+
+    @property
+    def call(self) -> Call:
+        return Call(function=self.function, args=self.args, depends=self.depends)
+
+    @reporting_os_errors()
+    def list_samples(self, split: str | None, context: Context) -> Listing:
+        refuse_devkit_order(self.kind, context)
+        path = existing_path(self.path)
+        rows = msgspec.json.decode(
+            self._rows(path, split, context), type=list[tuple[Row, dict[str, Any]]]
+        )
+        if not rows:
+            asked = "" if split is None else f" for the split `{split}`"
+            raise UserError(f"{path}: {self.function} gave no samples{asked}")
+        is_container = path.is_dir() or path.name.lower().endswith(ARCHIVE_SUFFIXES)
+        files = context.files(path if is_container else path.parent)
+        partners = sorted({name for row, _ in rows for name in row.partners or ()})
+        samples = [_sample(row, extra, partners, files) for row, extra in rows]
+        return Listing(samples, self._class_names(samples), notes=self._repeats(samples))
+
+    def _rows(self, path: Path, split: str | None, context: Context) -> bytes:
+        """Stamps alone count, as the function may open every image."""
+        function = UserFunction(self.call, ("a path", "a split"), with_digests=False)
+        asked = repr((os.getcwd(), self.function, self.args, str(path), split))
+        place = context.index_dir / fingerprint("python", VERSION, asked)
+        basis = fingerprint(function.identity, _stamps_under(path))
+        kept = read_record(place, _Kept)
+        if kept and kept.basis == basis and all_hold(kept.reads):
+            return kept.rows
+
+        def run() -> _Kept:
+            rows = function.run_or_stop(lambda listed: _encode(listed(path, split)), str(path))
+            function.check_reads()
+            return _Kept(basis, function.reads(), rows)
+
+        kept = isolated(run, str(path))
+        with contextlib.suppress(OSError):
+            write_record(place, kept)
+        return kept.rows
+
+    def _class_names(self, samples: list[Sample]) -> list[str]:
+        names = number_names(sample.label for sample in samples)
+        given: dict[int, str] = {}
+        for sample in samples:
+            if not sample.group or sample.label is None:
+                continue
+            if (name := given.setdefault(sample.label, sample.group)) != sample.group:
+                raise UserError(
+                    f"{self.function} gives the label {sample.label} to two classes: "
+                    f"{some_of([name, sample.group])}"
+                )
+        return [given.get(label, name) for label, name in enumerate(names)]
+
+    def _repeats(self, samples: list[Sample]) -> list[str]:
+        """An image may come again with another box, label or partner."""
+        uses = Counter(sample.source for sample in samples)
+        shared = (sample for sample in samples if uses[sample.source] > 1)
+        records = Counter((sample.source, fingerprint(record_of(sample))) for sample in shared)
+        twice = {source for (source, _), count in records.items() if count > 1}
+        return [f"warning: {self.call.name} lists twice: {some_of(twice)}"] if twice else []
+
+
+def _encode(listed: object) -> bytes:
+    if isinstance(listed, Mapping | str | bytes) or not isinstance(listed, Iterable):
+        raise WrongResult(f"yield a dict for each sample, and returned {describe_value(listed)}")
+    encode = msgspec.json.Encoder(enc_hook=_plain).encode
+    known = {one.encode_name for one in msgspec.structs.fields(Row)}
+    rows = []
+    for number, keys in enumerate(listed, 1):
+        if number > MAX_SAMPLES:
+            raise WrongResult(f"yield at most {MAX_SAMPLES:,} samples")
+        if not isinstance(keys, Mapping):
+            raise WrongResult(f"yield dicts, and number {number:,} is {describe_value(keys)}")
+        try:
+            own, extra = _divided(keys, known, encode)
+        except (TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
+            problem = str(error).replace(" - at `$.", " for `")
+            raise WrongResult(
+                "yield dicts with the path `image`, and optionally a whole number `label`, `text`, "
+                f"`box` and `partners`. In number {number:,}: {problem[:1].lower()}{problem[1:]}"
+            ) from None
+        rows.append(encode((own, extra)))
+    return b"[%b]" % b",".join(rows)
+
+
+def _divided(
+    keys: Mapping[Any, Any], known: set[str], encode: Callable[[Any], bytes]
+) -> tuple[Row, dict[Any, Any]]:
+    if taken := RESERVED.intersection(keys):
+        raise ValueError(f"the manifest has a `{min(taken)}` of its own, so rename that key")
+    own = {key: keys[key] for key in known.intersection(keys)}
+    if isinstance(image := own.get("image"), str | os.PathLike):
+        own["image"] = spell(os.fsencode(image))
+    row = msgspec.json.decode(encode(own), type=Row)
+    return row, {key: value for key, value in keys.items() if key not in known}
+
+
+def _plain(value: Any) -> Any:
+    """Paths, and the values of numpy, pandas and torch."""
+    if isinstance(value, os.PathLike):
+        return spell(os.fsencode(value))
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"the manifest cannot hold {describe_value(value)}")
+
+
+def _sample(row: Row, extra: dict[str, Any], partners: list[str], files: Files) -> Sample:
+    sample = _file(row.image, files)
+    sample.label, sample.group, sample.box = row.label, row.group, row.box
+    sample.extra = (extra if row.text is None else {"text": row.text} | extra) or None
+    if partners:
+        lacking = bad_sample(sample.source, sample.path, "the dataset has none")
+        given = {name: _file(path, files) for name, path in (row.partners or {}).items() if path}
+        sample.partners = {name: given.get(name, lacking) for name in partners}
+    return sample
+
+
+def _file(name: str, files: Files) -> Sample:
+    """A copy, as an archive's member may be listed again. `name` may also be a whole path."""
+    name = name.removeprefix(f"{spell(os.fsencode(files.root))}/").removeprefix("./")
+    return msgspec.structs.replace(files.file(name))
+
+
+def _stamps_under(path: Path) -> list[tuple[bytes, int]]:
+    """The function may look at these in ways that cannot be observed."""
+    root = os.fsencode(path)
+    found = [] if path.is_dir() else [(root, stamp_at(root))]
+    for parent, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if not name.startswith(b".")]
+        paths = (os.path.join(parent, name) for name in names)
+        found += [(one, stamp_at(one)) for one in paths]
+    return sorted(found)

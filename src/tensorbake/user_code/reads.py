@@ -1,0 +1,88 @@
+"""What a function found at a path, in a form that can be stored and held against the disk."""
+
+import os
+import stat
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from tensorbake.errors import Unrepeatable
+from tensorbake.support.digests import file_digest, fingerprint, stamp
+
+ABSENT = 0  # the stamp of a path with nothing at it
+UNSETTLED = 1  # no file has it, so what rests on such a read is always made again
+MAX_DIGESTED_BYTES = 256 << 20  # A larger file counts by its stamp alone.
+
+
+class Read(Struct, frozen=True, array_like=True, order=True, gc=False):
+    """A file's content, its absence, or the names in a folder, whose `path` then ends in `/`."""
+
+    path: bytes  # absolute
+    stamp: int
+    digest: str = ""
+
+    @property
+    def is_listing(self) -> bool:
+        return self.path.endswith(b"/")
+
+    @property
+    def is_content(self) -> bool:
+        return self.stamp > UNSETTLED and not self.is_listing
+
+    def is_untouched(self) -> bool:
+        """Unlike `renewed`, it also notices a file that was changed and then changed back."""
+        return stamp_at(self.path) == self.stamp or (self.is_listing and bool(self.renewed()))
+
+    def renewed(self) -> "Read | None":
+        """The same with today's stamp, or None if reading would now give something else."""
+        if stamp_at(self.path) == self.stamp:
+            return self
+        now = look_at(self.path) if self.digest else None
+        return now if now and now.digest == self.digest else None
+
+
+def stamp_at(path: bytes) -> int:
+    try:
+        return stamp(os.stat(path))
+    except (OSError, ValueError):
+        return ABSENT
+
+
+def look_at(path: bytes, with_digest: bool = True) -> Read | None:
+    """None for a device, a pipe, or a folder that is not being listed."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return Read(path, ABSENT)
+    try:
+        if path.endswith(b"/"):
+            names = (
+                name for name in os.listdir(path) if not name.startswith((b".", b"__pycache__"))
+            )
+            return Read(path, stamp(status), fingerprint(sorted(names)))
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        if with_digest and status.st_size <= MAX_DIGESTED_BYTES:
+            return Read(path, stamp(status), file_digest(os.fsdecode(path)))
+    except OSError:
+        pass  # The function will fail to read it too.
+    return Read(path, stamp(status))
+
+
+def all_hold(reads: Iterable[Read]) -> bool:
+    return all(read.renewed() for read in reads)
+
+
+def changed(path: bytes | str) -> Unrepeatable:
+    return Unrepeatable(
+        f"{os.fsdecode(path)}, which your function reads, changed during the run. "
+        "Run the same command again."
+    )
+
+
+def refuse_two_versions(reads: Iterable[Read], seen: dict[bytes, object]) -> None:
+    """Each job may have been consistent in itself. `seen` gathers what they found."""
+    for read in reads:
+        version = read.digest or read.stamp
+        if read.is_content and seen.setdefault(read.path, version) != version:
+            raise changed(read.path)
