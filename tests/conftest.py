@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,11 @@ def project(tmp_path):
     from project import Project
 
     return Project(tmp_path / "project").add_pictures()
+
+
+@pytest.fixture
+def in_the_project(project, monkeypatch):
+    """For tests of the user's own code, whose paths start at the working directory."""
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    project.set(cache_dir=str(project.folder / "cache")).target(naming="stem")

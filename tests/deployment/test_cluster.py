@@ -83,6 +83,37 @@ def test_the_generic_profile_notices_a_job_that_the_scheduler_kills(project):
     assert contents(project.out) == project.clean_build()
 
 
+OWN_CODE = """
+def gain(): return int(open("gain.txt").read())
+def samples(path, split): return [{"image": one, "label": gain()} for one in path.glob("*/*")]
+def size(height, width): return gain(), 5
+def mark(image, sample): return image | sample["label"]
+def name(fields): return fields["stem"] * gain()
+def write(rows, folder): (folder / "count").write_text(str(len(rows) * gain()))
+"""
+
+
+def test_the_users_functions_work_on_a_cluster(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    (project.folder / "killed-once").mkdir()
+    (project.folder / "own.py").write_text(OWN_CODE)
+    decode, *_, tensor = small_recipe()
+    resize = {"resize": {"size": "own.py:size", "filter": "pillow-box"}}
+    mark = {"python": {"function": "own.py:mark", "with_sample": True}}
+    project.set(
+        shard_size=10, datasets={"pictures": {"kind": "python", "function": "own.py:samples"}}
+    )
+    project.target(recipe=[decode, resize, mark, tensor], naming={"function": "own.py:name"})
+    for gain in "23":
+        (project.folder / "gain.txt").write_text(gain)
+        project.target(lists=[{"function": "own.py:write"}]).snakemake(
+            *("t", "--profile", ROOT / "profiles/generic", "--seconds-between-status-checks", "1"),
+            env={"PATH": install(project.folder, qsub=QSUB, qstat=QSTAT), "CI": "true"},
+        )
+        assert contents(project.out) == project.clean_build()
+        assert (project.out / "count").read_text() == f"{gain}0"
+
+
 @pytest.mark.parametrize(
     ("program", "answer", "status"),
     [

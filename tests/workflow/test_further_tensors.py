@@ -97,25 +97,39 @@ def test_a_sample_with_a_bad_part_is_bad_as_a_whole(masked):
     assert len(tensorbake.open_target(masked.target(tensors={"mask": None}).bake())) == 10
 
 
-def test_derived_tensors(project):
+# A source of 20 by 40 becomes 5 by 8, and lies at row 3 and column 2 of a tensor of 11 by 13.
+SQUEEZED = [
+    DECODE,
+    {"resize": {"exact": {"height": 5, "width": 8}, "filter": "pillow-box"}},
+    {"pad": {"height": 11, "width": 13, "align": "center", "value": 255}},
+    BYTES,
+]
+VALID = np.outer([0, 0, 0, 1, 1, 1, 1, 1, 0, 0, 0], [0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0])
+DERIVED = [
+    ("valid_mask", {}, VALID, "int64"),
+    ("valid_mask", {"dtype": "bool", "invert": True}, 1 - VALID, "bool"),
+    ("valid_mask", {"stride": 2}, np.outer([0, 0, 1, 1, 0, 0], [0, 1, 1, 1, 1, 0, 0]), "int64"),
+    ("valid_mask", {"stride": 3}, np.outer([0, 1, 1, 0], [0, 1, 1, 1, 0]), "int64"),
+    ("valid_mask", {"stride": 7, "invert": True, "dtype": "uint8"}, [[1, 1], [1, 0]], "uint8"),
+    ("scale_factor", {}, [0.2, 0.25], "float32"),
+    ("scale_factor", {"axes": "yx", "dtype": "float64"}, [0.25, 0.2], "float64"),
+    ("scale_factor", {"axes": "xyxy", "dtype": "float16"}, [0.2, 0.25] * 2, "float16"),
+    ("image_size", {}, [5, 8], "int64"),
+    ("image_size", {"axes": "xxy", "dtype": "int32"}, [8, 8, 5], "int32"),
+    ("source_size", {}, [20, 40], "int64"),
+    ("source_size", {"axes": "xy", "dtype": "float32"}, [40, 20], "float32"),
+    ("label", {}, 7, "int64"),
+    ("label", {"dtype": "uint8"}, 7, "uint8"),
+]
+
+
+@pytest.mark.parametrize(("derive", "keys", "wanted", "dtype"), DERIVED)
+def test_derived_tensors(project, derive, keys, wanted, dtype):
     draw(project.data / "ant/000.png", 1, (20, 40))
-    tensors = {
-        "valid": {"derive": "valid_mask", "dtype": "bool"},
-        "padded": {"derive": "valid_mask", "invert": True, "stride": 4, "dtype": "uint8"},
-        "scale": {"derive": "scale_factor", "axes": "xyxy"},
-        "size": {"derive": "image_size"},
-        "source": {"derive": "source_size", "dtype": "float32", "axes": "xy"},
-    }
-    sample = tensorbake.open_target(
-        project.target(recipe=LETTERBOX, tensors=tensors).bake()
-    ).sample(0)
-    np.testing.assert_array_equal(
-        sample["valid"], (sample["image"] != 255).any(axis=2), strict=True
-    )
-    assert sample["valid"].sum() == 50
-    np.testing.assert_array_equal(sample["padded"], ~sample["valid"][::4, ::4])
-    values = [sample[name].tolist() for name in ("scale", "size", "source")]
-    assert values == [[0.25] * 4, [5, 10], [40, 20]]
+    project.target(recipe=SQUEEZED, label_offset=7, tensors={"own": {"derive": derive, **keys}})
+    sample = tensorbake.open_target(project.bake()).sample(0)
+    np.testing.assert_array_equal((sample["image"] != 255).any(axis=2), VALID)
+    np.testing.assert_array_equal(sample["own"], np.array(wanted, dtype), strict=True)
 
 
 def test_a_further_tensor_may_lie_beside_the_main_one(masked):

@@ -11,10 +11,12 @@ import signal
 import time
 
 import pytest
+from PIL import Image
 from project import Project, contents, draw, identities, jpeg_recipe, small_recipe
 from published import FORMS as PUBLISHED
 from published import GREY_FORMS, pictures, publish
 
+import tensorbake
 from tensorbake.errors import UserError
 
 HISTORIES = int(os.environ.get("TENSORBAKE_HISTORIES", 3))
@@ -51,9 +53,61 @@ FURTHER = [
     },
 ]
 
+# Two scripts, each with a `parts.py` of its own. They read files that no config names.
+SCRIPTS = {
+    "mine.py": """
+import os, parts
+TABLE = open("table.txt", "rb", 0)
+def brighten(image):
+    TABLE.seek(0)
+    if len(image) == 12 and image[0, 0, 0] % 4 == 0 and (trouble := os.environ["TROUBLE"]):
+        if trouble == "edit" and not os.fork():
+            open("table.txt", "a").write(" ")
+            os._exit(0)
+        os.wait() if trouble == "edit" else 0
+        raise RuntimeError(trouble)
+    return image | {bits} | parts.BITS | int(TABLE.read())
+""",
+    "other/rules.py": """
+import parts, runpy
+def read(): return runpy.run_path("rules.cfg")["NUMBER"]
+def mark(image, sample): return image ^ (parts.BITS + sample["label"] + {bits})
+def size(height, width): return 13 + read(), 13 + {bits} + width % 2
+def name(fields): return f"{{read()}}/{{fields['label']}}-{{fields['stem']}}-{bits}"
+def write(rows, folder): (folder / f"side{{read()}}.txt").write_text(repr(rows[{bits}:]))
+""",
+    "data.py": """
+def samples(path, split):
+    for image in sorted(path.glob("*/*.png")):
+        label = (len(image.name) + int(open("shift.txt").read())) % 3
+        mask = image.with_suffix(".mask.bmp")
+        yield dict(image=image, label=label, partners=dict(mask=mask), bits={bits})
+""",
+}
+READ_BY_SCRIPTS = {
+    **dict.fromkeys(["parts.py", "other/parts.py"], "BITS = {}"),
+    **dict.fromkeys(["table.txt", "shift.txt"], "{}"),
+    "rules.cfg": "NUMBER = {}",
+}
+MARK = {"python": {"function": "other/rules.py:mark", "with_sample": True}}
+SIZE = {"resize": {"size": "other/rules.py:size", "filter": "pillow-box"}}
+OWN_FORMS = [
+    {"recipe": [*small_recipe()[:3], BRIGHTEN, MARK, TENSOR], "naming": "stem"},
+    {"recipe": [small_recipe()[0], SIZE, small_recipe()[2], BRIGHTEN, TENSOR], "batch_size": 3},
+    {"naming": {"function": "other/rules.py:name"}},
+    {"lists": [{"function": "other/rules.py:write"}], "batch_size": 4},
+]
+
+
+@pytest.fixture(autouse=True)
+def no_trouble(monkeypatch):
+    monkeypatch.setenv("TROUBLE", "")
+
 
 class History:
     """Each method whose name starts with `do_` is an event."""
+
+    forms = FORMS + OWN_FORMS
 
     def __init__(self, project, seed):
         self.project = project.set(shard_size=6)
@@ -65,7 +119,7 @@ class History:
             draw(self.mask_of(path), self.number())
         partners = {"mask": {"replace": {".png": ".mask.bmp"}}}
         project.set(datasets={"pictures": {"include": "*/*.png", "partners": partners}})
-        self.do_edit_function()
+        self.write_scripts()
         self.do_change_form()
         self.do_change_tensors()
 
@@ -128,7 +182,7 @@ class History:
         self.project.set(recipes={"small": small_recipe(self.chance.choice([14, 16, 20]))})
 
     def do_change_form(self):
-        self.project.target(**PLAIN | self.chance.choice(FORMS))
+        self.project.target(**PLAIN | self.chance.choice(self.forms))
         if self.project.config["targets"]["t"]["format"] == "convnet":
             self.do_change_tensors()
 
@@ -142,9 +196,23 @@ class History:
             **PLAIN | {"batch_size": 5, "recipe": [*small_recipe()[:3], TILES, TENSOR]}
         )
 
+    def write_scripts(self):
+        self.written = {}
+        (self.project.folder / "other").mkdir()
+        for name in SCRIPTS | READ_BY_SCRIPTS:
+            self.edit(name)
+
+    def edit(self, name):
+        bits = self.written[name] = self.chance.randrange(1, 10)
+        text = (SCRIPTS | READ_BY_SCRIPTS)[name].format(bits, bits=bits)
+        (self.project.folder / name).write_text(text)
+
     def do_edit_function(self):
-        code = f"def brighten(image):\n    return image | {self.chance.randrange(1, 10)}\n"
-        (self.project.folder / "mine.py").write_text(code)
+        self.edit(self.chance.choice(list(SCRIPTS)))
+
+    def do_edit_what_a_function_reads(self):
+        for name in self.chance.sample(list(READ_BY_SCRIPTS), 2):
+            self.edit(name)
 
     def do_forget_the_path(self):
         if (self.project.out / "provenance.json").exists():
@@ -241,8 +309,9 @@ class History:
         self.configs.append(dict(project.config))
 
 
-def play(history, left_out=()):
+def play(history, left_out=(), often=()):
     events = [name for name in dir(history) if name.startswith("do_") and name not in left_out]
+    events += often
     history.run_and_check()
     for _ in range(RUNS - 1):
         for event in history.chance.choices(events, k=history.chance.randint(1, 4)):
@@ -257,6 +326,41 @@ def test_history(project, seed, monkeypatch):
     play(History(project, seed))
 
 
+class OwnCodeHistory(History):
+    """Every target calls functions, one may list the dataset, and most events concern them."""
+
+    forms = OWN_FORMS
+
+    def do_list_with_a_function(self):
+        path = str(self.project.data)
+        own = {"kind": "python", "path": path, "function": "data.py:samples"}
+        self.project.config |= {"datasets": {"pictures": own}}
+
+    def do_meet_trouble(self):
+        """A function fails, runs out of memory, or has a file edited under it, for one run."""
+        trouble = self.chance.choice(["no answer", "std::bad_alloc", "edit"])
+        self.do_edit_what_a_function_reads()
+        self.project.set(on_error="skip")
+        run = self.project.snakemake(ok=None, env={"TROUBLE": trouble})
+        skipped = self.project.out / "skipped.jsonl"
+        assert run.status or trouble == "no answer" or "RuntimeError" not in skipped.read_text()
+
+    def do_look_in_a_notebook(self):
+        recipe = [*small_recipe()[:3], BRIGHTEN, TENSOR]
+        path = self.project.folder / "black.png"
+        Image.new("RGB", (16, 16)).save(path)
+        bits = [self.written[name] for name in ("mine.py", "parts.py", "table.txt")]
+        assert tensorbake.apply_recipe(recipe, path).max() == bits[0] | bits[1] | bits[2]
+
+
+@pytest.mark.parametrize("seed", range(HISTORIES))
+def test_history_of_own_code(project, seed, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    own = [name for name in dir(OwnCodeHistory) if name not in dir(History)]
+    often = [*own, "do_edit_function", "do_edit_what_a_function_reads", "do_change_form"]
+    play(OwnCodeHistory(project, seed), often=often * 5)
+
+
 class PublishedHistory(History):
     """The same events, but the pictures lie in an archive, a table or the like. It builds in this
     process, as the workflow around the jobs is the same for every kind."""
@@ -269,7 +373,7 @@ class PublishedHistory(History):
         self.chance = random.Random(f"{seed} {form}")
         self.foreign, self.configs, self.precious = {}, [], []
         self.publish()
-        self.do_edit_function()
+        self.write_scripts()
         self.do_change_form()
 
     def publish(self):

@@ -5,56 +5,19 @@ import os
 import shutil
 import sys
 import tarfile
-import textwrap
 
 import numpy as np
 import pytest
 import yaml
-from PIL import Image
+from own_code import BYTES, DECODE, assert_tensors, pixels_of, use, write
 from project import contents, draw, identities, small_recipe
 
 import tensorbake
 from tensorbake.builder.environments import environment_path
 from tensorbake.errors import UserError
 
-DECODE, RESIZE, CROP, NORMALIZE, TENSOR = small_recipe()
-BYTES = {"tensor": {"layout": "hwc", "dtype": "uint8"}}
-
-
-@pytest.fixture(autouse=True)
-def in_the_project(project, monkeypatch):
-    """These tests import the user's modules, which must not outlast them."""
-    monkeypatch.chdir(project.folder)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "path_importer_cache", {})
-    project.set(cache_dir=str(project.folder / "cache")).target(naming="stem")
-    yield
-    for name, module in list(sys.modules.items()):
-        if str(project.folder) in str(vars(module).get("__file__")):
-            del sys.modules[name]
-
-
-def write(project, name, code):
-    path = project.folder / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(textwrap.dedent(code).lstrip())
-
-
-def use(project, code, *after, **keys):
-    write(project, "mine.py", code)
-    step = {"python": {"function": "mine.py:f", **keys}}
-    before = [] if "takes" in keys else [DECODE]
-    return project.target(recipe=[*before, step, *after])
-
-
-def pixels_of(project):
-    return [np.asarray(Image.open(path)) for path in project.pictures]
-
-
-def assert_tensors(out, wanted):
-    built = tensorbake.open_target(out)
-    for (array, _), expected in zip(built, wanted, strict=True):
-        np.testing.assert_array_equal(array, expected, strict=True)
+_, RESIZE, CROP, NORMALIZE, TENSOR = small_recipe()
+pytestmark = pytest.mark.usefixtures("in_the_project")
 
 
 def test_as_a_step_it_may_change_its_array_and_the_size(project):
