@@ -155,6 +155,7 @@ def test_boxes_partners_and_missing_files(project):
         ("yield {'image': 'a.png', 'shape': 'round'}", "has a `shape` of its own"),
         ("yield {'image': 'a.png', 'more': object()}", "cannot hold a `object`"),
         ("yield from ({'image': c, 'label': 0, 'class': c} for c in 'ab')", "to two classes: a, b"),
+        ("yield {'image': 'a.png', 'id': 2**70}", "In number 1: can't serialize"),
         ("import os; os._exit(3)", "ended with status 3"),
         ("pass\ndef samples(path): pass", "does not take a path, a split"),
     ],

@@ -165,14 +165,14 @@ def test_its_own_logs_and_temporary_files_do_not_count(project):
     assert not list(project.folder.rglob("__pycache__"))
 
 
-@pytest.mark.parametrize("keys", [{}, {"depends": "gain.txt"}])
+@pytest.mark.parametrize(("mode", "keys"), [("r", {}), ("r+", {}), ("r", {"depends": "gain.txt"})])
 @pytest.mark.parametrize("edits", ["2", "21"])
-def test_a_file_that_changes_during_the_run_leaves_nothing(project, keys, edits):
+def test_a_file_that_changes_during_the_run_leaves_nothing(project, mode, keys, edits):
     """Another process edits it, unobserved, and may put it back before the call ends."""
     code = f"""
         import os
         def f(image):
-            gain = int(open("gain.txt").read())
+            gain = int(open("gain.txt", "{mode}").read())
             if len(image) == 99:
                 if not os.fork():
                     for text in "{edits}":
@@ -337,6 +337,14 @@ def test_a_notebook_sees_edits_and_keeps_its_own_modules(project, monkeypatch, f
     assert (project.folder / "imports").read_text() == "xxx"
     assert (sys.modules["utils"], sys.path, os.getcwd()) == (ours, path, folder)
     assert "mine" not in sys.modules
+
+
+def test_a_notebook_sees_a_module_that_appears(project):
+    code = "try:\n    from extra import A\nexcept ImportError:\n    A = 1\nf = lambda image: [A]"
+    write(project, "mine.py", code)
+    assert applied("mine.py:f") == [1]
+    write(project, "extra.py", "A = 2")
+    assert applied("mine.py:f") == [2]
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ MAX_SAMPLES = 100_000_000
 # The manifest's own fields.
 RESERVED = {
     *("source", "file", "row", "shape", "dtype", "split", "tensors", "ori_shape", "img_shape"),
-    *("scale_factor", "scale", "offset", "padding", "valid_ratio", "orientation"),
+    *("scale_factor", "scale", "offset", "padding", "valid_ratio", "orientation", "tile"),
 }
 
 
@@ -138,7 +138,13 @@ def _encode(listed: object) -> bytes:
             raise WrongResult(f"yield dicts, and number {number:,} is {describe_value(keys)}")
         try:
             own, extra = _divided(keys, known, encode)
-        except (TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
+        except (
+            TypeError,
+            ValueError,
+            OverflowError,
+            RecursionError,
+            msgspec.MsgspecError,
+        ) as error:
             problem = str(error).replace(" - at `$.", " for `")
             raise WrongResult(
                 "yield dicts with the path `image`, and optionally a whole number `label`, `text`, "
@@ -157,7 +163,9 @@ def _divided(
     if isinstance(image := own.get("image"), str | os.PathLike):
         own["image"] = spell(os.fsencode(image))
     row = msgspec.json.decode(encode(own), type=Row)
-    return row, {key: value for key, value in keys.items() if key not in known}
+    extra = msgspec.json.decode(encode({key: keys[key] for key in keys if key not in known}))
+    msgspec.msgpack.encode(extra)  # The jobs get it in this form, which has no huge numbers.
+    return row, extra
 
 
 def _plain(value: Any) -> Any:

@@ -31,6 +31,7 @@ NATIVE_OPENERS = {
     "safetensors.torch": ("load_file",),
     "torch.jit": ("load",),
 }
+MAY_WRITE = ("imwrite", "File.__init__")
 # For each event that changes the disk, the positions of its paths.
 WRITES = {
     **{"os.truncate": (0,), "shutil.rmtree": (0,)},
@@ -136,18 +137,15 @@ def _on_listing(observer: Observer, path: object) -> None:
         _read(observer, "." if path is None else path, ending=b"/")
 
 
-def _on_paths(observer: Observer, *paths: object) -> None:
-    """What becomes of these cannot be seen, so a change to one counts as a write."""
-    for path in paths:
-        if not isinstance(path, bytes):  # That is more likely a model than its name.
-            _read(observer, path, may_write=True)
+def _on_database(observer: Observer, name: str | bytes | os.PathLike[str]) -> None:
+    _read(observer, re.sub(r"^file:([^?]*).*", r"\1", os.fsdecode(name)), may_write=True)
 
 
 def _on_command(observer: Observer, command: Any, folder: Any = None) -> None:
     parts = [command] if isinstance(command, str | bytes | os.PathLike) else command
     for part in map(os.fsdecode, parts):
         for word in {part, *COMMAND_WORD.findall(part)}:
-            _on_paths(observer, os.path.join(os.fsdecode(folder or ""), word))
+            _read(observer, os.path.join(os.fsdecode(folder or ""), word), may_write=True)
 
 
 def _on_library(observer: Observer, path: object) -> None:
@@ -164,7 +162,7 @@ HANDLERS: dict[str, Callable[..., None]] = {
     "os.scandir": _on_listing,
     "import": lambda observer, _, file, *__: _on_library(observer, file),
     "ctypes.dlopen": _on_library,
-    "sqlite3.connect": _on_paths,
+    "sqlite3.connect": _on_database,
     "os.system": _on_command,
     "subprocess.Popen": lambda observer, _, words, folder, __: _on_command(observer, words, folder),
     **{
@@ -240,13 +238,15 @@ def _wrap_openers(module: str) -> None:
         for part in owners:
             owner = getattr(owner, part, None)
         if (opener := getattr(owner, last, None)) and not hasattr(opener, "reports_paths"):
-            setattr(owner, last, _reporting_paths(opener))
+            setattr(owner, last, _reporting_paths(opener, name in MAY_WRITE))
 
 
-def _reporting_paths(opener: Callable[..., Any]) -> Callable[..., Any]:
+def _reporting_paths(opener: Callable[..., Any], may_write: bool) -> Callable[..., Any]:
     @functools.wraps(opener)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        _handle(_on_paths, *arguments, *keywords.values())
+        for value in (*arguments, *keywords.values()):
+            if isinstance(value, str | os.PathLike):  # Bytes are more likely a model than its name.
+                _handle(_read, value, may_write)
         return opener(*arguments, **keywords)
 
     vars(wrapper)["reports_paths"] = True

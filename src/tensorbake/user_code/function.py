@@ -91,17 +91,15 @@ class UserFunction:
         script = self._script
         if not (script and script.process == os.getpid()):
             script = self._load()
-        script.observer.given, script.observer.guard = os.fsencode(given), guard
         function = functools.partial(self._function, **_copied(self.call.args))
         now_running(self.call.function)
         failure: BaseException | None = None
-        with script.running():
+        with script.running(given, guard):
             try:
                 result = use(function)
             except (Exception, SystemExit) as error:
                 failure = error
         now_running("")
-        script.observer.given, script.observer.guard = b"", None
         if failure is None:
             return result
         if isinstance(failure, WrongResult):
@@ -139,7 +137,7 @@ class UserFunction:
         from tensorbake.user_code.script import script_of
 
         name = self.call.function
-        script = script_of(name, self.code, self._with_digests)
+        script = script_of(self.call, self.code, self._with_digests)
         now_running(f"the import of {script.name}")
         try:
             with script.running():

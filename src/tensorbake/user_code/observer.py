@@ -51,6 +51,7 @@ class Observer:
         return bool(given) and (path == given or path == os.path.realpath(given))
 
     def read(self, path: bytes, may_write: bool = False, with_digest: bool = True) -> None:
+        """With `may_write`, a file that changes in the first call that names it is its own."""
         if may_write:
             self._maybe_written.add(path)
         earlier = self._pending.get(path)
@@ -75,9 +76,7 @@ class Observer:
         if pending or again or unsure:
             self._pending, self._read_again, self._maybe_written = {}, set(), set()
             for path in unsure:
-                if (
-                    read := pending.get(path) or self._settled.get(path)
-                ) and not read.is_untouched():
+                if path in pending and not pending[path].is_untouched():
                     self.wrote(path)
             for path in again:
                 self._check(self._settled[path], is_reread=True)

@@ -8,13 +8,13 @@ import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tensorbake.user_code import events
+from tensorbake.user_code import Call, events
 from tensorbake.user_code.imports import Code, home_of
 from tensorbake.user_code.libraries import is_software
 from tensorbake.user_code.observer import Observer
@@ -35,7 +35,7 @@ class Script:
         self.name = function.rpartition(":")[0]
         self.observer = Observer(with_digests)
         self.process = os.getpid()
-        self.digests = dict(code.files)
+        self.surveys: dict[tuple[str, ...], Code] = {}  # by `depends`
         self._file, folders = home_of(function)
         self._module: ModuleType | None = None
         self._modules: dict[str, ModuleType] = {}
@@ -46,7 +46,10 @@ class Script:
         importlib.invalidate_caches()
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
+    def running(
+        self, given: str = "", guard: Callable[[str], None] | None = None
+    ) -> Iterator[None]:
+        """Raises Unrepeatable at its end if a file that the script has read has changed."""
         with _lock:
             ours, folder = (sys.path, sys.argv), os.getcwd()
             if folder != self._folder:
@@ -54,6 +57,7 @@ class Script:
             sys.path, sys.argv = self._path, self._arguments
             hidden, count = self._hide_namesakes(), len(sys.modules)
             sys.modules.update(self._modules)
+            self.observer.given, self.observer.guard = os.fsencode(given), guard
             outer = events.report_to(self.observer)
             try:
                 yield
@@ -101,16 +105,18 @@ class Script:
             sys.modules.pop(name, None)
 
 
-def script_of(function: str, code: Code, with_digests: bool) -> Script:
+def script_of(call: Call, code: Code, with_digests: bool) -> Script:
     """The functions of one script share it, until something that it has read changes."""
+    function = call.function
     key = os.getpid(), os.getcwd(), str(home_of(function)[0] or function.rpartition(":")[0])
     script = _scripts.get(key)
     if (
         script is None
-        or any(script.digests.setdefault(path, own) != own for path, own in code.files.items())
+        or script.surveys.get(call.dependencies, code).files != code.files
         or not script.observer.is_current()
     ):
         script = _scripts[key] = Script(function, code, with_digests)
+    script.surveys[call.dependencies] = code
     script.observer.expect(code.reads)
     return script
 
