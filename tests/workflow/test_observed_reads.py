@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sqlite3
+import subprocess
 import sys
 import tarfile
 from contextlib import closing
@@ -289,16 +290,19 @@ def test_workers_share_no_open_file_or_thread(project):
     assert_tensors(use(project, code).set(shard_size=None).bake(cores=3), [np.array([7, 1])] * 10)
 
 
-def test_a_script_may_start_processes_of_its_own(project):
+def test_a_script_may_start_processes_and_they_end_with_it(project):
     code = """
-        import multiprocessing
+        import concurrent.futures, fcntl
+        LOCK = open("lock", "w")
+        fcntl.flock(LOCK, fcntl.LOCK_SH)
         def height(image):
             return len(image)
-        POOL = multiprocessing.get_context("fork").Pool(1)
+        POOL = concurrent.futures.ProcessPoolExecutor(1)
         def f(image):
-            return [POOL.apply_async(height, [image]).get(30) == len(image)]
+            return [POOL.submit(height, image).result(30) == len(image)]
     """
     assert values(use(project, code).bake()) == [True]
+    subprocess.run(["flock", "--timeout", "30", "lock", "true"], check=True)
 
 
 def test_a_crash_at_import_names_the_script(project):

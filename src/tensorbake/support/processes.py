@@ -6,6 +6,7 @@ import os
 import signal
 import struct
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -95,21 +96,25 @@ def isolated(work: Callable[[], R], subject: str) -> R:
 
 def _serve(work: Callable[[], Any], notes: mmap.mmap, sender: Any, parent: int) -> None:
     global _notes
-    import ctypes
-    import multiprocessing
-
-    # A process that outlived its job would keep the target locked.
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    _end_with_parent()
     if os.getppid() != parent:
         return
+    # For a script's own pools. Linux goes by the thread that forks, and others may end early.
+    main = threading.get_ident()
+    os.register_at_fork(after_in_child=lambda: threading.get_ident() == main and _end_with_parent())
     _notes, sys.stdout = notes, sys.stderr
     os.dup2(2, 1)
     try:
         outcome: tuple[BaseException | None, Any] = None, work()
     except (UserError, OSError, MemoryError, KeyboardInterrupt) as error:
         outcome = error, None
-    for process in multiprocessing.active_children():
-        process.kill()
     sys.stderr.flush()
     sender.send(outcome)
+
+
+def _end_with_parent() -> None:
+    """A process that outlived its job would keep the target locked."""
+    import ctypes
+
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
