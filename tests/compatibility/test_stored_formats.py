@@ -14,8 +14,11 @@ import pytest
 from project import BIN, Project, contents, identities, small_tensor
 
 import tensorbake
+from tensorbake.cache.pixel_store import PixelStore
+from tensorbake.cache.read_chains import ReadChains, observed_name
 from tensorbake.containers import tree
 from tensorbake.containers.copies import Copy
+from tensorbake.datasets import python
 from tensorbake.support import versions
 from tensorbake.support.digests import fingerprint, stamp
 from tensorbake.support.files import read_record, write_record
@@ -96,6 +99,24 @@ def test_an_unpacked_copy_of_version_1_reads(tmp_path):
         copy = Copy(file.fileno(), bytes(path))
         unpacked = copy.read(copy.size, 0)
     assert unpacked == gzip.decompress((folder / "data/pets.tar.gz").read_bytes())
+
+
+def test_a_chain_of_reads_of_version_1_is_followed(tmp_path):
+    """It has two links, each with a file that was missing, and one entry that rests on them."""
+    store = PixelStore(str(copy_of("v4", tmp_path).folder / "chain"), "key", Limits())
+    chains = ReadChains(store, "a" * 32)
+    images, _ = store.find(observed_name("image"), chains.holds)
+    assert images[0].array.tolist() == [7]
+    assert sorted(read.path for read in chains.reads) == [b"/absent/one", b"/absent/two"]
+    assert not store.find(observed_name("image"), ReadChains(store, "b" * 32).holds)
+
+
+def test_a_functions_list_of_version_1_reads():
+    (path,) = (HERE / "v4/cache/index-v1").iterdir()
+    rows = msgspec.json.decode(read_record(path, python.KeptList).rows, type=python.Rows)
+    assert [(row.image, row.label, extra) for row, extra in rows] == [
+        (f"{n}.png", n, {"camera": "left"}) for n in range(3)
+    ]
 
 
 def test_a_tars_listing_of_version_1_is_still_used(tmp_path, monkeypatch):

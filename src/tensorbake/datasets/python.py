@@ -25,7 +25,7 @@ from tensorbake.user_code import Call, Text
 from tensorbake.user_code.function import UserFunction, WrongResult, describe_value
 from tensorbake.user_code.reads import Read, all_hold, stamp_at
 
-VERSION = 1  # of `_Kept`
+VERSION = 1  # of `KeptList`
 MAX_SAMPLES = 100_000_000
 # The manifest's own fields.
 RESERVED = {
@@ -35,7 +35,7 @@ RESERVED = {
 
 
 class Row(Struct, omit_defaults=True):
-    """What the function yields, with its other keys gathered in `extra`."""
+    """The keys that we know among those that the function yields. The others go beside it."""
 
     image: Text
     label: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
@@ -45,12 +45,15 @@ class Row(Struct, omit_defaults=True):
     partners: dict[Text, Text | None] | None = None
 
 
-class _Kept(Struct):
+Rows = list[tuple[Row, dict[str, Any]]]
+
+
+class KeptList(Struct):
     """A listing in the cache."""
 
     basis: str  # a digest of the code, and of the stamps of the files under `path`
     reads: list[Read]
-    rows: bytes  # JSON: each row, and its further keys
+    rows: bytes  # `Rows` as JSON
 
 
 class Dataset(BaseDataset, frozen=True, kw_only=True):
@@ -71,9 +74,7 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
     def list_samples(self, split: str | None, context: Context) -> Listing:
         refuse_devkit_order(self.kind, context)
         path = existing_path(self.path)
-        rows = msgspec.json.decode(
-            self._rows(path, split, context), type=list[tuple[Row, dict[str, Any]]]
-        )
+        rows = msgspec.json.decode(self._rows(path, split, context), type=Rows)
         if not rows:
             asked = "" if split is None else f" for the split `{split}`"
             raise UserError(f"{path}: {self.function} gave no samples{asked}")
@@ -89,14 +90,14 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
         asked = repr((os.getcwd(), self.function, self.args, str(path), split))
         place = context.index_dir / fingerprint("python", VERSION, asked)
         basis = fingerprint(function.identity, _stamps_under(path))
-        kept = read_record(place, _Kept)
+        kept = read_record(place, KeptList)
         if kept and kept.basis == basis and all_hold(kept.reads):
             return kept.rows
 
-        def run() -> _Kept:
+        def run() -> KeptList:
             rows = function.run_or_stop(lambda listed: _encode(listed(path, split)), str(path))
             function.check_reads()
-            return _Kept(basis, function.reads(), rows)
+            return KeptList(basis, function.reads(), rows)
 
         kept = isolated(run, str(path))
         with contextlib.suppress(OSError):
