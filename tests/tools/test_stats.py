@@ -29,9 +29,22 @@ def assert_moments(found, pixels):
     np.testing.assert_allclose(found["std"], pixels.std(axis=0), atol=1e-6)
 
 
-def test_counts_and_moments_of_whole_images(project, stats):
-    pad = {"pad": {"height": 50, "width": 50, "align": "center", "value": 0}}
-    project.target(recipe=[DECODE, pad, NORMALIZE, TENSOR])
+@pytest.mark.parametrize(
+    "late",
+    [
+        {"pad": {"height": 50, "width": 50, "align": "center", "value": 0}},
+        {
+            "resize": {
+                "scale": 2,
+                "rounding": "floor",
+                "filter": "opencv-linear",
+                "precision": "float32",
+            }
+        },
+    ],
+)
+def test_counts_and_moments_of_whole_images(project, stats, late):
+    project.target(recipe=[DECODE, late, NORMALIZE, TENSOR])
     found = stats("t", "--json")
     assert (found["t"]["samples"], found["shared"]) == (10, [])
     assert found["t"]["per_class"] == {"ant": 4, "bee": 3, "cat": 3}

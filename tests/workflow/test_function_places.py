@@ -299,6 +299,20 @@ def test_what_a_function_leaves_in_its_folder_is_part_of_the_target(project, key
     assert not (project.target(lists=[]).bake() / "deep").exists()
 
 
+@pytest.mark.parametrize("recipe", ["small", [DECODE, BYTES]])
+def test_a_side_file_may_become_a_folder_and_have_any_printable_name(project, recipe):
+    code = """
+        def write(rows, folder, name):
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(name)
+    """
+    for number, name in enumerate(["x", "x/y", "x", "-a b\\é*", "x/y"]):
+        project.target(recipe=recipe if number % 2 else "small")
+        out = describe_with(project, code, args={"name": name}).bake()
+        assert contents(out)[name] == name.encode() and contents(out) == project.clean_build()
+        assert main(["verify", str(out)]) == 0
+
+
 @pytest.mark.parametrize("tensors_change", [False, True])
 @pytest.mark.parametrize(
     ("body", "message"),

@@ -87,10 +87,14 @@ def _by_class(labels: Counter[int | None], resolved: Resolved) -> dict[str, int]
     return counts
 
 
+def _keeps_pixels(step: dict[str, Any]) -> bool:
+    return LATE_STEPS.isdisjoint(step) and "precision" not in step.get("resize", ())
+
+
 def _pixel_steps(pipeline: Pipeline) -> Pipeline | None:
     if not pipeline.decoding or pipeline.decoding.color == "index":
         return None
-    steps = takewhile(LATE_STEPS.isdisjoint, pipeline.spec["steps"])
+    steps = takewhile(_keeps_pixels, pipeline.spec["steps"])
     return compile_recipe([*steps, {"tensor": {"layout": "chw", "dtype": "uint8"}}])
 
 
