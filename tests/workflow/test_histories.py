@@ -203,7 +203,8 @@ class History:
             self.edit(name)
 
     def edit(self, name):
-        bits = self.written[name] = self.chance.randrange(1, 10)
+        others = [number for number in range(1, 10) if number != self.written.get(name)]
+        bits = self.written[name] = self.chance.choice(others)
         text = (SCRIPTS | READ_BY_SCRIPTS)[name].format(bits, bits=bits)
         (self.project.folder / name).write_text(text)
 
@@ -358,7 +359,11 @@ def test_history_of_own_code(project, seed, monkeypatch):
     monkeypatch.chdir(project.folder)
     own = [name for name in dir(OwnCodeHistory) if name not in dir(History)]
     often = [*own, "do_edit_function", "do_edit_what_a_function_reads", "do_change_form"]
-    play(OwnCodeHistory(project, seed), often=often * 5)
+    play(history := OwnCodeHistory(project, seed), often=often * 5)
+    # With no other event beside it, which would rebuild the target anyway.
+    for name in ("table.txt", "rules.cfg"):
+        history.edit(name)
+    history.run_and_check()
 
 
 class PublishedHistory(History):
