@@ -1,6 +1,7 @@
 """Do work in a forked process, so that a crash becomes a message that names its cause."""
 
 import contextlib
+import functools
 import mmap
 import os
 import signal
@@ -99,9 +100,7 @@ def _serve(work: Callable[[], Any], notes: mmap.mmap, sender: Any, parent: int) 
     _end_with_parent()
     if os.getppid() != parent:
         return
-    # For a script's own pools. Linux goes by the thread that forks, and others may end early.
-    main = threading.get_ident()
-    os.register_at_fork(after_in_child=lambda: threading.get_ident() == main and _end_with_parent())
+    os.register_at_fork(after_in_child=functools.partial(_follow_thread, threading.get_ident()))
     _notes, sys.stdout = notes, sys.stderr
     os.dup2(2, 1)
     try:
@@ -110,6 +109,12 @@ def _serve(work: Callable[[], Any], notes: mmap.mmap, sender: Any, parent: int) 
         outcome = error, None
     sys.stderr.flush()
     sender.send(outcome)
+
+
+def _follow_thread(main: int) -> None:
+    """For a script's own pools. Linux goes by the thread that forks, and others may end early."""
+    if threading.get_ident() == main:
+        _end_with_parent()
 
 
 def _end_with_parent() -> None:
