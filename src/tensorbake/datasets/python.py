@@ -21,9 +21,9 @@ from tensorbake.support.digests import fingerprint
 from tensorbake.support.files import read_record, write_record
 from tensorbake.support.processes import isolated
 from tensorbake.support.wording import some_of
-from tensorbake.user_code import Call, Text
+from tensorbake.user_code import Call, Text, check_sendable
 from tensorbake.user_code.function import UserFunction, WrongResult, describe_value
-from tensorbake.user_code.reads import Read, all_hold, stamp_at
+from tensorbake.user_code.reads import Read, stamp_at
 
 VERSION = 1  # of `KeptList`
 MAX_SAMPLES = 100_000_000
@@ -64,7 +64,7 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
     depends: Text | list[Text] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.call.check_args()
+        check_sendable(self.call)
 
     @property
     def call(self) -> Call:
@@ -91,7 +91,7 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
         place = context.index_dir / fingerprint("python", VERSION, asked)
         basis = fingerprint(function.identity, _stamps_under(path))
         kept = read_record(place, KeptList)
-        if kept and kept.basis == basis and all_hold(kept.reads):
+        if kept and kept.basis == basis and all(map(Read.renewed, kept.reads)):
             return kept.rows
 
         def run() -> KeptList:

@@ -7,12 +7,10 @@ from functools import partial
 
 from tensorbake.formats import Member
 from tensorbake.formats._names import name_problem
-from tensorbake.formats._templates import OF_POSITION, PARTNER, FieldValues
+from tensorbake.formats._templates import OF_A_BATCH, PARTNER, FieldValues
 from tensorbake.recipes.pipeline import Pipeline
-from tensorbake.user_code import Call
+from tensorbake.user_code import Call, check_sendable
 from tensorbake.user_code.function import UserFunction, WrongResult, describe_value
-
-OF_A_BATCH = ("split", *OF_POSITION)
 
 
 class NameFunction:
@@ -21,7 +19,7 @@ class NameFunction:
     uses_position = uses_pixels = True
 
     def __init__(self, call: Call, main: Pipeline, is_batched: bool) -> None:
-        call.check_args()
+        check_sendable(call)
         self.function = UserFunction(call, ["the fields"])
         self._values, self._is_batched = FieldValues(main), is_batched
         self.fields = set(OF_A_BATCH if is_batched else self._values.names)

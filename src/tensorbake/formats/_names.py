@@ -1,6 +1,6 @@
 """Refuse output names that collide, are too long, or lead outside their folder."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tensorbake.errors import UserError
 from tensorbake.support.wording import counted, table
@@ -12,27 +12,40 @@ MAX_SHOWN = 20
 
 def check_names(names: Iterable[tuple[str, str]], key: str = "`naming`") -> None:
     """Each pair is a name within the target's folder, and the source that it is for."""
+
+    def usable() -> Iterator[tuple[str, str]]:
+        for name, source in names:
+            if problem := name_problem(name):
+                raise UserError(
+                    f"an output's name {problem}\n{table([(name[:300], source)])}\n"
+                    f"Rename the source, or choose another {key}."
+                )
+            yield name, source
+
+    if clashes := find_clashes(usable()):
+        rows = [
+            (name, f"{first}, and a folder for {second}" if is_folder else f"{first} and {second}")
+            for name, first, second, is_folder in clashes[:MAX_SHOWN]
+        ]
+        raise UserError(
+            f"{counted(len(clashes), 'output name')} would be used twice\n"
+            f"{table(rows)}\nRename the sources, or choose another {key}."
+        )
+
+
+def find_clashes(names: Iterable[tuple[str, str]]) -> list[tuple[str, str, str, bool]]:
+    """Each name that two owners need: the name, both, and whether the second needs a folder."""
     owners: dict[str, str] = {}
     folders: dict[str, str] = {}
     clashes = []
-    for name, source in names:
-        if problem := name_problem(name):
-            raise UserError(
-                f"an output's name {problem}\n{table([(name[:300], source)])}\n"
-                f"Rename the source, or choose another {key}."
-            )
+    for name, owner in names:
         if name in owners:
-            clashes.append((name, f"{owners[name]} and {source}"))
-        owners.setdefault(name, source)
+            clashes.append((name, owners[name], owner, False))
+        owners.setdefault(name, owner)
         folder = name
         while (folder := folder.rpartition("/")[0]) and folder not in folders:
-            folders[folder] = source
-    clashes += [(n, f"{owners[n]}, and a folder for {folders[n]}") for n in folders if n in owners]
-    if clashes:
-        raise UserError(
-            f"{counted(len(clashes), 'output name')} would be used twice\n"
-            f"{table(clashes[:MAX_SHOWN])}\nRename the sources, or choose another {key}."
-        )
+            folders[folder] = owner
+    return clashes + [(n, owners[n], folders[n], True) for n in folders if n in owners]
 
 
 def name_problem(name: str) -> str | None:

@@ -56,6 +56,7 @@ OF_POSITION: dict[str, Callable[[Member], object]] = {
     "index": lambda m: m.position,
     "number": lambda m: m.position + 1,
 }
+OF_A_BATCH = ("split", *OF_POSITION)
 OF_LABELS: dict[str, Callable[[Member], object]] = {
     "class": lambda m: m.sample.group or None,
     "label": lambda m: m.sample.label,

@@ -1,16 +1,19 @@
 """The names of the files of `bin` and `npy`, for each of a sample's tensors."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from tensorbake.errors import suggest
 from tensorbake.formats import Member
-from tensorbake.formats._name_function import OF_A_BATCH, NameFunction
 from tensorbake.formats._names import check_names
-from tensorbake.formats._templates import OF_POSITION, Template, stem_of
+from tensorbake.formats._templates import OF_A_BATCH, OF_POSITION, Template, stem_of
 from tensorbake.recipes.tensors import MAIN, TensorSet
 from tensorbake.user_code import Call
+
+if TYPE_CHECKING:
+    from tensorbake.formats._name_function import NameFunction
 
 NAMINGS = {"batch": "batch-{index:05d}", "stem": "{stem}", "name": "{name}", "prefix": "{prefix}"}
 DESCRIPTIONS = ("manifest.jsonl", "skipped.jsonl", "checksums.xxh128", "provenance.json")
@@ -32,7 +35,7 @@ class TensorNames:
                     key = f"tensors.{name}.naming"
                     self._templates[name] = self._parse(spec.naming, key, is_batched)
         templates = self._templates.values()
-        self.functions = [one.function for one in templates if isinstance(one, NameFunction)]
+        self.functions = [one.function for one in templates if not isinstance(one, Template)]
         self._is_batched = is_batched
         self.uses_position = any(template.uses_position for template in templates)
         self.uses_labels = any(template.uses_labels for template in templates)
@@ -88,8 +91,10 @@ class TensorNames:
             taken.add(name)
         check_names((name, "`lists`") for name in own)
 
-    def _parse(self, naming: str | Call, key: str, is_batched: bool) -> Template | NameFunction:
+    def _parse(self, naming: str | Call, key: str, is_batched: bool) -> "Template | NameFunction":
         if isinstance(naming, Call):
+            from tensorbake.formats._name_function import NameFunction
+
             return NameFunction(naming, self._tensors.main, is_batched)
         template = Template(NAMINGS.get(naming, naming), key, self._tensors.main)
         if not template.fields and not is_batched:

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import ImageArray, Size, size_of
@@ -23,7 +23,7 @@ from tensorbake.recipes.pipeline import (
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.limits import Limits
 from tensorbake.support.wording import counted
-from tensorbake.user_code import Call
+from tensorbake.user_code import Call, check_sendable
 
 MAIN = "image"
 Outputs = dict[str, TensorSpec]  # one sample's tensors, by name
@@ -59,10 +59,7 @@ class TensorSet:
         self, specs: Mapping[str, TensorDefinition], loaded: Mapping[str, Pipeline] | None = None
     ) -> None:
         self.specs = dict(specs)
-        try:
-            msgpack.encode(self.specs)  # as the jobs will get them
-        except OverflowError:
-            raise ValueError("a whole number has over 64 bits. Pass it as a text.") from None
+        check_sendable(self.specs)
         self.pipelines = dict(
             loaded or {name: load_pipeline(s.pipeline) for name, s in specs.items() if s.pipeline}
         )

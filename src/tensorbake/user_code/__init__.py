@@ -36,9 +36,10 @@ class Call(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     def dependencies(self) -> tuple[str, ...]:
         return (self.depends,) if isinstance(self.depends, str) else tuple(self.depends)
 
-    def check_args(self) -> None:
-        """Raises ValueError unless they can be sent to a job."""
-        try:
-            msgpack.encode(self.args)
-        except OverflowError:
-            raise ValueError("a whole number has over 64 bits. Pass it as a text.") from None
+
+def check_sendable(value: object) -> None:
+    """Raises ValueError if the `args` in it cannot be sent to a job."""
+    try:
+        msgpack.encode(value)
+    except OverflowError:
+        raise ValueError("a whole number has over 64 bits. Pass it as a text.") from None

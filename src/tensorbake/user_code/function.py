@@ -1,6 +1,7 @@
 """Call one of the user's functions, and hold it to what a cache needs."""
 
 import contextlib
+import copy
 import functools
 import os
 import re
@@ -91,7 +92,8 @@ class UserFunction:
         script = self._script
         if not (script and script.process == os.getpid()):
             script = self._load()
-        function = functools.partial(self._function, **_copied(self.call.args))
+        args = self.call.args and copy.deepcopy(self.call.args)  # A function may change them.
+        function = functools.partial(self._function, **args)
         now_running(self.call.function)
         failure: BaseException | None = None
         with script.running(given, guard):
@@ -193,12 +195,3 @@ def describe_value(value: object) -> str:
     is_plain = value is None or isinstance(value, str | int | float | tuple)
     text = repr(value) if is_plain else ""
     return text if 0 < len(text) <= 60 and "\n" not in text else f"a `{type(value).__name__}`"
-
-
-def _copied(args: dict[str, Any]) -> dict[str, Any]:
-    """A function may change its arguments."""
-    if not args:
-        return args
-    import copy
-
-    return copy.deepcopy(args)

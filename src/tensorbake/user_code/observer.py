@@ -38,8 +38,7 @@ class Observer:
 
     def is_current(self) -> bool:
         """Whether a fresh import of the script would find all as this one has."""
-        reads = (*self._expected.values(), *self._settled.values())
-        return all(read.is_untouched() or read.path in self.written for read in reads)
+        return all(read.is_untouched() or read.path in self.written for read in self._watched())
 
     def is_own(self, path: bytes) -> bool:
         """Whether it is the call's input, or something that the script has made."""
@@ -91,9 +90,14 @@ class Observer:
 
     def check_all(self) -> None:
         start = time.monotonic()
-        for read in (*self._expected.values(), *self._settled.values()):
+        for read in self._watched():
             self._check(read)
         self._next_check = start + (time.monotonic() - start) / SHARE_FOR_CHECKS
+
+    def _watched(self) -> Iterable[Read]:
+        """A foreseen file is also observed, and needs only one look."""
+        reads = (*self._expected.values(), *self._settled.values())
+        return {(read.path, read.stamp): read for read in reads}.values()
 
     def _check(self, read: Read, is_reread: bool = False) -> None:
         if read.stamp == UNSETTLED or read.is_untouched() or read.path in self.written:

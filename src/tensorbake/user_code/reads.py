@@ -69,10 +69,6 @@ def look_at(path: bytes, with_digest: bool = True) -> Read | None:
     return Read(path, stamp(status))
 
 
-def all_hold(reads: Iterable[Read]) -> bool:
-    return all(read.renewed() for read in reads)
-
-
 def changed(path: bytes | str) -> Unrepeatable:
     return Unrepeatable(
         f"{os.fsdecode(path)}, which your function reads, changed during the run. "

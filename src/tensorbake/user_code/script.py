@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import importlib.machinery
 import importlib.util
 import os
 import sys

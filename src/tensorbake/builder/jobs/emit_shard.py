@@ -40,8 +40,7 @@ def emit_shard(job: Job) -> None:
     tasks = [files[start : start + step] for start in range(0, len(files), step)]
     emitter = _Emitter(job, output, assignment, str(scratch))
     functions = [*output.functions, *output.tensors.functions]
-    for function in output.functions:
-        job.check_code(function.code.files)
+    job.check_code(output.functions)
     with emitter.supply.dropping_unsound_results():
         done = run_tasks(job, tasks, emitter.emit, isolate=bool(functions))
     all_written, all_parts, all_sums = zip(*done, strict=True)

@@ -3,19 +3,22 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from tensorbake.cache.packs import Location
 from tensorbake.cache.pixel_store import Images, PixelStore
 from tensorbake.cache.read_chains import ReadChains, observed_name
 from tensorbake.errors import BadSample
 from tensorbake.imaging import ImageArray
-from tensorbake.user_code.function import UserFunction
+
+if TYPE_CHECKING:
+    from tensorbake.user_code.function import UserFunction
 
 
 class FunctionResults:
     """For one input of a target, in one worker."""
 
-    def __init__(self, store: PixelStore, functions: Sequence[UserFunction], place: str) -> None:
+    def __init__(self, store: PixelStore, functions: Sequence["UserFunction"], place: str) -> None:
         self._store, self._functions = store, functions
         self.chains = ReadChains(store, place)
         self._trusts_unobserved: bool | None = None

@@ -7,9 +7,9 @@ import importlib
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from tensorbake.builder.locks import join_run
 from tensorbake.builder.records import Build, Counters, DecodeShard, Observed
@@ -17,6 +17,9 @@ from tensorbake.builder.state import State, flat
 from tensorbake.errors import UserError, describe_os_error
 from tensorbake.samples import Sample
 from tensorbake.support.files import read_record, write_atomically, write_record
+
+if TYPE_CHECKING:
+    from tensorbake.user_code.function import UserFunction
 
 T = TypeVar("T")
 
@@ -45,9 +48,9 @@ class Job:
     def samples_of(self, shard: DecodeShard) -> list[Sample]:
         return self.read(self.state.samples_of(shard.job), list[Sample])
 
-    def check_code(self, files: dict[str, str]) -> None:
-        """`files` are the digests of the user's code as this job has found it."""
-        for path, digest in files.items():
+    def check_code(self, functions: Iterable["UserFunction"]) -> None:
+        """This job must find the user's code as planning did."""
+        for path, digest in (file for one in functions for file in one.code.files.items()):
             if self.build.code_files.get(path, digest) != digest:
                 raise UserError(f"{path} changed after the run was planned. Run again.")
 

@@ -119,8 +119,7 @@ class PixelSupply:
         if self._is_started:
             return
         self._is_started = True
-        for function in self._tensors.functions:
-            self._job.check_code(function.code.files)
+        self._job.check_code(self._tensors.functions)
         for tensor, store in self._stores.items():
             tensor.pipeline.start()
             store.load_index()
@@ -252,8 +251,9 @@ class PixelSupply:
         try:
             if results := self._results.get(tensor):
                 working_on(source.name)
-                trial = partial(pipeline.prepare_source, replace(source, decoded={}), limits)
-                entry.name, found = results.find(name, trial)
+                entry.name, found = results.find(
+                    name, lambda: pipeline.prepare_source(replace(source, decoded={}), limits)
+                )
             else:
                 found = store.find(name)
             if found:

@@ -68,8 +68,7 @@ def _guess_warning(output: BaseFormat) -> str:
 
 def _check_layout(job: Job, output: BaseFormat, layout: TargetLayout) -> list[Read]:
     """Returns what the functions that give names have read."""
-    for function in output.functions:
-        job.check_code(function.code.files)
+    job.check_code(output.functions)
     output.check(layout)
     for function in output.functions:
         function.check_reads()

@@ -8,6 +8,7 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from tensorbake.builder.jobs.manifest import write_manifest
 from tensorbake.builder.records import Receipt
 from tensorbake.errors import UserError
 from tensorbake.formats import Create
+from tensorbake.formats._names import find_clashes
 from tensorbake.support.processes import isolated
 from tensorbake.support.wording import printable
 from tensorbake.user_code import Call
@@ -69,7 +71,7 @@ def _write(
     rows = msgspec.json.Decoder().decode_lines(manifest.getbuffer())
     named = {one["file"] for row in rows for one in (row, *row.get("tensors", {}).values())}
     function, escapes = UserFunction(call, TAKES), list[str]()
-    job.check_code(function.code.files)
+    job.check_code([function])
     protected = [os.path.realpath(path) for path in (job.build.folder.root, job.state.root)]
 
     def guard(path: str) -> None:
@@ -121,18 +123,9 @@ def _files_in(folder: Path, call: Call) -> dict[str, Path]:
 
 
 def _refuse_clashes(names: Collection[str], owners: dict[str, str], call: Call) -> None:
-    """A name may also clash as a folder of the other."""
-    folders = {name.rpartition("/")[0]: owner for name, owner in owners.items()}
-    for name, owner in list(folders.items()):
-        folders |= dict.fromkeys(_parents(name), owner)
-    for name in names:
-        rivals = [folders.get(name), *map(owners.get, (name, *_parents(name)))]
-        if owner := next(filter(None, rivals), ""):
-            raise UserError(
-                f"{SUBJECT}: {call.function} wrote {name}, and {owner} needs that name. "
-                "Choose another."
-            )
-
-
-def _parents(name: str) -> list[str]:
-    return [name[:place] for place, mark in enumerate(name) if mark == "/"]
+    claims = chain(owners.items(), zip(names, repeat(call.function)))
+    for name, first, second, _ in find_clashes(claims):
+        raise UserError(
+            f"{SUBJECT}: {call.function} wrote {name}, and "
+            f"{second if first == call.function else first} needs that name. Choose another."
+        )

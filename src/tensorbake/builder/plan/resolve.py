@@ -23,6 +23,7 @@ from tensorbake.recipes.tensors import MAIN, TensorDefinition, TensorSet
 from tensorbake.samples import Listing, Sample
 from tensorbake.support.validation import validate
 from tensorbake.support.wording import counted
+from tensorbake.user_code import check_sendable
 from tensorbake.user_code.function import UserFunction
 
 
@@ -67,8 +68,7 @@ def resolve(config: Config, name: str) -> Resolved:
         tensors = _tensors(config, target, pipeline, where)
         output = make_format(find_format(target.format, where), target, tensors, where)
         _refuse_unknown_geometry(output)
-        for call in target.list_functions:
-            call.check_args()
+        check_sendable(target.list_functions)
     except ValueError as error:
         raise UserError(f"{where}: {error}") from None
     calls = filter(None, [dataset.call, *target.list_functions])
