@@ -72,6 +72,7 @@ def brighten(image):
 import parts, runpy
 def read(): return runpy.run_path("rules.cfg")["NUMBER"]
 def mark(image, sample): return image ^ (parts.BITS + sample["label"] + {bits})
+def halve(image): return (image[::2], dict(scale=dict(x=1, y=0.5))) if read() % 2 else image[::2]
 def size(height, width): return 13 + read(), 13 + {bits} + width % 2
 def name(fields): return f"{{read()}}/{{fields['label']}}-{{fields['stem']}}-{bits}"
 def write(rows, folder): (folder / f"side{{read()}}.txt").write_text(repr(rows[{bits}:]))
@@ -90,10 +91,12 @@ READ_BY_SCRIPTS = {
     "rules.cfg": "NUMBER = {}",
 }
 MARK = {"python": {"function": "other/rules.py:mark", "with_sample": True}}
+HALVE = {"python": {"function": "other/rules.py:halve"}}  # It may or may not report its geometry.
 SIZE = {"resize": {"size": "other/rules.py:size", "filter": "pillow-box"}}
 OWN_FORMS = [
     {"recipe": [*small_recipe()[:3], BRIGHTEN, MARK, TENSOR], "naming": "stem"},
     {"recipe": [small_recipe()[0], SIZE, small_recipe()[2], BRIGHTEN, TENSOR], "batch_size": 3},
+    {"recipe": [*small_recipe()[:3], HALVE, TENSOR], "naming": "stem", "meta": True},
     {"naming": {"function": "other/rules.py:name"}},
     {"lists": [{"function": "other/rules.py:write"}], "batch_size": 4},
 ]
