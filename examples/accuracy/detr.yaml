@@ -1,4 +1,4 @@
-# tensorbake run detr --configfile detr.yaml --config coco=/data/coco
+# facebook/detr-resnet-50 on COCO. docs/accuracy.md has the commands.
 targets:
   detr:
     dataset: coco
@@ -13,3 +13,11 @@ targets:
       - tensor: {layout: chw, dtype: float32}
     tensors:
       pixel_mask: {derive: valid_mask, dtype: int64}
+
+evaluations:
+  detr_map:
+    target: detr
+    runner: {onnx: detr.onnx}
+    task: detection
+    decoder: detr
+    class_ids: category # DETR's classes are COCO's own ids, with their gaps

@@ -70,14 +70,17 @@ class BuiltTarget(Sequence[Pair]):
             part = copy.copy(self)
             part.manifest, part.labels = self.manifest[index], self.labels[index]
             return part
-        line = self.manifest[index]
-        return self._read(MAIN, line, line["row"]), int(self.labels[index])
+        return self.tensor(index, MAIN), int(self.labels[index])
 
     def sample(self, index: int) -> dict[str, NDArray[Any]]:
         """All of a sample's tensors, by name. The main one is `image`."""
+        names = MAIN, *self.manifest[index].get("tensors", ())
+        return {name: self.tensor(index, name) for name in names}
+
+    def tensor(self, index: int, name: str) -> NDArray[Any]:
+        """One of `sample`, without reading the others."""
         line = self.manifest[index]
-        tensors = {MAIN: line, **line.get("tensors", {})}
-        return {name: self._read(name, own, line["row"]) for name, own in tensors.items()}
+        return self._read(name, line if name == MAIN else line["tensors"][name], line["row"])
 
     def boxes_to_source(
         self, index: int, boxes: ArrayLike, *, upright: bool = False

@@ -13,7 +13,7 @@ from tensorbake.support.files import write_atomically
 from tensorbake.support.installation import environment_file
 
 # The names under which conda and pip offer a library that our jobs need.
-ALIASES = re.compile(r"^(python-|py-)|(-contrib)?(-python)?(-headless)?$")
+ALIASES = re.compile(r"^(python-|py-)|(-contrib)?(-python)?(-headless)?$|(?<=^onnxruntime)-.*")
 
 
 def is_users_own(environment: str) -> bool:
@@ -21,21 +21,21 @@ def is_users_own(environment: str) -> bool:
 
 
 def environment_text(tensors: TensorSet) -> bytes:
-    return _text(tensors.environment)
+    return environment_source(tensors.environment)
 
 
-def environment_path(environment: str) -> Path:
-    """For the user's own, a copy in `.snakemake/` with the libraries that our jobs need."""
+def environment_path(environment: str, base: str = CORE) -> Path:
+    """For the user's own, a copy in `.snakemake/` with the libraries of our `base`."""
     if not is_users_own(environment):
         return environment_file(environment)
-    text = _text(environment)
+    text = environment_source(environment, base)
     path = Path(".snakemake", "tensorbake", f"{digest(text)[:16]}.yaml").absolute()
     if not path.exists():
         write_atomically(path, text)
     return path
 
 
-def _text(environment: str) -> bytes:
+def environment_source(environment: str, base: str = CORE) -> bytes:
     if not is_users_own(environment):
         return environment_file(environment).read_bytes()
     import yaml
@@ -49,7 +49,7 @@ def _text(environment: str) -> bytes:
         ) from None
     # The user's choice of a library wins, whichever installer it comes from.
     named = set(map(_library, conda + pip))
-    our_conda, our_pip = _packages(yaml.safe_load(environment_file(CORE).read_bytes()))
+    our_conda, our_pip = _packages(yaml.safe_load(environment_file(base).read_bytes()))
     conda += [_loosened(spec) for spec in our_conda if _library(spec) not in named]
     pip += [_loosened(spec) for spec in our_pip if _library(spec) not in named]
     channels = list(dict.fromkeys([*(theirs.get("channels") or []), "conda-forge"]))

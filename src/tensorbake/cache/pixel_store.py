@@ -86,6 +86,12 @@ class PixelStore:
         )
         return location
 
+    def discard(self, name: str) -> None:
+        """Spoil the checksum of each entry of this name, which then counts as missing."""
+        for pack, offset, _ in self.load_index().find(int(name[:16], 16)):
+            with contextlib.suppress(FileNotFoundError), open(self.folder / pack, "r+b") as file:
+                os.pwrite(file.fileno(), bytes(8), offset)
+
     def flush(self) -> None:
         self._writer.flush()
 

@@ -23,6 +23,13 @@ class Candidate(NamedTuple):
     target: dict[str, Any]
 
 
+def evaluation_text(name: str, keys: dict[str, Any], obstacle: str) -> str:
+    lines = list(_lines("evaluations", {name: keys}, ""))
+    if obstacle:
+        lines = [f"# {line}" for line in (f"This cannot run yet: {printable(obstacle)}.", *lines)]
+    return "\n".join(["", *lines, ""])
+
+
 def config_text(
     config: dict[str, Any], candidates: list[Candidate], unused_targets: list[str]
 ) -> str:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.cache import index_folder
-from tensorbake.cli._config_text import Candidate, config_text, inline
+from tensorbake.cli._config_text import Candidate, config_text, evaluation_text, inline
 from tensorbake.cli._findings import candidate_lines, finding_lines
+from tensorbake.cli._first_evaluation import NAME, draft_evaluation
 from tensorbake.cli._first_target import Draft, draft_target
 from tensorbake.cli.import_ import add_import_options, import_options
 from tensorbake.config.loading import UNDECIDED, load_config
@@ -80,6 +81,12 @@ def run(arguments: argparse.Namespace) -> int:
             raise taken
         accounts, drafts, questions = [accounts[pick - 1]], [drafts[pick - 1]], []
         text = _text(drafts, False, model, defaults)
+    goal, later = drafts[0].name, []
+    if model and model.onnx and not questions:
+        keys, obstacle = draft_evaluation(drafts[0], accounts[0].listing, model.onnx, context)
+        text += evaluation_text(NAME, keys, obstacle)
+        goal = goal if obstacle else NAME
+        later = [f"note: the evaluation `{NAME}` is left as a comment: {obstacle}"] * bool(obstacle)
     output.write_bytes(text.encode())
 
     if questions:
@@ -90,10 +97,10 @@ def run(arguments: argparse.Namespace) -> int:
         )
         return 0
     notes = [*drafts[0].notes, *(f"note: {note}" for note in (model.notes if model else ()))]
-    print(*finding_lines(accounts[0]), *map(printable, notes), sep="\n")
+    print(*finding_lines(accounts[0]), *map(printable, notes + later), sep="\n")
     option = f" --configfile {shlex.quote(str(output))}" * (output != PROJECT_CONFIG)
     advice = "Check it" if not model or model.is_complete else "Complete its recipe"
-    print(f"Wrote {output}. {advice}, then: tensorbake run {drafts[0].name}{option}")
+    print(f"Wrote {output}. {advice}, then: tensorbake run {goal}{option}")
     return 0
 
 

@@ -9,11 +9,13 @@ from tensorbake.builder.plan.disk import check_fit, needed
 from tensorbake.builder.plan.explain import demo_note, explain, reasons
 from tensorbake.builder.plan.planner import Execution, Plan, make_plan
 from tensorbake.cli._settings import add_config_options, read_config
+from tensorbake.config.loading import check_goal
 from tensorbake.config.model import Config
+from tensorbake.evaluation.plan import EvaluationPlan, plan_evaluation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("targets", nargs="*", metavar="TARGET", help="default: all")
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help="or evaluation (default: all)")
     add_config_options(parser)
     parser.add_argument("--sdm", choices=["conda"], help="plan a run with conda environments")
     parser.add_argument("--json", action="store_true", help="print JSON, for programs")
@@ -25,17 +27,32 @@ def run(arguments: argparse.Namespace) -> int:
 
 def show_plan(config: Config, names: list[str], use_conda: bool, as_json: bool = False) -> int:
     plans, refused = [], {}
-    for name in names or config.targets:
+    for name in names:
+        check_goal(config, name)
+    wanted = {name: one for name, one in config.evaluations.items() if name in names or not names}
+    targets = [name for name in names or config.targets if name in config.targets]
+    for name in dict.fromkeys([*targets, *(one.target for one in wanted.values())]):
         try:
             plans.append(make_plan(config, name, Execution(use_conda=use_conda)))
         except DemoOverReal as reason:
             refused[name] = str(reason)
+    by_name = {plan.build.name: plan for plan in plans}
+    evaluations = {
+        name: plan_evaluation(config, name, by_name[one.target])
+        for name, one in wanted.items()
+        if one.target in by_name
+    }
     if as_json:
-        targets = {plan.build.name: _facts(plan) for plan in plans}
-        targets |= {name: {"status": "refused", "reasons": [why]} for name, why in refused.items()}
-        print(json.dumps({"targets": targets}, indent=2))
+        facts = {name: _facts(plan) for name, plan in by_name.items()}
+        facts |= {name: {"status": "refused", "reasons": [why]} for name, why in refused.items()}
+        others = {name: _evaluation_facts(plan) for name, plan in evaluations.items()}
+        print(
+            json.dumps({"targets": facts} | ({"evaluations": others} if others else {}), indent=2)
+        )
     else:
         _print(plans, refused, bool(names))
+        for name, evaluation in evaluations.items():
+            print(name, *(f"  {line}" for line in evaluation.explain()), sep="\n")
     if config.check_disk:
         check_fit(plans)
     return 0
@@ -53,6 +70,15 @@ def _print(plans: list[Plan], refused: dict[str, str], were_named: bool) -> None
         print(f"{name}\n  a run would be refused: {why}")
     if brief:
         print(f"{', '.join(plan.build.name for plan in brief)}: {demo_note(brief)}")
+
+
+def _evaluation_facts(plan: EvaluationPlan) -> dict[str, Any]:
+    return {
+        "status": "up to date" if plan.scored else "stale",
+        "reasons": [] if plan.scored else [plan.reason],
+        "folder": plan.build.folder,
+        "files_to_run": plan.to_infer if plan.build.shards and not plan.scored else 0,
+    }
 
 
 def _facts(plan: Plan) -> dict[str, Any]:

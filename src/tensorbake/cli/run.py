@@ -1,4 +1,4 @@
-"""Build targets with Snakemake; all of them if none is named.
+"""Build targets and evaluations with Snakemake; all of them if none is named.
 
 Every other option goes on to Snakemake, such as --cores N, --config KEY=VALUE, --sdm conda or
 --profile profiles/slurm. Put targets first. All cores are used unless you say otherwise.
@@ -15,7 +15,7 @@ import yaml
 
 from tensorbake.cli._launch import launch
 from tensorbake.cli._settings import add_config_options, config_files, overrides, read_config
-from tensorbake.config.loading import RULE_NAMES, find_target, load_config
+from tensorbake.config.loading import check_goal, load_config, rule_names
 from tensorbake.config.reading import read_config_file
 from tensorbake.support.digests import digest
 from tensorbake.support.files import write_atomically
@@ -40,10 +40,10 @@ def run(arguments: argparse.Namespace) -> int:
     rest = [word for word in words if word not in ("-n", "--dry-run", "--dryrun")]
     names = list(takewhile(lambda word: not word.startswith("-"), rest))
     for name in names:
-        if name not in RULE_NAMES:
-            find_target(config, name)
+        if name not in rule_names(config):
+            check_goal(config, name)
     options = "".join(f" {word}" for word in rest[len(names) :])
-    only_targets = RULE_NAMES.isdisjoint(set(names) - {"all"})
+    only_targets = rule_names(config).isdisjoint(set(names) - {"all"})
     if rest != words and not arguments.v and only_targets and PLAN_KNOWS.fullmatch(options):
         from tensorbake.cli.plan import show_plan
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from tensorbake.config.evaluations import Evaluation
 from tensorbake.config.model import Config, Steps, Target, Tensor
 from tensorbake.config.reading import merge, read_config_file, retyped
 from tensorbake.datasets import load_dataset
@@ -22,6 +23,8 @@ RULE_NAMES = {
     *("all", "parity", "make_demo", "decode_shard", "screen_samples", "emit_shard"),
     *("publish_target", "compute_reference", "check_parity", "draw_preview"),
 }
+# These exist only where there are evaluations, so a target may have one of their names elsewhere.
+EVALUATION_RULES = {"run_model", "score_outputs", "check_requirements", "show_report"}
 UNDECIDED = "CHOOSE"  # What `init` and `import` write for a value that they will not guess.
 COMMON_KEYS = set(Target.__struct_fields__) - {"format_keys", "list_functions"}
 
@@ -29,7 +32,8 @@ COMMON_KEYS = set(Target.__struct_fields__) - {"format_keys", "list_functions"}
 def load_config(overrides: Mapping[str, Any]) -> Config:
     defaults = read_config_file(workflow_root() / "config" / "config.yaml")
     settings = merge(defaults, overrides)
-    for section in ("datasets", "recipes", "targets"):
+    settings["evaluations"] = settings.get("evaluations") or {}
+    for section in ("datasets", "recipes", "targets", "evaluations"):
         if not isinstance(settings[section], Mapping):
             raise UserError(f"{section}: expected a mapping of names to their settings")
     _move_dataset_paths(settings)
@@ -50,13 +54,37 @@ def load_config(overrides: Mapping[str, Any]) -> Config:
         for name, target in settings["targets"].items()
         if target is not None
     }
+    settings["evaluations"] = {
+        name: validate(evaluation, Evaluation, f"evaluations.{name}")
+        for name, evaluation in settings["evaluations"].items()
+        if evaluation is not None
+    }
     for key in ("output_dir", "cache_dir"):
         if isinstance(settings[key], str) and settings[key]:
             settings[key] = os.path.normpath(os.path.expanduser(settings[key]))
     config = validate(settings, Config, "")
     for name, target in config.targets.items():
         _check_target(config, name, target)
+    for name, evaluation in config.evaluations.items():
+        _check_evaluation(config, name, evaluation)
     return config
+
+
+def rule_names(config: Config) -> set[str]:
+    return RULE_NAMES | EVALUATION_RULES if config.evaluations else RULE_NAMES
+
+
+def check_goal(config: Config, name: str) -> None:
+    """What a run can be asked for: a target or an evaluation."""
+    if name not in (known := [*config.targets, *config.evaluations]):
+        kind = "target or evaluation" if config.evaluations else "target"
+        raise UserError(f"unknown {kind} `{name}`. {suggest(name, known)}")
+
+
+def find_evaluation(config: Config, name: str) -> Evaluation:
+    if name not in config.evaluations:
+        raise UserError(f"unknown evaluation `{name}`. {suggest(name, config.evaluations)}")
+    return config.evaluations[name]
 
 
 def find_target(config: Config, name: str) -> Target:
@@ -150,12 +178,28 @@ def _names_function(value: object) -> bool:
     return isinstance(value, Mapping) and "function" in value
 
 
+def _check_name(config: Config, name: str, where: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,199}", name, re.ASCII):
+        raise UserError(f"{where}: this name may hold only letters, digits, `_`, `-` and `.`")
+    if name in rule_names(config):
+        raise UserError(f"{where}: the workflow has a rule of this name. Choose another.")
+
+
+def _check_evaluation(config: Config, name: str, evaluation: Evaluation) -> None:
+    where = f"evaluations.{name}"
+    _check_name(config, name, where)
+    if name in config.targets:
+        raise UserError(f"{where}: a target has this name. Choose another.")
+    if evaluation.target not in config.targets:
+        hint = suggest(evaluation.target, config.targets)
+        raise UserError(f"{where}: unknown target `{evaluation.target}`. {hint}")
+    if (kind := config.targets[evaluation.target].format) not in ("bin", "npy"):
+        raise UserError(f"{where}: its target needs the format `bin` or `npy`, not `{kind}`")
+
+
 def _check_target(config: Config, name: str, target: Target) -> None:
     where = f"targets.{name}"
-    if not re.fullmatch(r"\w[\w.-]{0,199}", name, re.ASCII):
-        raise UserError(f"{where}: a target's name holds only letters, digits, `_`, `-` and `.`")
-    if name in RULE_NAMES:
-        raise UserError(f"{where}: the workflow has a rule of this name. Choose another.")
+    _check_name(config, name, where)
     _check_exclusions(config, name)
     for key, tensor in target.tensors.items():
         if tensor.recipe is not None:

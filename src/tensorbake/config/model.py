@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from tensorbake.config.evaluations import Evaluation
 from tensorbake.support.limits import Limits, Positive
 from tensorbake.user_code import Call
 
@@ -117,6 +118,7 @@ class Config(Section, frozen=True):
     datasets: dict[str, dict[str, Any]]
     recipes: dict[str, Steps]
     targets: dict[str, Target]
+    evaluations: dict[str, Evaluation] = field(default_factory=dict)
     limits: Limits = Limits()
     shard_size: Positive | None = None
     check_disk: bool = True

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from tensorbake.config import evaluations
 from tensorbake.config.model import Config
 from tensorbake.errors import UserError
 
@@ -45,6 +46,8 @@ def read_config_file(path: Path) -> dict[str, Any]:
         hint = " Indent with spaces, not tabs." if "\t" in text else ""
         if re.search(r"(naming|line): *\{", text):
             hint += ' Put a template in quotes, as in `naming: "{stem}"`.'
+        if re.search(r"command: *[^\s\"'|>].*\{", text):
+            hint += " Put a `command` in quotes."
         problem = getattr(error, "problem", None) or error
         raise UserError(f"{path}{line}: not valid YAML: {problem}.{hint}") from None
     return settings
@@ -68,13 +71,18 @@ def _parse_entry(entry: str) -> dict[str, Any]:
             f"--config {entry}: Snakemake takes plain keys of two or more letters. Set a dataset's "
             "path by its name (imagenet=PATH), and nested keys in a --configfile."
         )
-    if not value.startswith(("{", "[", "'", '"')):
-        return {key: value}
+    return {key: parse_value(value, (key,))}
+
+
+def parse_value(text: str, place: tuple[str, ...]) -> Any:
+    """A value from the command line. A list or a mapping is YAML, and all else stays text."""
+    if not text.startswith(("{", "[", "'", '"')):
+        return text
     try:
-        nested = yaml.load(value, yaml.BaseLoader)
+        nested = yaml.load(text, yaml.BaseLoader)
     except yaml.YAMLError:
-        return {key: value}
-    return {key: retyped(nested, (key,), users_own=True)}
+        return text
+    return retyped(nested, place, users_own=True)
 
 
 def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,6 +135,8 @@ def retyped(value: Any, place: tuple[str, ...] = (), users_own: bool = False) ->
 def _is_text(place: tuple[str, ...]) -> bool:
     if not place or USERS_OWN in place[2:]:
         return False
+    if place[0] == "evaluations":
+        return len(place) > 2 and place[-1] in evaluations.TEXT_KEYS
     is_dataset_path = len(place) == 1 and place[0] not in Config.__struct_fields__
     return is_dataset_path or place[-1] in TEXT_KEYS or ALL_TEXT in place[2:]
 

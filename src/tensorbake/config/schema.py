@@ -43,6 +43,8 @@ def config_schema() -> dict[str, Any]:
     sections["recipes"]["additionalProperties"] = recipe
     sections["datasets"]["additionalProperties"] = {"anyOf": list(kinds.values())}
     sections["targets"]["additionalProperties"] = {"anyOf": [target, {"type": "null"}]}
+    evaluation = sections["evaluations"]["additionalProperties"] | {"required": []}
+    sections["evaluations"]["additionalProperties"] = {"anyOf": [evaluation, {"type": "null"}]}
     schema["additionalProperties"] = {"type": "string", "description": "A dataset's path."}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 

@@ -1,7 +1,7 @@
 """Dataset kinds. Each module or package but the `HELPERS` defines `Dataset`, a `BaseDataset`."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from tensorbake.errors import Undecided, UserError, describe_os_error
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.samples import Basis, Listing, Sample
 from tensorbake.samples.names import existing_path
+from tensorbake.samples.objects import Annotations
 from tensorbake.support.limits import Limits
 from tensorbake.support.plugins import find_plugin
 from tensorbake.support.validation import validate
@@ -76,6 +77,14 @@ class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def list_samples(self, split: str | None, context: Context) -> Listing:
         """List one split without reading any image. A dataset without splits ignores `split`."""
         raise NotImplementedError
+
+    def objects(
+        self, split: str | None, lines: Sequence[Mapping[str, Any]], context: Context
+    ) -> Annotations:
+        """The truth for detection, for these lines of a manifest."""
+        raise UserError(
+            f"detection needs a dataset of the kind `coco`, `yolo` or `voc`, not `{self.kind}`"
+        )
 
     def own_pipeline(self, context: Context) -> Pipeline | None:
         """For samples that are not images, the pipeline that stands in for a recipe."""

@@ -1,7 +1,8 @@
 """PASCAL VOC as published: the images of a list in `ImageSets`, each with its mask."""
 
 from collections import Counter
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from tensorbake.containers.files import Files
 from tensorbake.containers.tree import Tree
@@ -12,6 +13,7 @@ from tensorbake.datasets.splits import choose_split, name_splits, split_named
 from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample
 from tensorbake.samples.names import TAR_SUFFIX, existing_path
+from tensorbake.samples.objects import AnnotatedImage, AnnotatedObject, Annotations
 from tensorbake.support.wording import some_of
 from tensorbake.tables.delimited import SPACES, Table
 
@@ -67,6 +69,30 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             context.chose(f"reading {source}; `task: main` reads the lists for detection")
         return Listing(self.choose(samples, tree, files, mask=mask_of), notes=tree.notes)
 
+    def objects(
+        self, split: str | None, lines: Sequence[Mapping[str, Any]], context: Context
+    ) -> Annotations:
+        """The classes are the names in all of `Annotations`, sorted, whatever the split."""
+        files = self.unpacked(context)
+        top = self._top(files)
+        folder = f"{top}Annotations/"
+        names = [name for name in files.names(folder) if name.lower().endswith(".xml")]
+        read = {name[:-4]: files.file(folder + name) for name in names}
+        found = {stem: _read_objects(file, files) for stem, file in read.items()}
+        classes = sorted({name for _, own in found.values() for name in own})
+        images = []
+        for line in lines:
+            stem = line["source"].removeprefix(f"{top}{_IMAGES}/").rpartition(".")[0]
+            if stem not in found:
+                raise UserError(f"{files.root} has no {folder}{stem}.xml")
+            image, own = found[stem]
+            for one, name in zip(image.objects, own, strict=True):
+                one.category = classes.index(name)
+            image.instances = files.file(f"{top}SegmentationObject/{stem}.png")
+            images.append(image)
+        used = [*read.values(), *(image.instances for image in images if image.instances)]
+        return Annotations(list(enumerate(classes)), images, used)
+
     def _top(self, files: Files) -> str:
         """The prefix of the year's folder."""
         tops = find_years(files)
@@ -100,6 +126,26 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 def find_years(files: Files) -> list[str]:
     tops = files.find(_IMAGES, depth=3)
     return [top for top in tops if any(files.names(top + lists) for lists in _LISTS.values())]
+
+
+def _read_objects(file: Sample, files: Files) -> tuple[AnnotatedImage, list[str]]:
+    """With the name of each. VOC counts pixels from 1, and a box includes its last one."""
+    from xml.etree import ElementTree
+
+    objects, names = [], []
+    try:
+        root = ElementTree.fromstring(files.read_once(file).strip(b"\r\n\t "))
+        for number, element in enumerate(root.findall("object"), 1):
+            corners = ("xmin", "ymin", "xmax", "ymax")
+            x1, y1, x2, y2 = (float(element.findtext(f"bndbox/{one}", "")) for one in corners)
+            is_difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
+            box = [x1 - 1, y1 - 1, x2 - x1 + 1, y2 - y1 + 1]
+            objects.append(AnnotatedObject(0, box, number, is_difficult=is_difficult))
+            names.append(element.findtext("name", "").strip())
+        height, width = (float(root.findtext(f"size/{one}") or 0) for one in ("height", "width"))
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise UserError(f"{files.describe(file)} is not a VOC annotation: {error}") from None
+    return AnnotatedImage(objects, (height, width) if height and width else None), names
 
 
 def _read_stems(file: Sample, files: Files) -> list[str]:

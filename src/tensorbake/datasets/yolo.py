@@ -4,9 +4,9 @@ import math
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 from msgspec import Struct
@@ -22,8 +22,9 @@ from tensorbake.datasets.images import ImageDataset
 from tensorbake.datasets.named import NamedFiles, match_names, tidy
 from tensorbake.datasets.splits import choose_split, find_split_folders, split_named, wrappers
 from tensorbake.errors import BadSample, Undecided, UserError
-from tensorbake.samples import Listing, Sample
+from tensorbake.samples import Basis, Listing, Sample
 from tensorbake.samples.names import existing_path, spell
+from tensorbake.samples.objects import AnnotatedImage, AnnotatedObject, Annotations
 from tensorbake.support.text import decode_text, numbered_lines
 from tensorbake.support.validation import validate
 from tensorbake.support.wording import counted, printable, some_of
@@ -92,6 +93,26 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             )
         listing.class_names = names
         return listing
+
+    def objects(
+        self, split: str | None, lines: Sequence[Mapping[str, Any]], context: Context
+    ) -> Annotations:
+        files, _, names, _, has_keypoints = self._layout(context._replace(basis=(basis := Basis())))
+        images, labels = [], [label_file(line["source"], files) for line in lines]
+        for file in labels:
+            text = "" if file.error else files.text(file)
+            try:
+                parsed = list(_parse_objects(text, len(names), has_keypoints))
+            except BadSample as cause:
+                raise UserError(f"{files.describe(file)}: {cause}") from None
+            objects = [
+                AnnotatedObject(label, [x - w / 2, y - h / 2, w, h], outline and [outline])
+                for label, (x, y, w, h), outline in parsed
+            ]
+            images.append(AnnotatedImage(objects, in_shares=True))
+        last = max((one.category for image in images for one in image.objects), default=0)
+        categories = list(enumerate(names or map(str, range(last + 1))))
+        return Annotations([*categories], images, [*basis.annotations, *labels])
 
     def _layout(self, context: Context) -> _Layout:
         path = Path(os.path.abspath(existing_path(self.path)))
@@ -228,7 +249,13 @@ def label_file(image: str, files: Files) -> Sample:
 
 def parse_boxes(text: str, classes: int, has_keypoints: bool = False) -> list[list[float]]:
     """Each object's class, centre, width and height, as shares of the image. Raises BadSample."""
-    boxes = []
+    return [[label, *box] for label, box, _ in _parse_objects(text, classes, has_keypoints)]
+
+
+def _parse_objects(
+    text: str, classes: int, has_keypoints: bool
+) -> Iterator[tuple[int, list[float], list[float] | None]]:
+    """Each object's class, its box, and its polygon if it has one."""
     for number, line in numbered_lines(text):
         try:
             label, *values = map(float, line.split())
@@ -243,8 +270,7 @@ def parse_boxes(text: str, classes: int, has_keypoints: bool = False) -> list[li
             raise BadSample(f"line {number}: {label:.0f} is not a class, of the {classes} named")
         if not all(-_MARGIN <= value <= 1 + _MARGIN for value in values):
             raise BadSample(f"line {number}: coordinates must be shares of the image, from 0 to 1")
-        if len(values) > 4:
+        if outline := values if len(values) > 4 else None:
             (left, right), (top, bottom) = ((min(v), max(v)) for v in (values[::2], values[1::2]))
             values = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
-        boxes.append([int(label), *values])
-    return boxes
+        yield int(label), values, outline

@@ -41,6 +41,11 @@ class Engine:
         return [entry for entry in entries or [] if re.match(r"[\w-]+=", entry)]
 
     @property
+    def requested(self) -> set[str] | None:
+        """The rules that were named on the command line, unless they are another workflow's."""
+        return None if self.is_module else set(self._workflow.dag_settings.targets)
+
+    @property
     def builds(self) -> bool:
         """False for a dry run, `--dag`, `--summary`, `--report` and the like."""
         workflow = self._workflow

@@ -9,25 +9,33 @@ from tqdm import tqdm
 from tensorbake.builder.plan.planner import Plan
 from tensorbake.builder.records import Counters
 from tensorbake.builder.state import flat
+from tensorbake.evaluation.plan import EvaluationPlan
 from tensorbake.support.files import read_record
 
 DECODE_WEIGHT = 2  # decoding an image takes about twice as long as writing it
+MODEL_WEIGHT = 20
 SECONDS_BETWEEN_FRAMES = 0.25
 SECONDS_BETWEEN_LINES = 10
 
 
 class Progress(threading.Thread):
-    def __init__(self, plans: list[Plan]) -> None:
+    def __init__(self, plans: list[Plan], evaluations: list[EvaluationPlan]) -> None:
         super().__init__(daemon=True)
         self._done = threading.Event()
         # For each job that will run: its counters' file, its samples, and the weight of each.
         self._open = {}
-        self._images = 0
+        images: dict[str, int] = {}  # by target
         for plan in plans:
             for jobs, weight in ((plan.to_decode, DECODE_WEIGHT), (plan.to_emit, 1)):
                 for job, count in jobs.items():
                     self._open[plan.state.progress / flat(job)] = (count, weight)
-            self._images += max(sum(plan.to_decode.values()), sum(plan.to_emit.values()))
+            images[plan.build.name] = max(sum(plan.to_decode.values()), sum(plan.to_emit.values()))
+        for evaluation in evaluations:
+            build, samples = evaluation.build, sum(evaluation.target.build.counts.values())
+            for job, (_, parts) in () if evaluation.scored else build.shards.items():
+                self._open[evaluation.state.progress / flat(job)] = samples // parts, MODEL_WEIGHT
+                images[build.evaluation.target] = samples
+        self._images = sum(images.values())
         self._work = sum(count * weight for count, weight in self._open.values())
         self._finished_work = 0
 

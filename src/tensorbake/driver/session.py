@@ -22,6 +22,7 @@ from tensorbake.config.loading import find_target, load_config
 from tensorbake.config.reading import as_typed, read_settings
 from tensorbake.driver.console import reporting_mistakes, say
 from tensorbake.driver.engine import Engine
+from tensorbake.driver.evaluations import Evaluations
 from tensorbake.driver.interruption import Interruption
 from tensorbake.driver.stages import RuleStage
 from tensorbake.driver.summary import announce, job_errors, summary
@@ -29,8 +30,6 @@ from tensorbake.errors import UserError
 from tensorbake.support.digests import digest
 from tensorbake.support.files import read_record
 from tensorbake.support.installation import workflow_root
-
-MAX_ERRORS = 5
 
 
 class Session:
@@ -48,6 +47,9 @@ class Session:
             typed = read_settings(self.engine.config_files, self.engine.config_entries)
             self.config = load_config(as_typed(config, typed))
             self.state = _plain_path(os.path.join(self.config.output_dir, STATE_FOLDER))
+        self.evaluations = Evaluations(
+            self.engine, self.config, self.state, lambda name: self.plans(name)[0], self.lock
+        )
 
     def stage(self, name: str) -> RuleStage:
         return RuleStage(name, self.state, self._job)
@@ -103,16 +105,19 @@ class Session:
         """For `onstart`, which a dry run and a run with nothing to do never reach."""
         from tensorbake.driver.progress import Progress
 
-        plans = list(self._plans.values())
+        plans, evaluations = list(self._plans.values()), list(self.evaluations.plans.values())
         with reporting_mistakes():
             self._stage(plans)
+            self.evaluations.start()
         if self.engine.interrupt_when(lambda: self._interruption.happened):
-            self._interruption.listen(plan.state for plan in plans)
+            self._interruption.listen([*(p.state for p in plans), *(e.state for e in evaluations)])
         Console.jobs_have_started = True
         Console.is_interrupted = lambda: self._interruption.happened
-        Console.explains_failure = lambda: any(map(job_errors, plans))
+        Console.explains_failure = lambda: (
+            any(map(job_errors, plans)) or self.evaluations.has_failed()
+        )
         if not self.engine.is_quiet:
-            self._progress = Progress(plans)
+            self._progress = Progress(plans, evaluations)
             self._progress.start()
 
     def finish(self) -> None:
@@ -127,7 +132,8 @@ class Session:
             for plan in plans:
                 if plan.stale or any(plan.state.progress.glob("*")):
                     say(plan.build.name, summary(plan))
-            errors = [message for plan in plans for message in job_errors(plan)[:MAX_ERRORS]]
+            errors = [message for plan in plans for message in job_errors(plan)]
+            errors += self.evaluations.finish()
         lines = [f"error: {message}" for message in errors]
         if self._interruption.happened:
             lines = ["interrupted. Run the same command to resume."]

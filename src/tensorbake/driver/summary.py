@@ -13,12 +13,14 @@ from tensorbake.builder.plan.explain import (
 )
 from tensorbake.builder.plan.planner import Plan
 from tensorbake.builder.records import Counters
-from tensorbake.builder.state import flat
+from tensorbake.builder.state import State, flat
 from tensorbake.driver.console import say
 from tensorbake.errors import UserError
 from tensorbake.imaging import native
 from tensorbake.support.files import read_record
 from tensorbake.support.wording import counted
+
+MAX_ERRORS = 5
 
 
 def announce(plans: list[Plan], builds: bool) -> None:
@@ -61,10 +63,14 @@ def summary(plan: Plan) -> list[str]:
     return [*closing_remarks(plan), f"{line}{removed}, in {build.folder.shown}"]
 
 
-def job_errors(plan: Plan) -> list[str]:
+def errors_in(state: State) -> list[str]:
     """The mistakes that jobs found. Many jobs may have met the same one."""
-    paths = sorted(path for path in plan.state.errors.glob("*") if not path.name.startswith("."))
-    found = list(dict.fromkeys(path.read_text(encoding="utf-8") for path in paths))
+    paths = sorted(path for path in state.errors.glob("*") if not path.name.startswith("."))
+    return list(dict.fromkeys(path.read_text(encoding="utf-8") for path in paths))[:MAX_ERRORS]
+
+
+def job_errors(plan: Plan) -> list[str]:
+    found = errors_in(plan.state)
     if not found and read_completion(plan) is None and (problem := full_disk(plan)):
         return [problem]
     return found

@@ -85,7 +85,7 @@ class TensorFormat(BaseFormat):
             raise ValueError("`batch_axis: false` needs `batch_size: 1`")
         # A file of its own has no batch axis by default, as MLPerf's have none.
         by_default = self._is_batched or keys.naming == "batch"
-        self._has_batch_axis = by_default if keys.batch_axis is None else keys.batch_axis
+        self.has_batch_axis = by_default if keys.batch_axis is None else keys.batch_axis
         suffix = f".{self.name}" if keys.suffix is None else keys.suffix
         self._names = TensorNames(self.tensors, keys.naming, self.name, suffix, self._is_batched)
         self.positional = self._is_batched or self._names.uses_position
@@ -198,7 +198,7 @@ class TensorFormat(BaseFormat):
                             placed = Placed(first, file.name, 0)
                             path = file.name if name == MAIN else self.file_of(name, placed)
                             sinks[name] = stack.enter_context(create(path))
-                            shape = (rows,) * self._has_batch_axis + first.tensors[name].shape
+                            shape = (rows,) * self.has_batch_axis + first.tensors[name].shape
                             if header := self.header(shape, chunk.dtype.str):
                                 sinks[name].write(header)
                         sinks[name].write(raw_bytes(chunk))

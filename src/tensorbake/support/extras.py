@@ -9,6 +9,7 @@ from tensorbake.errors import UserError
 _EXTRAS = {
     "pyarrow": ("reading Parquet", "pyarrow", "parquet"),
     "google_crc32c": ("writing TFRecord", "google-crc32c", "tfrecord"),
+    "onnxruntime": ("running an ONNX model", "onnxruntime", "onnx"),
     "pillow_heif": ("reading HEIC", "pillow-heif", "heic"),
 }
 

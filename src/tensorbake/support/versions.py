@@ -1,4 +1,4 @@
-"""Versions of the imaging libraries, read without importing them, for cache keys."""
+"""Versions of libraries, read without importing them, for cache keys."""
 
 import functools
 import importlib
@@ -11,6 +11,7 @@ MODULES = {
     "opencv": "cv2",
     "simplejpeg": "simplejpeg",
     "pillow_heif": "pillow_heif",
+    "onnxruntime": "onnxruntime",
 }
 
 # The releases, first and last, between which decoding and the integer filters are known to give

@@ -45,18 +45,20 @@ def home_of(function: str) -> tuple[Path | None, list[str]]:
     return file, [str(file.parent), os.getcwd()]
 
 
-def survey(function: str, depends: tuple[str, ...]) -> Code:
-    file, folders = home_of(function)
+def survey(function: str | None, depends: tuple[str, ...]) -> Code:
+    """Without a function, only `depends` and what they import."""
+    file, folders = home_of(function) if function else (None, [os.getcwd()])
     surveyor = _Surveyor(folders)
     if file:
         surveyor.add_file(file)
-    else:
+    elif function:
         surveyor.add_module(function.rpartition(":")[0], always_read=True)
     listed = []  # A function may go by the layout of a folder that it depends on.
     for name in depends:
         path = Path(name).expanduser()
         if not path.exists():
-            raise UserError(f"{path.absolute()} does not exist (in the `depends` of {function})")
+            owner = function or "the runner"
+            raise UserError(f"{path.absolute()} does not exist (in the `depends` of {owner})")
         for found in sorted(path.rglob("*")) if path.is_dir() else [path]:
             if found.is_file() and not set(found.parts).intersection(NOT_SOURCES):
                 surveyor.add_file(found.absolute())

@@ -7,9 +7,9 @@ import importlib
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeVar
 
 from tensorbake.builder.locks import join_run
 from tensorbake.builder.records import Build, Counters, DecodeShard, Observed
@@ -22,13 +22,23 @@ if TYPE_CHECKING:
     from tensorbake.user_code.function import UserFunction
 
 T = TypeVar("T")
+B = TypeVar("B", bound="Planned")
+J = TypeVar("J", bound="BaseJob[Any]")
 
 SECONDS_BETWEEN_REPORTS = 0.25
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
-class Job:
-    def __init__(self, state: State, name: str, threads: int) -> None:
+class Planned(Protocol):
+    @property
+    def jobs(self) -> Mapping[str, object]: ...
+
+    @property
+    def code_files(self) -> Mapping[str, str]: ...
+
+
+class BaseJob(Generic[B]):
+    def __init__(self, state: State, name: str, threads: int, plan: type[B]) -> None:
         self.state = state
         self.name = name
         self.threads = threads
@@ -36,7 +46,7 @@ class Job:
         self.report: Callable[[], None] = self._report  # A worker reports to its job instead.
         self._next_report = time.monotonic() + SECONDS_BETWEEN_REPORTS
         self._run_id = self.read(state.run_id, str)
-        self.build = self.read(state.build, Build)
+        self.build = self.read(state.build, plan)
         if name not in self.build.jobs:
             raise UserError(f"{state.file(name)} belongs to an earlier run")
 
@@ -44,9 +54,6 @@ class Job:
         if (record := read_record(path, model)) is None:
             raise UserError(f"{path} went missing or was damaged. Run the same command again.")
         return record
-
-    def samples_of(self, shard: DecodeShard) -> list[Sample]:
-        return self.read(self.state.samples_of(shard.job), list[Sample])
 
     def check_code(self, functions: Iterable["UserFunction"]) -> None:
         """This job must find the user's code as planning did."""
@@ -56,8 +63,6 @@ class Job:
 
     def finish(self, record: object) -> None:
         """Write the job's own file. It comes last, as it says that all else is done."""
-        if isinstance(record, Observed):
-            record.place = self.build.place
         write_record(self.state.file(self.name), record)
 
     def tick(self, samples: int = 0) -> None:
@@ -85,10 +90,29 @@ class Job:
         return read_record(self.state.run_id, str) not in (self._run_id, None)
 
 
+class Job(BaseJob[Build]):
+    """One of a target's."""
+
+    def __init__(self, state: State, name: str, threads: int) -> None:
+        super().__init__(state, name, threads, Build)
+
+    def samples_of(self, shard: DecodeShard) -> list[Sample]:
+        return self.read(self.state.samples_of(shard.job), list[Sample])
+
+    def finish(self, record: object) -> None:
+        if isinstance(record, Observed):
+            record.place = self.build.place
+        super().finish(record)
+
+
 def run_job(rule: str) -> NoReturn:
-    """Run the function `rule` of the module `rule`. The arguments are its output and its cores."""
+    """Run the function `rule` of the module `rule`."""
     _tune_process()
-    work = getattr(importlib.import_module(f"{__package__}.{rule}"), rule)
+    serve(Job, getattr(importlib.import_module(f"{__package__}.{rule}"), rule))
+
+
+def serve(kind: Callable[[State, str, int], J], work: Callable[[J], None]) -> NoReturn:
+    """The process's arguments are the job's output and its cores."""
     gc.freeze()
     output, threads = Path(sys.argv[1]), int(sys.argv[2])
     state, name = State(output.parents[1]), "/".join(output.parts[-2:])
@@ -96,7 +120,7 @@ def run_job(rule: str) -> NoReturn:
     try:
         join_run(state)
         (state.errors / flat(name)).unlink(missing_ok=True)  # that of an earlier attempt
-        job = Job(state, name, threads)
+        job = kind(state, name, threads)
         work(job)
         job.write_progress()
         status = 0

@@ -1,5 +1,7 @@
-"""Read the inputs of an ONNX file."""
+"""Read the inputs and outputs of an ONNX file."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +16,20 @@ MAX_BYTES = 2 << 30  # protobuf's limit. A larger model keeps its weights in oth
 MOVES = ("Identity", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
 
-class OnnxInputs(Struct):
+class OnnxModel(Struct):
     inputs: list[ModelInput]
+    outputs: dict[str, tuple[int | None, ...] | None]  # their shapes, as those of the inputs
+    weights: list[str]  # the files beside it that hold its constants
+    axes: dict[str, list[str]]  # the names of each input's axes
 
 
-def read_inputs(path: Path, index_dir: Path | None = None) -> list[ModelInput]:
+def read_model(path: Path, index_dir: Path | None = None) -> OnnxModel:
     if not path.is_file():
         raise UserError(f"{path}: no such file (expected an ONNX model)")
-    return indexed(path, OnnxInputs, lambda: OnnxInputs(_parse(path)), index_dir)[0].inputs
+    return indexed(path, OnnxModel, lambda: _parse(path), index_dir)[0]
 
 
-def _parse(path: Path) -> list[ModelInput]:
+def _parse(path: Path) -> OnnxModel:
     import onnx
     from google.protobuf.message import DecodeError
 
@@ -42,21 +47,41 @@ def _parse(path: Path) -> list[ModelInput]:
     for node in graph.node:
         if node.op_type == "Constant" and node.attribute and node.attribute[0].name == "value":
             constants[node.output[0]] = node.attribute[0].t
-    return [_describe(value, graph, constants, path) for value in inputs]
+    return OnnxModel(
+        [_describe(value, graph, constants, path) for value in inputs],
+        {value.name: _shape(value) for value in graph.output},
+        sorted(set(_external_files(graph))),
+        {one.name: [side.dim_param for side in one.type.tensor_type.shape.dim] for one in inputs},
+    )
+
+
+def _shape(value: Any) -> tuple[int | None, ...] | None:
+    tensor = value.type.tensor_type
+    sides = tuple(side.dim_value if side.dim_value > 0 else None for side in tensor.shape.dim)
+    return sides if tensor.HasField("shape") else None
+
+
+def _external_files(graph: Any) -> Iterator[str]:
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    for tensor in (*graph.initializer, *(t for one in attributes for t in (one.t, *one.tensors))):
+        yield from (entry.value for entry in tensor.external_data if entry.key == "location")
+    for inner in (g for one in attributes for g in (one.g, *one.graphs)):
+        yield from _external_files(inner)
 
 
 def _describe(value: Any, graph: Any, constants: dict[str, Any], path: Path) -> ModelInput:
-    from onnx import helper
+    from onnx import TensorProto, helper
 
-    tensor = value.type.tensor_type
+    kind = value.type.tensor_type.elem_type
     try:
-        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
-    except KeyError:
+        # Older releases of onnx give a type that numpy lacks as one that it has.
+        name = TensorProto.DataType.Name(kind)
+        is_native = not re.match("BFLOAT|FLOAT[48]|U?INT[24]$", name)
+        dtype = helper.tensor_dtype_to_np_dtype(kind).name if is_native else name.lower()
+    except (KeyError, ValueError):
         raise UserError(f"{path}: its input `{value.name}` is not a tensor") from None
-    sides = tuple(side.dim_value if side.dim_value > 0 else None for side in tensor.shape.dim)
-    shape = sides if tensor.HasField("shape") else None
     found = _quantisations(value.name, graph, constants, path) if "int" in dtype else set()
-    return ModelInput(value.name, dtype, shape, *(found.pop() if len(found) == 1 else ()))
+    return ModelInput(value.name, dtype, _shape(value), *(found.pop() if len(found) == 1 else ()))
 
 
 def _quantisations(

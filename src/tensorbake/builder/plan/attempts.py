@@ -6,6 +6,7 @@ the next attempt, which does not exist.
 """
 
 import os
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tensorbake.builder.state import STAGES, State
@@ -19,9 +20,9 @@ class NamedJob(NamedTuple):
 class Attempts:
     """The jobs' files that were on disk when it was made."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, stages: Iterable[str] = STAGES) -> None:
         self._newest: dict[str, int] = {}
-        for stage in STAGES:
+        for stage in stages:
             folder = state.file(stage)
             for name in os.listdir(folder) if folder.is_dir() else []:
                 fingerprint, _, attempt = name.partition("-")

@@ -1,6 +1,7 @@
 """Say what a plan will do, and why."""
 
 import os
+import shlex
 
 from tensorbake.builder.outputs.ownership import all_files, has_unfinished_run
 from tensorbake.builder.plan.disk import needed
@@ -69,7 +70,7 @@ def closing_remarks(plan: Plan) -> list[str]:
     completion = read_completion(plan)
     remarks = list(completion.remarks) if completion else []
     if plan.build.target.format in FORMATS_FOR_RUNNERS:
-        remarks += _foreign_files(plan)
+        remarks += _foreign_files(plan) + _open_folders(plan)
     if plan.state.displaced.exists():
         remarks.append(
             "warning: files that tensorbake did not write, or that were changed since, lay at its "
@@ -98,6 +99,14 @@ def reasons(plan: Plan) -> list[str]:
     if plan.jobs.pixels_lost:
         found.append("pixels are gone from the cache")
     return found or ["its bookkeeping is missing"]
+
+
+def _open_folders(plan: Plan) -> list[str]:
+    """The folders keep the mode that the umask gives, as a group may be meant to rebuild them."""
+    paths = map(plan.build.folder.path, plan.resolved.format.folders(()))
+    if found := [path for path in paths if os.path.isdir(path) and os.stat(path).st_mode & 0o022]:
+        return [f"ais_bench refuses a folder that others can write: chmod go-w {shlex.join(found)}"]
+    return []
 
 
 def _foreign_files(plan: Plan) -> list[str]:

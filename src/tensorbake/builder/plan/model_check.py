@@ -8,12 +8,13 @@ from pathlib import Path
 
 from tensorbake.builder.model import ModelInput
 from tensorbake.builder.model.fitting import check_fit, pair_inputs
-from tensorbake.builder.model.onnx_file import read_inputs
+from tensorbake.builder.model.onnx_file import read_model
 from tensorbake.builder.plan.probing import probed_sizes
 from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.cache import index_folder
 from tensorbake.config.model import Config
 from tensorbake.errors import BadSample
+from tensorbake.formats import npy
 from tensorbake.imaging import Size, size_of
 from tensorbake.recipes.checking import PROBE_SIZES
 from tensorbake.recipes.pipeline import TensorSpec
@@ -25,7 +26,7 @@ def check_model(config: Config, resolved: Resolved) -> dict[str, ModelInput]:
     target, tensors, where = resolved.target, resolved.tensors, f"targets.{resolved.name}"
     if target.model is None:
         return {}
-    inputs = read_inputs(Path(target.model).expanduser(), index_folder(config.cache_dir))
+    inputs = read_model(Path(target.model).expanduser(), index_folder(config.cache_dir)).inputs
     paired = pair_inputs(inputs, target, where)
     variants = [_foreseen(tensors, size) for size in PROBE_SIZES[:2]]
     if variants[0] != variants[1]:
@@ -35,6 +36,21 @@ def check_model(config: Config, resolved: Resolved) -> dict[str, ModelInput]:
     count = sum(map(len, resolved.splits.values())) if is_exact else None
     check_fit(paired, target, tensors, variants, count, where)
     return paired
+
+
+def rank_warnings(resolved: Resolved, paired: dict[str, ModelInput]) -> list[str]:
+    """An `.npy` file has a shape of its own, which a runner takes as it is."""
+    output = resolved.format
+    if not isinstance(output, npy.Format) or MAIN not in paired:
+        return []
+    wanted, layout = paired[MAIN], resolved.pipeline.layout
+    if not (wanted.shape and layout) or len(wanted.shape) == len(layout) + output.has_batch_axis:
+        return []
+    setting = str(not output.has_batch_axis).lower()
+    return [
+        f"warning: the model takes {wanted}, and the `.npy` files have another number of axes. "
+        f"For a runner that loads them as they are, set `batch_axis: {setting}`."
+    ]
 
 
 def _foreseen(tensors: TensorSet, size: Size) -> Outputs:

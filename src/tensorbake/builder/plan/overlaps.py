@@ -1,6 +1,7 @@
 """Refuse outputs that lie in a dataset or in each other, however their paths are spelled."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from tensorbake.builder.outputs.folder import Folder
@@ -9,7 +10,6 @@ from tensorbake.config.model import Config
 from tensorbake.datasets import BaseDataset
 from tensorbake.errors import UserError
 from tensorbake.samples import Listing
-from tensorbake.user_code import Call
 
 
 def refuse_outputs_in_dataset(
@@ -35,17 +35,16 @@ def refuse_outputs_in_dataset(
                 raise UserError(f"the dataset at {root} lies within {output}, which is for outputs")
 
 
-def refuse_outputs_in_depends(config: Config, calls: list[Call]) -> None:
+def refuse_outputs_in_depends(config: Config, owner: str, depends: Iterable[str]) -> None:
     """Each run would change what the function depends on, if only by Snakemake's logs."""
-    for call in calls:
-        for name in call.dependencies:
-            written = (".snakemake", config.output_dir, config.cache_dir)
-            if any(_relative(path, os.path.expanduser(name)) is not None for path in written):
-                raise UserError(
-                    f"{call.function}: `depends` names {name}, which holds a run's own logs or "
-                    "outputs. Name the files themselves, or leave it out: files that the function "
-                    "opens from Python are tracked without it."
-                )
+    for name in depends:
+        written = (".snakemake", config.output_dir, config.cache_dir)
+        if any(_relative(path, os.path.expanduser(name)) is not None for path in written):
+            raise UserError(
+                f"{owner}: `depends` names {name}, which holds a run's own logs or outputs. Name "
+                "the files themselves, or leave it out: files that a function opens from Python "
+                "are tracked without it."
+            )
 
 
 def refuse_shared_folder(config: Config, name: str, folder: Folder, subfolders: list[str]) -> None:

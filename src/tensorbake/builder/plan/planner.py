@@ -11,7 +11,7 @@ from tensorbake.builder.outputs.folder import CHECKSUMS
 from tensorbake.builder.outputs.ownership import finished_files
 from tensorbake.builder.plan.fingerprints import place_of
 from tensorbake.builder.plan.job_specs import job_specs
-from tensorbake.builder.plan.model_check import check_model
+from tensorbake.builder.plan.model_check import check_model, rank_warnings
 from tensorbake.builder.plan.overlaps import refuse_shared_folder
 from tensorbake.builder.plan.resolve import Resolved, folder_of, resolve
 from tensorbake.builder.plan.staleness import Jobs, StalenessCheck
@@ -77,6 +77,7 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
         refuse_demo_over_real(str(target.dataset), state, folder)
     cache_dir = config.cache_dir if target.cache else str(state.passing_pixels)
     model_inputs = check_model(config, resolved)
+    resolved.notes.extend(rank_warnings(resolved, model_inputs))
     jobs = StalenessCheck(
         config, resolved, folder, cache_dir, execution.use_conda, model_inputs
     ).jobs()

@@ -73,7 +73,8 @@ def resolve(config: Config, name: str) -> Resolved:
         raise UserError(f"{where}: {error}") from None
     calls = filter(None, [dataset.call, *target.list_functions])
     hooks = [*output.functions, *(UserFunction(call, ()) for call in calls)]
-    refuse_outputs_in_depends(config, [one.call for one in (*tensors.functions, *hooks)])
+    for one in (*tensors.functions, *hooks):
+        refuse_outputs_in_depends(config, one.call.function, one.call.dependencies)
     notes = _unused_keys(target, output)
     excluded = [
         resolve(config, other) for other in (target.subset.excluded if target.subset else ())

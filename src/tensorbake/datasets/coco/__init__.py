@@ -3,8 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
-from typing import Annotated, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 from msgspec.structs import replace
@@ -26,6 +26,7 @@ from tensorbake.datasets.coco.annotations import (
     usable_boxes,
 )
 from tensorbake.datasets.coco.layout import find_annotations, find_splits, zip_of_annotations
+from tensorbake.datasets.coco.objects import read_objects
 from tensorbake.datasets.images import ImageDataset, Text
 from tensorbake.datasets.named import named_listing
 from tensorbake.datasets.splits import Place, choose_split, split_named, wrappers
@@ -33,6 +34,7 @@ from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample, bad_sample, file_name
 from tensorbake.samples.name_index import NameIndex
 from tensorbake.samples.names import confine, existing_path, is_picture
+from tensorbake.samples.objects import Annotations
 from tensorbake.support.wording import some_of
 
 _NUMBERED = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{1,18})\.[A-Za-z]+")
@@ -73,13 +75,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
     def list_split(self, split: str | None, context: Context) -> Listing:
         files = self.files(context)
-        place = Place()
-        if places := self._places(files):
-            place = places[split := choose_split(split, places, files.root)]
-        tree = place.tree(files)
-        if not any(is_picture(other.source) for other in tree.others):
-            tree.listing()  # It refuses a place without images.
-        file = self._annotation_file(tree, place, split, bool(places), files, context)
+        tree, file = self._images_and_annotations(split, files, context)
         if file:
             context.used(file)
         if file and (self.annotations or "").rpartition("/")[2] != file_name(file):
@@ -94,6 +90,30 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             document = CocoDocument(_numbered_images(tree.images))
         where = files.describe(file) if file else str(self.detections)
         return self._by_annotations(document, where, tree, files, context)
+
+    def objects(
+        self, split: str | None, lines: Sequence[Mapping[str, Any]], context: Context
+    ) -> Annotations:
+        files = self.files(context)
+        _, file = replace(self, samples="annotated")._images_and_annotations(split, files, context)
+        assert file
+        return read_objects(file, files, lines, self._wanted_categories)
+
+    @property
+    def _wanted_categories(self) -> list[int | str]:
+        given = self.categories
+        return [] if given is None else given if isinstance(given, list) else [given]
+
+    def _images_and_annotations(
+        self, split: str | None, files: Files, context: Context
+    ) -> tuple[Tree, Sample | None]:
+        place = Place()
+        if places := self._places(files):
+            place = places[split := choose_split(split, places, files.root)]
+        tree = place.tree(files)
+        if not any(is_picture(other.source) for other in tree.others):
+            tree.listing()  # It refuses a place without images.
+        return tree, self._annotation_file(tree, place, split, bool(places), files, context)
 
     def _annotation_file(
         self,
@@ -214,8 +234,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             context.doubt(Undecided(f"{where} lists no categories of the ids {some_of(others)}"))
         if self.categories is None:
             return annotations
-        wanted = self.categories if isinstance(self.categories, list) else [self.categories]
-        ids = category_ids(wanted, document.categories, where)
+        ids = category_ids(self._wanted_categories, document.categories, where)
         return [annotation for annotation in annotations if annotation.category_id in ids]
 
     def _boxes(self, annotations: list[Annotation], images: list[Sample]) -> list[Sample]:

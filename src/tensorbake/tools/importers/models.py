@@ -1,11 +1,12 @@
 """One recipe from all that is known of a model: its preprocessing, its ONNX file, or both."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tensorbake.builder.model import ModelInput
-from tensorbake.builder.model.onnx_file import read_inputs
+from tensorbake.builder.model.onnx_file import OnnxModel, read_model
 from tensorbake.config.loading import UNDECIDED, load_config, recipe_steps
 from tensorbake.errors import UserError
 from tensorbake.presets import preset_names
@@ -19,6 +20,7 @@ class ModelRecipe(NamedTuple):
     steps: Steps
     notes: list[str]
     target_keys: dict[str, Any]  # those that the ONNX file decides
+    onnx: OnnxModel | None = None
 
     @property
     def is_complete(self) -> bool:
@@ -35,11 +37,12 @@ def model_recipe(sources: list[str], **options: Any) -> ModelRecipe:
     if not files:
         return ModelRecipe(steps, notes, {})
 
-    inputs = read_inputs(Path(files[0]).expanduser())
+    model = read_model(Path(files[0]).expanduser())
+    inputs = model.inputs
     image = max(inputs, key=lambda one: len(one.shape or ()))
     if image.shape is None or len(image.shape) not in (3, 4):
         raise UserError(f"{files[0]} takes no image of a known layout, only {image}")
-    layout = _layout(image, files[0])
+    layout = _layout(image, model.axes[image.name], steps, files[0])
     tensor: dict[str, Any] = {"layout": layout, "dtype": image.dtype}
     if image.scale is not None:
         tensor |= {"scale": image.scale, "zero_point": image.zero_point}
@@ -63,7 +66,7 @@ def model_recipe(sources: list[str], **options: Any) -> ModelRecipe:
         f"the layout and type{', scale and zero point' * ('scale' in tensor)} are those of {image}"
     )
     return ModelRecipe(
-        [*steps[:-1], {"tensor": tensor}], notes, _target_keys(files[0], image, inputs)
+        [*steps[:-1], {"tensor": tensor}], notes, _target_keys(files[0], image, inputs), model
     )
 
 
@@ -80,11 +83,20 @@ def _preprocessing(source: str, options: dict[str, Any]) -> tuple[Steps, list[st
     return recipe_steps(defaults, source, "the model"), []
 
 
-def _layout(image: ModelInput, file: str) -> str:
-    first, _, last = (image.shape or ())[-3:]
-    if (first in COLOR_CHANNELS) == (last in COLOR_CHANNELS):
-        raise UserError(f"{file} takes {image}, in which the channels could be first or last")
-    return "chw" if first in COLOR_CHANNELS else "hwc"
+def _layout(image: ModelInput, axes: list[str], steps: Steps, file: str) -> str:
+    """By the sizes of its axes, or else by their names, or else as the preprocessing has it."""
+    sides = (image.shape or ())[-3:]
+    named = [bool(re.search("chan|^c$", axis, re.IGNORECASE)) for axis in axes[-3:]]
+    for is_channel in ([side in COLOR_CHANNELS for side in sides], named):
+        if is_channel[0] != is_channel[2]:
+            return "chw" if is_channel[0] else "hwc"
+    layout = steps[-1].get("tensor", {}).get("layout") if steps else None
+    if layout in ("chw", "hwc") and sides[layout.index("c")] in (None, *COLOR_CHANNELS):
+        return str(layout)
+    raise UserError(
+        f"{file} takes {image}, in which the channels could be first or last. Name the model's "
+        "preprocessing as well, with another --model."
+    )
 
 
 def _outline(image: ModelInput, layout: str) -> Steps:

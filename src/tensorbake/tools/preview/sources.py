@@ -41,6 +41,20 @@ def find_sources(
     given: dict[str, Any] | None,
 ) -> Sources:
     """Raises UserError where they cannot be found."""
+    cache_dir, limits = (config.cache_dir, config.limits) if config else (None, Limits())
+    with source_dataset(folder, provenance, given, cache_dir, limits) as (dataset, context):
+        return _read(dataset, context, provenance, lines)
+
+
+@contextlib.contextmanager
+def source_dataset(
+    folder: Path,
+    provenance: dict[str, Any],
+    given: dict[str, Any] | None,
+    cache_dir: str | None,
+    limits: Limits,
+) -> Iterator[tuple[BaseDataset, Context]]:
+    """The dataset that a target was built from. `given` may say where it lies now."""
     state = State.of_target(str(folder.absolute().parent), folder.name)
     is_demo = provenance["dataset"]["demo"]
     origin = read_record(state.origin, Origin) if is_demo else read_origin(state)
@@ -48,12 +62,11 @@ def find_sources(
         origin = Origin(given)
     if origin is None:
         raise UserError("it is not known where the sources lie")
-    limits = config.limits if config else Limits()
-    index = index_folder(config.cache_dir if config else str(state.run)).absolute()
+    index = index_folder(cache_dir or str(state.run)).absolute()
     context = Context(index, limits, provenance["target"].get("label_order", "sorted"))
     try:
         with _in_directory(origin.directory):
-            return _read(_dataset(origin, state), context, provenance, lines)
+            yield _dataset(origin, state), context
     except OSError as error:
         raise UserError(f"the sources cannot be read: {error}") from None
 

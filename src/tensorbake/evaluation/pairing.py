@@ -2,7 +2,7 @@
 
 | Runner | The output of `NAME.bin` |
 | --- | --- |
-| A plain dump | `NAME.bin`, `.npy`, `.raw` or `.txt` |
+| A plain dump | `NAME.bin`, `.npy`, `.npz`, `.raw` or `.txt` |
 | ais_bench, Ascend's benchmark | `NAME_0.bin`, with NAME cut at its first dot |
 | msame | `NAME_output_0.bin` |
 | QNN, SNPE | `Result_N/TENSOR.raw`, for line N of the input list |
@@ -11,13 +11,14 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tensorbake.errors import UserError
 from tensorbake.support.wording import counted, some_of
 
-SUFFIXES = (".bin", ".npy", ".raw", ".txt")
+SUFFIXES = (".bin", ".npy", ".npz", ".raw", ".txt")
 # Each gives the input's name, and which of the model's outputs the file holds.
 PATTERNS = [
     re.compile(text, re.DOTALL) for text in (r"(.*)()", r"(.*)_output_(\d+)", r"(.*)_(\d+)")
@@ -31,8 +32,27 @@ NAMES: list[Callable[[str], str]] = [
 ]
 
 
-def pair_outputs(inputs: list[str], folder: Path, output: str | None) -> list[Path]:
-    """One file for each of `inputs`, which are names within the tensors' folder."""
+class Pairing(NamedTuple):
+    folder: Path
+    paths: list[dict[str, Path]]  # for each input, by the output's name. Empty if it lacks one.
+    missing: list[str]
+    extra: list[str]
+
+    def refuse_mismatch(self) -> None:
+        problems = [
+            f"{counted(len(names), noun)} {cause}: {some_of(names)}"
+            for names, noun, cause in (
+                (self.missing, "input", "with no output"),
+                (self.extra, "output", "of no input"),
+            )
+            if names
+        ]
+        if problems:
+            raise UserError("\n  ".join([f"{self.folder} does not match the target", *problems]))
+
+
+def pair_outputs(inputs: list[str], folder: Path, wanted: Sequence[str] = ()) -> Pairing:
+    """`inputs` are names within the tensors' folder. `wanted` are some of the model's outputs."""
     folder, files = _output_files(folder)
     results = [f"Result_{number}" for number in range(len(inputs))]
     readings = [(QNN, results)]
@@ -50,20 +70,27 @@ def pair_outputs(inputs: list[str], folder: Path, output: str | None) -> list[Pa
             f"the names in {folder} do not tell all inputs apart, so the runner wrote some outputs "
             "over others. Build the target with `naming: batch`."
         )
-    output = _chosen_output(
-        {kind for name in names for kind in found.get(name, ())}, output, folder
-    )
-    problems = []
-    if missing := [i for i, n in zip(inputs, names, strict=True) if output not in found.get(n, ())]:
-        problems.append(f"{counted(len(missing), 'input')} with no output: {some_of(missing)}")
+    present = {kind for name in names for kind in found.get(name, ())}
+    kinds = [kind for kind in wanted if kind in present] or sorted(present, key=_in_order)
+    paths, twice = [], []
+    for name in names:
+        own = found.get(name, {})
+        is_whole = all(kind in own for kind in kinds)
+        paths.append({kind: folder / own[kind][0] for kind in kinds} if is_whole else {})
+        twice += [file for kind in kinds if len(own.get(kind, ())) > 1 for file in own[kind]]
+    if twice:
+        raise UserError(f"{folder} holds several outputs of one input: {some_of(twice)}")
     known = {file for name in names for own in found.get(name, {}).values() for file in own}
-    if extra := set(files) - known:
-        problems.append(f"{counted(len(extra), 'output')} of no input: {some_of(extra)}")
-    if twice := [f for n in names if len(own := found.get(n, {}).get(output, [])) > 1 for f in own]:
-        problems.append(f"several outputs of one input: {some_of(twice)}")
-    if problems:
-        raise UserError("\n  ".join([f"{folder} does not match the target", *problems]))
-    return [folder / found[name][output][0] for name in names]
+    return Pairing(
+        folder,
+        paths,
+        [name for name, own in zip(inputs, paths, strict=True) if not own],
+        [file for file in files if file not in known and not file.lower().endswith(".npz")],
+    )
+
+
+def _in_order(kind: str) -> tuple[int, str]:
+    return (len(kind) if kind.isdecimal() else 0), kind
 
 
 def _output_files(folder: Path) -> tuple[Path, list[str]]:
@@ -89,13 +116,3 @@ def _matches(pattern: re.Pattern[str], files: list[str]) -> dict[str, dict[str, 
         if match := pattern.fullmatch(os.path.splitext(file)[0]):
             found[match[1]].setdefault(match[2], []).append(file)
     return dict(found)
-
-
-def _chosen_output(present: set[str], wanted: str | None, folder: Path) -> str:
-    if wanted in present or (wanted is None and len(present) == 1):
-        return present.pop() if wanted is None else wanted
-    if present == {""}:  # A plain dump has only one.
-        return ""
-    raise UserError(
-        f"{folder} holds the model's outputs {some_of(present)}. Name one of them with --output."
-    )

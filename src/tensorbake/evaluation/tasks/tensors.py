@@ -1,0 +1,40 @@
+"""`tensors`: outputs of any kind, which have no truth and are only compared."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tensorbake.evaluation.outputs import Outputs
+from tensorbake.evaluation.tasks import Figure, Tallies, Task, Verdict
+
+
+class Tensors(Task[Outputs]):
+    decides = True
+
+    def predict(self, group: range, outputs: Iterator[Outputs]) -> Outputs:
+        return next(outputs)
+
+    def judge(self, group: range, prediction: Outputs) -> Verdict:
+        shapes = {name or "output": array.shape for name, array in prediction.items()}
+        return Verdict({"shapes": shapes}, [[sum(one.size for one in prediction.values())]], 0)
+
+    def summarise(self, tallies: Tallies) -> dict[str, Any]:
+        sizes = tallies.rows[:, 0]
+        return {"classes": int(sizes[0]) if sizes.min() == sizes.max() else None}
+
+    def decision(self, prediction: Outputs) -> int | None:
+        """The top class, of a lone row of values."""
+        array, *others = prediction.values()
+        is_row = not others and 1 < array.size == max(array.shape, default=1)
+        return int(array.argmax()) if is_row else None
+
+    def draw(self, group: range, prediction: Outputs | None) -> Figure:
+        from tensorbake.evaluation.drawing import tensor_pixels
+
+        if prediction is None:
+            return Figure(tensor_pixels(self.inputs, group.start), "")
+        spans = (
+            f"{name or 'values'} from {float(array.min()):.4g} to {float(array.max()):.4g}"
+            for name, array in prediction.items()
+            if array.size
+        )
+        return Figure(None, "; ".join(spans))
