@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     from tensorbake.recipes.text import recipe_yaml
     from tensorbake.tools.importers.models import model_recipe
 
-    steps, notes, _ = model_recipe(arguments.sources, **import_options(arguments))
+    steps, notes, *_ = model_recipe(arguments.sources, **import_options(arguments))
     print(recipe_yaml(steps), end="")
     for note in notes:
         print(f"note: {note}", file=sys.stderr)

@@ -180,7 +180,10 @@ def _names_function(value: object) -> bool:
 
 def _check_name(config: Config, name: str, where: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,199}", name, re.ASCII):
-        raise UserError(f"{where}: this name may hold only letters, digits, `_`, `-` and `.`")
+        raise UserError(
+            f"{where}: a target's name, like an evaluation's, holds only letters, digits, `_`, "
+            "`-` and `.`"
+        )
     if name in rule_names(config):
         raise UserError(f"{where}: the workflow has a rule of this name. Choose another.")
 

@@ -39,7 +39,8 @@ def open_entry(state: EvaluationState, build: EvaluationBuild | None = None) -> 
     )
     if build is None or scores is None:
         raise UserError(f"{state.root.name} has not been scored")
-    return Entry(build.name, open_scorer(build, Inputs(Path(build.target_folder))), scores)
+    inputs = Inputs(Path(build.target_folder), build.class_names)
+    return Entry(build.name, open_scorer(build, inputs), scores)
 
 
 def draw_page(

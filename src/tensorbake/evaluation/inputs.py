@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -29,10 +29,12 @@ class InputFile(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, class_names: Sequence[str] = ()) -> None:
+        """`class_names` are the dataset's, which say more to people than the manifest's."""
         self.folder, self.built = folder, BuiltTarget(folder)
         self.lines, self.provenance = self.built.manifest, self.built.provenance
         keys = self.provenance["target"]
+        self.class_names = dict(enumerate(class_names, keys.get("label_offset", 0)))
         size = keys.get("batch_size") if keys.get("tail") != "short" else None
         self.files: list[InputFile] = []
         start = 0

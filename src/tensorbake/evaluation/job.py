@@ -32,7 +32,7 @@ class EvaluationJob(BaseJob[EvaluationBuild]):
 
     @functools.cached_property
     def inputs(self) -> Inputs:
-        return Inputs(Path(self.build.target_folder))
+        return Inputs(Path(self.build.target_folder), self.build.class_names)
 
     @functools.cached_property
     def store(self) -> StoredOutputs:

@@ -161,6 +161,7 @@ class _Planner:
             folder=os.path.join(self._config.output_dir, name),
             target_folder=target.build.folder.root,
             dataset=dataset,
+            class_names=target.build.class_names,
             limits=self._config.limits,
             inference=self._inference,
             model_inputs=self._model_inputs,

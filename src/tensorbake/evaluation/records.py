@@ -33,6 +33,7 @@ class EvaluationBuild(Struct, frozen=True, kw_only=True):
     folder: str
     target_folder: str
     dataset: dict[str, Any] | None
+    class_names: list[str]
     limits: Limits
     inference: Inference
     model_inputs: dict[str, ModelInput]

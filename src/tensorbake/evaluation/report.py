@@ -73,9 +73,10 @@ def _classes(comparison: Comparison, numbers: list[int]) -> list[list[str]]:
     if not (field := comparison.field) or field not in CLASS_FIGURES:
         return []
     entries, (figure, unit) = [comparison.entries[n] for n in numbers], CLASS_FIGURES[field]
-    first = entries[0].scores.fields
+    first, inputs = entries[0].scores.fields, entries[0].scorer.inputs
+    titles = {line.get("class"): inputs.class_names.get(line["label"]) for line in inputs.lines}
     return [["class", unit, *(f"{figure}, {entry.name}" for entry in entries)]] + [
-        [printable(name), f"{first['class_counts'][name]:,}"]
+        [printable(titles.get(name) or name), f"{first['class_counts'][name]:,}"]
         + [shown(field, entry.scores.fields["per_class"].get(name)) for entry in entries]
         for name in sorted(first["per_class"], key=first["per_class"].get)[:MAX_CLASSES]
     ]

@@ -11,7 +11,7 @@ from tensorbake.recipes.recipe import compile_recipe
 
 Variations = Iterator[tuple[str, Steps]]
 FILTERS = (
-    *("pillow-bilinear", "pillow-bicubic", "pillow-nearest", "torch-bilinear"),
+    *("pillow-bilinear", "pillow-bicubic", "pillow-nearest"),
     *("opencv-linear", "opencv-cubic", "opencv-area"),
 )
 CROP_SHARES = (0.875, 0.95, 1.0)  # of the short side

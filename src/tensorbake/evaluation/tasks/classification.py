@@ -102,7 +102,7 @@ class Classification(Task[Answer]):
 
         label = self.inputs.lines[group.start]["label"]
         shown = label if prediction is None else prediction.top
-        name = self._names.get(shown, str(shown))
+        name = self.inputs.class_names.get(shown) or self._names.get(shown, str(shown))
         text = f"class {shown}" + f", {name}" * (name != str(shown))
         if prediction is None:
             return Figure(tensor_pixels(self.inputs, group.start), text)

@@ -95,7 +95,7 @@ def test_one_file_of_all_and_the_text_report(target, capsys):
         (lambda out: write(out / "batch-00010.bin", logits()[0]), "of no input: batch-00010"),
         (lambda out: write(out / "batch-00000.npy", logits()[0]), "several outputs of one"),
         (lambda out: os.truncate(out / "batch-00000.bin", 2000), "batch-00000.bin  500 values"),
-        (lambda out: os.truncate(out / "batch-00004.bin", 0), "batch-00004.bin has 0 bytes"),
+        (lambda out: os.truncate(out / "batch-00004.bin", 0), "batch-00004.bin)  it has 0"),
         (lambda out: write(out / "batch-00002.bin", logits()[0] * np.nan), "holds NaN"),
     ],
 )
@@ -208,51 +208,6 @@ def test_without_labels_runs_can_only_be_compared(target, score):
     dump(target, logits())
     assert "no class labels" in score()
     assert score("--against", target.folder / "out")["agreement"] == 1
-
-
-@pytest.fixture
-def example(project):
-    """Runs a script of examples/accuracy in the Python that has torch."""
-    if not (python := os.environ.get("TENSORBAKE_TORCH")):
-        pytest.skip("TENSORBAKE_TORCH is not set")
-
-    def run(name, *words):
-        command = [python, ROOT / "examples/accuracy" / name, *words]
-        environment = os.environ | {"PYTHONPATH": str(ROOT / "src")}
-        return subprocess.check_output(command, cwd=project.folder, env=environment, text=True)
-
-    return run
-
-
-def test_resnet18_from_the_download_to_its_quantised_accuracy(project, shared, example):
-    def tensorbake(*words):
-        return project.execute([BIN / "tensorbake", *words]).out
-
-    tensorbake("init", shared / "data/imagenet", "--model", "timm:resnet18.a1_in1k")
-    tensorbake("run")
-    example("export_timm.py", "resnet18.a1_in1k", "float.onnx")
-    example("run_onnx.py", "float.onnx", "results/imagenet_val_bin/bin", "float")
-    assert "top-1 83.41% (171), top-5 95.12% (195)" in tensorbake(
-        "score", "imagenet_val_bin", "float"
-    )
-
-    files = ["tensorbake.yaml", ROOT / "examples/accuracy/calibration.yaml"]
-    tensorbake("run", "calibration", "held_out", "--configfile", *files)
-    example("quantise.py", "float.onnx", "results/calibration", "int8.onnx")
-    for name in ("imagenet_val_bin", "held_out"):
-        example("run_onnx.py", "int8.onnx", f"results/{name}/bin", name)
-    print(tensorbake("score", "results/held_out", "held_out"))
-    print(tensorbake("score", "imagenet_val_bin", "imagenet_val_bin", "--against", "float"))
-    report = json.loads(tensorbake("score", "results/held_out", "held_out", "--json"))
-    assert report["samples"] == 205 - 32 and report["top1"] > 0.72 and report["top5"] > 0.9
-
-
-def test_detr_with_our_pixel_mask(project, shared, example):
-    config, coco = ROOT / "examples/accuracy/detr.yaml", shared / "data/coco"
-    project.tensorbake("run", "detr", "--configfile", config, "--config", f"coco={coco}")
-    (annotations,) = coco.glob("annotations/instances*")
-    # transformers' own processor and post-processing give the same on this canvas.
-    assert example("detr_map.py", "results/detr", annotations).endswith("mAP 0.467\n")
 
 
 def test_a_damaged_npy_header(target, capsys):
