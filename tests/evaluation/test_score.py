@@ -2,11 +2,10 @@
 
 import json
 import os
-import subprocess
 
 import numpy as np
 import pytest
-from project import BIN, ROOT, Project, draw, small_recipe
+from project import Project, draw, small_recipe
 
 from tensorbake.cli import main
 from tensorbake.datasets.imagenet.devkit import packaged_classes

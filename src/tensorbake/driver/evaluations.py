@@ -1,7 +1,7 @@
 """What the rules of evaluations ask for, and what a run says of them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -55,14 +55,12 @@ class Evaluations:
         """All else that the run was asked for. A missed requirement must not keep it undone."""
         if not self._engine.is_driver:
             return []
-        asked, config = self._engine.requested, self._config
-        is_all = asked is not None and (not asked or "all" in asked)
-        names = [n for n in (*config.targets, *config.evaluations) if is_all or n in (asked or ())]
+        config = self._config
         builds = (
             (name, self._plan_target(name).build.publish_job)
             if name in config.targets
             else (name, self._plan(name).build.score_job)
-            for name in names
+            for name in self._asked([*config.targets, *config.evaluations])
         )
         return [f"{self._state}/{name}/{job}" for name, job in builds]
 
@@ -91,7 +89,8 @@ class Evaluations:
 
         paths = []
         for plan in (plan for plan in map(self._plan, names) if plan.scored):
-            first = next(one for one in self.plans.values() if _can_compare(one, plan))
+            others = map(self._plan, self._asked(self._config.evaluations))
+            first = next((one for one in others if _can_compare(one, plan)), plan)
             beside = [f"{BESIDE}{first.build.name}.html"] * (first is not plan)
             scored = max(one.state.scores.stat().st_mtime_ns for one in (first, plan))
             for path in (Path(self._state, plan.build.name, "pages", n) for n in (REPORT, *beside)):
@@ -124,6 +123,12 @@ class Evaluations:
             own = ["; ".join(missed)] * bool(missed) + errors_in(plan.state)
             errors += [f"{name}: {text}" for text in dict.fromkeys(own)]
         return errors
+
+    def _asked(self, names: Iterable[str]) -> list[str]:
+        """Those that the command line asks for. Snakemake does not keep their order."""
+        if (asked := self._engine.requested) is None:
+            return []
+        return [name for name in names if name in asked or not asked or "all" in asked]
 
     def _plan(self, name: str) -> EvaluationPlan:
         if name not in self.plans:

@@ -221,10 +221,11 @@ class _Planner:
     def _missing(self, rejected: list[str]) -> list[bool] | None:
         """For each input file, whether the model must run on it."""
         store = _open_store(self._target, self._inference)
-        found, size, unwanted = [], 0, set(rejected)
+        found, size, unwanted, seen = [], 0, set(rejected), set()
         for key in map(store.key_of, range(len(store.files))):
-            outputs = None if key in unwanted else store.find(key)
-            found.append(outputs is None)
+            outputs = None if key in unwanted or key in seen else store.find(key)
+            found.append(outputs is None and key not in seen)
+            seen.add(key)
             size += sum(array.nbytes for array in (outputs or {}).values())
             if size > MAX_VERIFIED_BYTES:
                 return None
