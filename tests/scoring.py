@@ -1,10 +1,10 @@
 """Write a model's outputs for a built target, and score them as `tensorbake score` does."""
 
-import contextlib
 import io
 import json
 import shutil
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -44,9 +44,9 @@ def score(project, *words, folder="out", **keys):
     words = [project.out, project.folder / folder, "--json", *words]
     for key, value in keys.items():
         words += [f"--{key.replace('_', '-')}"] + [value] * (value is not True)
-    with contextlib.chdir(project.folder), contextlib.redirect_stdout(out := io.StringIO()):
-        with contextlib.redirect_stderr(err := io.StringIO()):
-            status = main(["score", *map(str, words)])
+    out, err = io.StringIO(), io.StringIO()
+    with chdir(project.folder), redirect_stdout(out), redirect_stderr(err):
+        status = main(["score", *map(str, words)])
     return err.getvalue() if status else json.loads(out.getvalue())
 
 
@@ -132,7 +132,7 @@ class Evaluated(Project):
 
     def evaluate(self, name="e"):
         """The jobs in this process. Returns the number of files that the model ran on."""
-        with contextlib.chdir(self.folder):
+        with chdir(self.folder):
             target = self.config["evaluations"][name]["target"]
             self.bake(target)
             places = {"output_dir": str(self.folder / "results"), "cache_dir": "cache"}
