@@ -38,7 +38,7 @@ def stored(request, tmp_path):
 
 
 def targets_of(project):
-    return sorted((project.folder / "built").glob("[!.]*"))
+    return sorted(path.parent for path in project.folder.glob("built/*/provenance.json"))
 
 
 def test_the_stored_tensors_are_those_of_the_sources(tmp_path):
@@ -109,6 +109,19 @@ def test_a_chain_of_reads_of_version_1_is_followed(tmp_path):
     assert images[0].array.tolist() == [7]
     assert sorted(read.path for read in chains.reads) == [b"/absent/one", b"/absent/two"]
     assert not store.find(observed_name("image"), ReadChains(store, "b" * 32).holds)
+
+
+def test_an_evaluation_of_version_1_is_scored_again_from_its_stored_outputs(tmp_path):
+    stored = copy_of("v5", tmp_path)
+    before = json.loads((stored.folder / "built/copied/score.json").read_bytes())
+    samples = (stored.folder / "built/copied/samples.jsonl").read_bytes().splitlines()
+    said = stored.execute([BIN / "tensorbake", "run", "copied"]).err
+    assert "ran the model on 0 input files" in said and before["top1"] == 2 / 3
+    after = json.loads((stored.folder / "built/copied/score.json").read_bytes())
+    assert before.items() <= after.items()
+    lines = (stored.folder / "built/copied/samples.jsonl").read_bytes().splitlines()
+    for old, new in zip(samples, lines, strict=True):
+        assert json.loads(old).items() <= json.loads(new).items()
 
 
 def test_a_functions_list_of_version_1_reads():

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from project import BIN, ROOT, Project, contents
+from scoring import RUNNERS, Evaluated
 
 pytestmark = pytest.mark.skipif("TENSORBAKE_CONDA" not in os.environ, reason="needs conda")
 
@@ -126,3 +127,20 @@ def test_a_torchvision_compose_in_the_users_own_environment(project):
         name: data for name, data in wanted.items() if name.startswith("bin/")
     }
     assert "Nothing to be done" in with_conda(project, "t", "--configfile", project.save()).text
+
+
+def test_evaluations_in_our_environment_and_in_the_runners_own(tmp_path):
+    project = Evaluated(tmp_path).evaluation(runner={"env": "old.yaml"}, require={"top1": 0})
+    (tmp_path / "old.yaml").write_text("channels: [conda-forge]\ndependencies: [python=3.10]\n")
+    with (tmp_path / "function.py").open("a") as file:
+        file.write("import sys\nassert sys.version_info[:2] == (3, 10)\n")
+    (tmp_path / "post.py").write_text("def decode(_):\n    return [[9, 9, 99, 99, 1, 0]]\n")
+    project.evaluation("onnx", target="t", runner=RUNNERS["onnx"])
+    keys = {"task": "detection", "postprocess": {"function": "post.py:decode", "env": "old.yaml"}}
+    project.set(targets={"coco_val_bin": {"recipe": "small"}})
+    project.evaluation("boxes", target="coco_val_bin", runner=RUNNERS["onnx"], **keys)
+    with_conda(project, "e", "onnx", "boxes", "--configfile", project.save())
+    project.check()
+    project.check("onnx")
+    assert project.result("boxes")["samples"] == 12
+    assert not project.tensorbake("compare", "e", "onnx").err  # It builds nothing without conda.

@@ -6,6 +6,7 @@ import pytest
 from project import Project, draw
 from scoring import score, write_outputs
 
+from tensorbake.errors import UserError
 from tensorbake.evaluation.tasks.text import read_alphabet
 
 ALPHABET = "0123456789 abcdehlotH<>é"
@@ -88,3 +89,10 @@ def test_an_alphabet_of_the_wrong_length_is_refused(words):
 def test_an_alphabets_file_as_people_save_it(tmp_path, text, encoding):
     (path := tmp_path / "keys").write_bytes(text.encode(encoding))
     assert read_alphabet(str(path)) == ["a", " ", "é"]
+
+
+@pytest.mark.parametrize("text", ["a\nb\n   \n", "a 1\nb 2\n", "\n"])
+def test_an_alphabets_file_that_is_unclear_is_refused(tmp_path, text):
+    (path := tmp_path / "keys").write_text(text)
+    with pytest.raises(UserError, match=r"one character on each line|no characters"):
+        read_alphabet(str(path))

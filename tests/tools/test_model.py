@@ -1,14 +1,21 @@
 """A target's `model`, and `init` and `import` with an ONNX file."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
 import yaml
 from onnx import helper, numpy_helper
+from PIL import Image
 from project import draw, identities, small_recipe
 
 import tensorbake
+from tensorbake.builder.plan.explain import closing_remarks
 from tensorbake.cli import main
+from tensorbake.datasets import load_dataset
+from tensorbake.datasets.demo import generate
 from tensorbake.errors import UserError
 
 DECODE, RESIZE, CROP, NORMALIZE, TENSOR = small_recipe()
@@ -160,3 +167,78 @@ def test_a_model_without_its_external_data(project):
     (project.folder / "data.bin").unlink()
     with pytest.raises(UserError, match=r"model\.onnx: its constant `\w+` cannot be read"):
         project.target(model=str(path)).plan()
+
+
+def test_an_npy_file_of_another_rank_than_the_input_gets_a_warning(project):
+    project.target(
+        format="npy", naming="stem", model=save_model(project.folder / "m.onnx", image())
+    )
+    assert "`batch_axis: true`" in project.plan().resolved.notes[-1]
+    assert "batch_axis" not in str(project.target(batch_axis=True).plan().resolved.notes)
+
+
+def init_with(project, monkeypatch, shape, outputs, *words, kind=onnx.TensorProto.FLOAT):
+    """The config that `init` writes for a model with these outputs."""
+    monkeypatch.chdir(project.folder)
+    ends = [helper.make_tensor_value_info(name, 1, own) for name, own in outputs.items()]
+    graph = helper.make_graph([], "g", [helper.make_tensor_value_info("x", kind, shape)], ends)
+    onnx.save(helper.make_model(graph), "m.onnx")
+    assert main(["init", "data", "--model", "m.onnx", *words]) == 0
+    return yaml.safe_load((project.folder / "tensorbake.yaml").read_text())
+
+
+@pytest.mark.parametrize(
+    ("axes", "words", "layout"),
+    [
+        (["batch", "height", "width", "num_channels"], [], "hwc"),
+        (["batch", "num_channels", "height", "width"], [], "chw"),
+        (["a", "b", "d", "e"], ["--model", "vit"], "chw"),
+    ],
+)
+def test_free_axes_go_by_their_names_or_by_the_recipe(project, monkeypatch, axes, words, layout):
+    config = init_with(project, monkeypatch, axes, {}, *words, kind=onnx.TensorProto.BFLOAT16)
+    assert config["recipes"]["model"][-1] == {"tensor": {"layout": layout, "dtype": "bfloat16"}}
+
+
+@pytest.mark.parametrize(
+    ("data", "outputs", "keys"),
+    [
+        ("classes", {"y": [1, 3]}, {}),
+        ("classes", {"y": [1, 1000]}, None),
+        ("coco", {"y": [1, 8, 8400]}, {"task": "detection", "decoder": "yolov8"}),
+        ("coco", {"y": [1, 25200, 9]}, {"task": "detection", "decoder": "yolov5"}),
+        (
+            "coco",
+            {"logits": [1, 100, 6], "pred_boxes": [1, 100, 4]},
+            {"task": "detection", "decoder": "detr", "class_ids": "category"},
+        ),
+        ("coco", {"y": [1, 84, 8400]}, None),
+        ("masks", {"y": [1, 5, 224, 224]}, {"task": "segmentation", "truth": "mask"}),
+    ],
+)
+def test_init_writes_an_evaluation_that_fits_or_else_a_comment(
+    project, monkeypatch, data, outputs, keys
+):
+    if data != "classes":
+        shutil.rmtree(project.data)
+    if data == "coco":
+        generate(load_dataset({"kind": "coco"}, "coco"), project.data)
+    for number in range(4 * (data == "masks")):
+        draw(project.data / f"images/{number}.png", number, (20, 20))
+        (project.data / "masks").mkdir(exist_ok=True)
+        Image.new("L", (20, 20), number).save(project.data / f"masks/{number}.png")
+    config = init_with(project, monkeypatch, [1, 3, 224, 224], outputs, "--model", "vit")
+    if keys is None:
+        assert "evaluations" not in config
+        assert "# This cannot run yet: the model gives" in Path("tensorbake.yaml").read_text()
+    else:
+        common = {"target": next(iter(config["targets"])), "runner": {"onnx": "m.onnx"}}
+        assert config["evaluations"] == {"accuracy": common | keys}
+        assert main(["plan", "accuracy"]) == 0
+
+
+def test_a_folder_that_ais_bench_would_refuse_is_named(project):
+    project.bake()
+    assert "ais_bench" not in str(closing_remarks(project.plan()))
+    (project.out / "bin").chmod(0o775)
+    assert closing_remarks(project.plan())[-1].endswith(f"chmod go-w {project.out / 'bin'}")

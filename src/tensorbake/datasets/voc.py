@@ -142,6 +142,8 @@ def _read_objects(file: Sample, files: Files) -> tuple[AnnotatedImage, list[str]
             box = [x1 - 1, y1 - 1, x2 - x1 + 1, y2 - y1 + 1]
             objects.append(AnnotatedObject(0, box, number, is_difficult=is_difficult))
             names.append(element.findtext("name", "").strip())
+            if not names[-1]:
+                raise ValueError("an object has no name")
         height, width = (float(root.findtext(f"size/{one}") or 0) for one in ("height", "width"))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise UserError(f"{files.describe(file)} is not a VOC annotation: {error}") from None

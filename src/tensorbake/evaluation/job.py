@@ -45,4 +45,4 @@ class EvaluationJob(BaseJob[EvaluationBuild]):
             if self._stamps.setdefault(path, now) != now or (
                 is_new and file_digest(path) != digest
             ):
-                raise changed(path)
+                raise changed(path, "the runner")

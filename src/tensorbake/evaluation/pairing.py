@@ -72,11 +72,12 @@ def pair_outputs(inputs: list[str], folder: Path, wanted: Sequence[str] = ()) ->
         )
     present = {kind for name in names for kind in found.get(name, ())}
     kinds = [kind for kind in wanted if kind in present] or sorted(present, key=_in_order)
+    titles = {kind: kind if wanted or len(kinds) > 1 else "" for kind in kinds}
     paths, twice = [], []
     for name in names:
         own = found.get(name, {})
         is_whole = all(kind in own for kind in kinds)
-        paths.append({kind: folder / own[kind][0] for kind in kinds} if is_whole else {})
+        paths.append({titles[kind]: folder / own[kind][0] for kind in kinds} if is_whole else {})
         twice += [file for kind in kinds if len(own.get(kind, ())) > 1 for file in own[kind]]
     if twice:
         raise UserError(f"{folder} holds several outputs of one input: {some_of(twice)}")

@@ -16,11 +16,13 @@ from tensorbake.builder.plan.attempts import Attempts
 from tensorbake.builder.plan.model_check import check_model
 from tensorbake.builder.plan.overlaps import refuse_outputs_in_depends
 from tensorbake.builder.plan.planner import Plan
+from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.builder.records import JobSpec
 from tensorbake.builder.state import STATE_FOLDER
 from tensorbake.cache import index_folder
-from tensorbake.config.evaluations import given_tensors
+from tensorbake.config.evaluations import Evaluation, given_tensors
 from tensorbake.config.model import Config
+from tensorbake.datasets import BaseDataset
 from tensorbake.errors import UserError, suggest
 from tensorbake.evaluation.fields import misses
 from tensorbake.evaluation.records import (
@@ -103,6 +105,7 @@ class _Planner:
         self._attempts = Attempts(self._state, STAGES)
         runner, has_conda, weights = evaluation.runner, target.execution.use_conda, list[str]()
         check_sendable(evaluation)
+        _check_truth(evaluation, target.resolved)
         self._model_inputs = {}
         if runner.onnx:
             if not has_conda and importlib.util.find_spec("onnxruntime") is None:
@@ -194,11 +197,6 @@ class _Planner:
     def _tensors(self) -> list[str]:
         """Those that the runner gets. It never sees the truth."""
         evaluation, further = self._evaluation, self._target.resolved.target.tensors
-        if evaluation.task in ("segmentation", "restoration") and evaluation.truth not in further:
-            raise UserError(
-                f"`truth` must name a further tensor of {evaluation.target}. "
-                f"{suggest(evaluation.truth or '', further)}"
-            )
         if evaluation.runner.onnx:
             return sorted(self._model_inputs)
         if command := evaluation.runner.command:
@@ -243,6 +241,21 @@ class _Planner:
             mem_mb=MEMORY_MB,
             minutes=START_MINUTES + math.ceil(samples * SECONDS_PER_SAMPLE / 60),
         )
+
+
+def _check_truth(evaluation: Evaluation, target: Resolved) -> None:
+    """Scoring checks more, but only once the model has run."""
+    task, further, first = evaluation.task, target.target.tensors, [*target.splits.values()][0][0]
+    if task in ("segmentation", "restoration") and evaluation.truth not in further:
+        hint = suggest(evaluation.truth or "", further)
+        raise UserError(f"`truth` must name a further tensor of {target.name}. {hint}")
+    has_truth = {
+        "classification": first.label is not None,
+        "detection": type(target.dataset).objects is not BaseDataset.objects,
+    }
+    if not has_truth.get(task, True):
+        lacks = "class labels" if task == "classification" else "COCO, YOLO or VOC annotations"
+        raise UserError(f"`task: {task}` needs {lacks}, which {target.name} lacks. Set `task`.")
 
 
 def _open_store(target: Plan, inference: Inference) -> "StoredOutputs":

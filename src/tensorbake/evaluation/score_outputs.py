@@ -77,7 +77,7 @@ def _score(job: EvaluationJob) -> Scored:
             file.write(msgspec.json.format(msgspec.json.encode(scores.fields), indent=2) + b"\n")
         reads += scorer.reads
         if other := next((read for read in reads if read.is_content and not read.renewed()), None):
-            raise changed(other.path)
+            raise changed(other.path, "scoring")
         for writer in writers:
             writer.close()
             if writer.changed:

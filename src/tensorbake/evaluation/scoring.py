@@ -51,6 +51,10 @@ class Scorer:
         """`write` gets each line of `samples.jsonl`. Raises BadOutputs, for all of them."""
         task, source = self.task, self.run.source
         task.check()
+        if left_out := self.inputs.provenance["skipped"] + len(self.inputs.provenance["dropped"]):
+            task.warnings.append(
+                f"the score leaves out {counted(left_out, 'sample')} that the target skipped or dropped"
+            )
         merits, rows, counts, bad = [], bytearray(), [], dict[range, str]()
         for group in task.groups:
             try:

@@ -69,9 +69,9 @@ def look_at(path: bytes, with_digest: bool = True) -> Read | None:
     return Read(path, stamp(status))
 
 
-def changed(path: bytes | str) -> Unrepeatable:
+def changed(path: bytes | str, reader: str = "your function") -> Unrepeatable:
     return Unrepeatable(
-        f"{os.fsdecode(path)}, which your function reads, changed during the run. "
+        f"{os.fsdecode(path)}, which {reader} reads, changed during the run. "
         "Run the same command again."
     )
 

@@ -46,7 +46,8 @@ def _load(model: str, providers: Any, threads: int) -> Any:
     providers = [providers] if isinstance(providers, str) else providers or ["CPUExecutionProvider"]
     wanted = providers if isinstance(providers, dict) else dict.fromkeys(providers)
     options = runtime.SessionOptions()
-    options.intra_op_num_threads = threads
+    if threads < (os.cpu_count() or 1):  # On a whole machine, it knows the physical cores best.
+        options.intra_op_num_threads = threads
     usable = runtime.get_available_providers()
     if set(wanted) <= set(usable):
         try:

@@ -19,6 +19,7 @@ from tensorbake.samples.objects import AnnotatedImage
 from tensorbake.support.limits import Limits
 
 Runs = dict[str, Any]
+OTHER_OUTPUTS = "The key `output` leaves other outputs out"
 
 
 def stack_of(masks: NDArray[Any], count: int, size: Size) -> NDArray[Any]:
@@ -29,7 +30,9 @@ def stack_of(masks: NDArray[Any], count: int, size: Size) -> NDArray[Any]:
     elif masks.ndim == 4 and masks.shape[1] == 1:
         masks = masks[:, 0]
     if masks.ndim != 3 or len(masks) != count or not is_in_proportion(masks.shape[1:], size):
-        raise misshapen(given, f"{count:,} masks over {size[0]} x {size[1]} pixels")
+        raise misshapen(
+            given, f"{count:,} masks over {size[0]} x {size[1]} pixels. {OTHER_OUTPUTS}"
+        )
     return masks
 
 

@@ -106,8 +106,10 @@ class Segmentation(Task[View]):
         if array.ndim == 1 and array.size and array.size % (size[0] * size[1]) == 0:
             array = array.reshape(-1, *size)
         array = array[None] if array.ndim == 2 else array
-        if array.ndim == 3 and not _covers(array.shape[1:], size):
-            array = array.transpose(2, 0, 1)
+        if array.ndim == 3 and array.shape[1:] != size:
+            is_hwc = self.inputs.provenance.get("layout") == "hwc"
+            if array.shape[:2] == size or (is_hwc and not _covers(array.shape[1:], size)):
+                array = array.transpose(2, 0, 1)
         if array.ndim != 3 or not array.size or not _covers(array.shape[1:], size):
             hint = ". The key `shape` gives a raw file its axes" * (given.ndim == 1)
             raise misshapen(given, f"scores or labels over {size[0]} x {size[1]} pixels{hint}")

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -122,6 +123,6 @@ def read_alphabet(path: str) -> list[str]:
         return list(next(filter(None, lines)))
     if not entries:
         raise UserError(f"{path} holds no characters")
-    if odd := [entry for entry in entries if len(entry.split()) > 1]:
+    if odd := [entry for entry in entries if len(entry) > 1 and re.search(r"[ \t]", entry)]:
         raise UserError(f"{path}: expected one character on each line, not `{printable(odd[0])}`")
     return entries
