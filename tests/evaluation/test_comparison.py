@@ -135,3 +135,10 @@ def test_each_variation_differs_and_keeps_the_tensors_shape(steps):
     for other in found.values():
         assert compile_recipe(other).foresee((375, 500)) == recipe.foresee((375, 500))
     assert not any(name.startswith(("size", "exif")) for name in variations(steps, False, False))
+
+
+def test_a_score_says_that_samples_were_skipped(project):
+    project.pictures[0].write_bytes(b"no image")
+    project.bake(on_error="skip")
+    write_outputs(project, lambda _, line: np.eye(3)[line["label"]])
+    assert "leaves out 1 sample" in score(project)["warnings"][0]

@@ -245,7 +245,8 @@ class _Planner:
 
 def _check_truth(evaluation: Evaluation, target: Resolved) -> None:
     """Scoring checks more, but only once the model has run."""
-    task, further, first = evaluation.task, target.target.tensors, [*target.splits.values()][0][0]
+    task, further = evaluation.task, target.target.tensors
+    first = next(iter(target.splits.values()))[0]
     if task in ("segmentation", "restoration") and evaluation.truth not in further:
         hint = suggest(evaluation.truth or "", further)
         raise UserError(f"`truth` must name a further tensor of {target.name}. {hint}")

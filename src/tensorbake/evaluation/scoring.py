@@ -52,8 +52,9 @@ class Scorer:
         task, source = self.task, self.run.source
         task.check()
         if left_out := self.inputs.provenance["skipped"] + len(self.inputs.provenance["dropped"]):
+            samples = counted(left_out, "sample")
             task.warnings.append(
-                f"the score leaves out {counted(left_out, 'sample')} that the target skipped or dropped"
+                f"the score leaves out {samples} that the target skipped or dropped"
             )
         merits, rows, counts, bad = [], bytearray(), [], dict[range, str]()
         for group in task.groups:
