@@ -59,6 +59,13 @@ def test_every_target_verifies_and_reads(stored):
             assert label == (-1 if line["label"] is None else line["label"])
 
 
+def test_a_target_of_the_first_release_can_be_scored(tmp_path):
+    stored = copy_of("v1", tmp_path)
+    np.save(stored.folder / "all.npy", np.eye(3)[[0, 1, 1]])
+    words = ["score", "built/t", "all.npy", "--json", "--html", "page.html"]
+    assert json.loads(stored.execute([BIN / "tensorbake", *words]).out)["top1"] == 2 / 3
+
+
 def test_a_run_decodes_nothing_and_rewrites_only_descriptions(stored):
     def data_files(folder):
         both = contents(folder), identities(folder)

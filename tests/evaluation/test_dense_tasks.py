@@ -214,3 +214,23 @@ def test_a_perfect_or_misscaled_restoration_is_named(streets):
     assert (report["psnr"], report["ssim"]) == (100, 1) and "100 dB" in report["warnings"][0]
     write_outputs(streets, lambda n, _: built[n][0][:, ::2, ::2])
     assert "it is 16 x 24 x 3, and its truth is 32 x 48 x 3" in score(streets, **keys)
+
+
+@pytest.mark.parametrize("task", ["segmentation", "restoration"])
+def test_a_recipe_that_is_only_a_function(streets, monkeypatch, task):
+    monkeypatch.chdir(streets.folder)
+    code = "import cv2\ndef load(path): return cv2.imread(path).transpose(2, 0, 1)[::-1]\n"
+    (streets.folder / "own.py").write_text(code)
+    truths = {
+        "mask": {"source": "mask", "recipe": [INDICES, LABELS]},
+        "hr": {"recipe": [DECODE, TENSOR]},
+    }
+    recipe = [{"python": {"function": "own.py:load", "takes": "path"}}]
+    built = tensorbake.open_target(streets.target(recipe=recipe, tensors=truths).bake())
+    if task == "segmentation":
+        logits = list(map(streets.logits, streets.masks))
+        write_outputs(streets, lambda n, _: logits[n])
+        assert "your function" in streets.check([one.argmax(0) for one in logits])["warnings"][0]
+    else:
+        write_outputs(streets, lambda n, _: built[n][0])
+        assert score(streets, task=task, truth="hr", white=255, html="page.html")["ssim"] == 1

@@ -1,5 +1,6 @@
 """Each runner gives the true number after any change, and runs only on new bytes."""
 
+import json
 import os
 import random
 import shutil
@@ -103,6 +104,24 @@ def test_the_truth_and_the_labels_are_not_the_models_inputs(tmp_path):
     assert project.target(label_offset=1).evaluate() == 0
 
 
+@pytest.mark.parametrize(
+    ("result", "shapes"),
+    [
+        ("np.zeros((0, 6))", {"output": [0, 6]}),
+        ("7", {"output": []}),
+        ("np.ones(3, 'u1'), np.ones((2, 5)).T, []", {"0": [3], "1": [5, 2], "2": [0]}),
+    ],
+)
+def test_outputs_of_any_shape_are_kept(tmp_path, result, shapes):
+    project = Evaluated(tmp_path).evaluation(task="tensors")
+    (tmp_path / "function.py").write_text(f"import numpy as np\ndef predict(_): return {result}\n")
+    project.evaluate()
+    assert (
+        json.loads((tmp_path / "results/e/samples.jsonl").read_text().split()[0])["shapes"]
+        == shapes
+    )
+
+
 def test_a_command_gets_further_tensors_and_a_list(tmp_path):
     project = Evaluated(tmp_path).target(tensors={"size": {"derive": "source_size"}})
     command = (
@@ -115,6 +134,16 @@ def test_a_command_gets_further_tensors_and_a_list(tmp_path):
     assert project.result()["classes"] == 2
     assert (tmp_path / "modes").read_text().split() == ["644", "755"] * 3
     assert project.evaluation(dtype="int32").evaluate() == 0  # `modes` is its log, and no input.
+
+
+def test_two_projects_do_not_share_a_command_that_names_no_file(tmp_path):
+    for name, gain in (("one", [1, 1, 1]), ("other", [-1, 2, 1])):
+        project = Evaluated(tmp_path / name, "command").set_gain(gain)
+        command = RUNNERS["command"]["command"].replace("infer.py gain.txt", "inf*.py gai*")
+        project.set(cache_dir=str(tmp_path / "cache")).evaluation(runner={"command": command})
+        assert project.evaluate() == 10
+        project.check()
+    assert "a changed model would go unnoticed" in project.tensorbake("plan", "e").out
 
 
 def test_an_onnx_files_external_weights_count(tmp_path):

@@ -52,7 +52,9 @@ def show_plan(config: Config, names: list[str], use_conda: bool, as_json: bool =
     else:
         _print(plans, refused, bool(names))
         for name, evaluation in evaluations.items():
-            print(name, *(f"  {line}" for line in evaluation.explain()), sep="\n")
+            print(
+                name, *(f"  {line}" for line in evaluation.notes + evaluation.explain()), sep="\n"
+            )
     if config.check_disk:
         check_fit(plans)
     return 0

@@ -5,14 +5,17 @@ the crop. The model's outputs stay in the cache, and the tensors are deleted.
 """
 
 import argparse
+import contextlib
 import re
+import shutil
 import sys
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from tensorbake.builder.locks import lock_target
 from tensorbake.builder.plan.resolve import resolve
 from tensorbake.builder.state import STATE_FOLDER, State
 from tensorbake.cli._comparing import add_options, present, refuse_stray_names, run_workflow
@@ -51,13 +54,11 @@ def run(arguments: argparse.Namespace) -> int:
         f"{name}: trying {counted(len(recipes) - 1, 'variation')} on {counted(samples, 'sample')}",
         file=sys.stderr,
     )
-    home = State.of_target(config.output_dir, name).root
-    home.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="sweep", dir=home) as folder:
+    with _empty_folder(State.of_target(config.output_dir, name)) as folder:
         names = {f"{PREFIX}{number}": title for number, title in enumerate(recipes)}
         keys = msgspec.to_builtins(evaluation) | {"require": None}
         added = {
-            "output_dir": str(home / Path(folder).name),
+            "output_dir": str(folder),
             "targets": {f"{n}.t": target | {"recipe": recipes[t]} for n, t in names.items()},
             "evaluations": {own: keys | {"target": f"{own}.t"} for own in names},
         }
@@ -87,6 +88,17 @@ def run(arguments: argparse.Namespace) -> int:
         first, *others = comparison.rows
         present(comparison, [first, *sorted(others, key=lambda row: -row["score"])], arguments)
     return 0
+
+
+@contextlib.contextmanager
+def _empty_folder(state: State) -> Iterator[Path]:
+    """One for each evaluation, so that the next sweep removes what a killed one has left."""
+    lock_target(state)
+    shutil.rmtree(folder := state.root / "sweep", ignore_errors=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _recipes(config: Config, name: str) -> dict[str, Steps]:

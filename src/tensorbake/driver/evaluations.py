@@ -139,10 +139,7 @@ class Evaluations:
                     self._lock(name)
                     set_back_future_times(State.of_target(self._config.output_dir, name), STAGES)
                 plan = self.plans[name] = plan_evaluation(self._config, name, target)
-                if plan.scored or not engine.builds:
-                    say(name, plan.explain())
-                if evaluation.runner.env and not engine.uses_conda and not plan.scored:
-                    say(name, [f"without `--sdm conda`, {evaluation.runner.env} is not used"])
+                say(name, plan.notes + (plan.explain() if plan.scored or not engine.builds else []))
                 if engine.builds and not engine.runs_hooks:
                     self.start()
         return self.plans[name]

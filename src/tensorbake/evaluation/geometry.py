@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tensorbake.errors import UserError
 from tensorbake.evaluation.inputs import Line
-from tensorbake.imaging import Size
+from tensorbake.imaging import Size, size_of
 
 Span = tuple[float, float]
 AXES = (("y", "top", "bottom"), ("x", "left", "right"))
@@ -97,6 +97,12 @@ def resized(plane: NDArray[Any], size: Size, smooth: bool) -> NDArray[Any]:
     return np.asarray(plane.take(rows, 0).take(columns, 1))
 
 
+def frame_of(line: Line) -> Size:
+    """The size of the picture with its padding."""
+    rows, columns = _axes(line)
+    return rows.length, columns.length
+
+
 def whole_source(planes: NDArray[Any], line: Line) -> View:
     height, width = line["ori_shape"][:2]
     return View(planes, ((0, height), (0, width)))
@@ -104,9 +110,11 @@ def whole_source(planes: NDArray[Any], line: Line) -> View:
 
 def _axes(line: Line) -> tuple[_Axis, _Axis]:
     padding, found = line.get("padding", NO_PADDING), []
-    for (name, before, after), side in zip(AXES, line["img_shape"], strict=False):
+    # A recipe that ends in the user's function may leave nothing but a shape.
+    size = line.get("img_shape") or size_of(line["shape"], None)
+    for (name, before, after), side in zip(AXES, size, strict=False):
         kept = slice(padding[before], padding[before] + side)
-        start, scale = line.get(before, 0), line["scale"] and line["scale"][name]
+        start, scale = line.get(before, 0), line.get("scale") and line["scale"][name]
         if scale:
             offset = line["offset"][name]
             start = kept.start - offset if scale > 0 else offset - kept.stop

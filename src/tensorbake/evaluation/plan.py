@@ -38,7 +38,7 @@ from tensorbake.evaluation.records import (
     Scored,
     part_of,
 )
-from tensorbake.evaluation.runners import PLACEHOLDER, code_of, identity_of
+from tensorbake.evaluation.runners import PLACEHOLDER, code_of, identity_of, named_files
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.extras import missing_extra
@@ -71,6 +71,18 @@ class EvaluationPlan:
     @property
     def goals(self) -> list[str]:
         return [self.build.score_job, *filter(None, [self.gate_job])]
+
+    @property
+    def notes(self) -> list[str]:
+        runner, found = self.build.evaluation.runner, []
+        if runner.command and not (runner.depends or named_files(runner.command)):
+            found.append(
+                "warning: its command names no file, so a changed model would go unnoticed. Name "
+                "the model's files in `depends`."
+            )
+        if runner.env and not (self.target.execution.use_conda or self.scored):
+            found.append(f"without `--sdm conda`, {runner.env} is not used")
+        return found
 
     def has_outputs(self) -> bool:
         """A score stays true when `gc` has taken the outputs behind it."""

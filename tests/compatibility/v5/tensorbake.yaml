@@ -16,4 +16,4 @@ targets:
 evaluations:
   copied:
     target: t
-    runner: {command: "cp {inputs}/* {outputs}"}
+    runner: {command: "cp {inputs}/* {outputs}", depends: model.txt}

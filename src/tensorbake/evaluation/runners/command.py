@@ -19,13 +19,12 @@ from tensorbake.evaluation import BadOutput
 from tensorbake.evaluation.job import EvaluationJob, Inferred
 from tensorbake.evaluation.outputs import read_files
 from tensorbake.evaluation.pairing import pair_outputs
-from tensorbake.evaluation.runners import PLACEHOLDER
+from tensorbake.evaluation.runners import PLACEHOLDER, named_files
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.support.atomic import MODE
 from tensorbake.support.digests import file_digest
 from tensorbake.support.wording import counted, printable, some_of
-from tensorbake.user_code.libraries import is_software
-from tensorbake.user_code.reads import Read, look_at
+from tensorbake.user_code.reads import look_at
 
 # Only a call that has ended vouches for its files, so a kill loses at most this much work.
 FILES_PER_CALL, BYTES_PER_CALL = 1000, 2 << 30
@@ -60,7 +59,8 @@ def _call(
     def path_of(found: re.Match[str]) -> str:
         return shlex.quote(str(folder / (_folder_name(found[3]) if found[3] else found[2])))
 
-    reads = _named_files(text, job.build.code_files)
+    undeclared = (p for p in named_files(text) if os.path.realpath(p) not in job.build.code_files)
+    reads = list(filter(None, (look_at(os.fsencode(path)) for path in undeclared)))
     if status := _execute(job, PLACEHOLDER.sub(path_of, text), log):
         how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
         raise _failure(f"the command {how}", log)
@@ -93,17 +93,6 @@ def _copy(job: EvaluationJob, number: int, tensor: str, folder: Path) -> None:
     shutil.copyfile(inputs.folder / name, path)
     path.chmod(MODE)
     inputs.check(name, file_digest(str(path)))
-
-
-def _named_files(command: str, declared: dict[str, str]) -> list[Read]:
-    """The files among its words, which count as read even if `depends` forgets them."""
-    words = re.split(r"""[\s=;|&<>(),:"']+""", command)
-    with contextlib.suppress(ValueError):
-        words += shlex.split(command)
-    paths = {os.path.abspath(os.path.expanduser(word)) for word in words}
-    files = (p for p in sorted(paths) if os.path.isfile(p) and not is_software(p))
-    reads = (look_at(os.fsencode(p)) for p in files if os.path.realpath(p) not in declared)
-    return list(filter(None, reads))
 
 
 def _execute(job: EvaluationJob, command: str, log: Path) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tensorbake.errors import UserError
 from tensorbake.evaluation import BadOutput
 from tensorbake.evaluation.drawing import colored, source_view
-from tensorbake.evaluation.geometry import View, merged, overlap, resized
+from tensorbake.evaluation.geometry import View, frame_of, merged, overlap, resized
 from tensorbake.evaluation.inputs import Line
 from tensorbake.evaluation.outputs import Outputs
 from tensorbake.evaluation.run import misshapen, only, with_axes
@@ -19,6 +19,7 @@ from tensorbake.evaluation.tasks import Figure, Floats, Tallies, Task, Verdict, 
 from tensorbake.imaging import Size, is_in_proportion, size_of
 from tensorbake.recipes.recipe import Recipe, compile_recipe
 
+CROPPED = "the recipe crops the images, so only that part is scored"
 MAX_CLASSES = 65_536
 WHOLE = 0.98  # With less of the truth than this, the recipe has cropped, and not just rounded.
 
@@ -31,6 +32,11 @@ class Segmentation(Task[View]):
 
     def check(self) -> None:
         self.truth_tensor()
+        if self._recipe.functions or not all(line.get("scale") for line in self.inputs.lines):
+            self.warnings.append(
+                "your function hides where the picture lies, so the truth is taken to cover the "
+                "same part of it as the input"
+            )
 
     def predict(self, group: range, outputs: Iterator[Outputs]) -> View:
         lines = self.lines_of(group)
@@ -47,8 +53,8 @@ class Segmentation(Task[View]):
     def judge(self, group: range, prediction: View) -> Verdict:
         view = self._truth(group)
         planes, (truth,) = overlap(prediction, view)
-        if truth.size < WHOLE * view.planes.size and not self.warnings:
-            self.warnings.append("the recipe crops the images, so only that part is scored")
+        if truth.size < WHOLE * view.planes.size and CROPPED not in self.warnings:
+            self.warnings.append(CROPPED)
         labels = self._labels(planes, (truth.shape[0], truth.shape[1]))
         counts = (truth >= 0) & (truth != (255 if self.keys.ignore is None else self.keys.ignore))
         truth, labels = truth[counts].astype(np.int64), labels[counts]
@@ -160,14 +166,9 @@ class Segmentation(Task[View]):
     def _placed(self, line: Line, size: Size) -> Line:
         """Where the truth lies: by its own recipe, or else just as the input does."""
         own, recipe = line, self._recipe
-        if not (recipe.functions or recipe.makes_tiles) and line["scale"] is not None:
+        if not (recipe.functions or recipe.makes_tiles) and line.get("scale"):
             own = recipe.geometry(tuple(line["ori_shape"][:2]), line.get("box"), None)
-        padding, (height, width, _) = own["padding"], own["img_shape"]
-        frame = (
-            padding["top"] + height + padding["bottom"],
-            padding["left"] + width + padding["right"],
-        )
-        if not is_in_proportion(size, frame):
+        if not is_in_proportion(size, frame := frame_of(own)):
             raise UserError(
                 f"{line['source']}: its truth is {size[0]} x {size[1]}, and it is not known how "
                 f"that lies on {frame[0]} x {frame[1]}. Give it the image's own geometry."
