@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import warm_snakemake
 import yaml
 from PIL import Image
 
@@ -157,13 +158,11 @@ class Project:
 
     def execute(self, command, ok=True, env=None):
         logs = set(self.folder.glob(".snakemake/log/*"))
-        done = subprocess.run(
-            command,
-            cwd=self.folder,
-            capture_output=True,
-            errors="replace",
-            env=os.environ | (env or {}),
-        )
+        if command[0] == BIN / "snakemake" and not env:
+            done = warm_snakemake.run(command, self.folder)
+        else:
+            options = {"cwd": self.folder, "env": os.environ | (env or {}), "errors": "replace"}
+            done = subprocess.run(command, capture_output=True, **options)
         new_logs = set(self.folder.glob(".snakemake/log/*")) - logs
         log = "".join(path.read_text(errors="replace") for path in new_logs)
         run = Run(done.returncode, done.stdout, done.stderr, log)

@@ -14,6 +14,8 @@ from PIL import Image
 from project import BIN, ROOT, Project, contents, draw, small_recipe
 from scoring import RUNNERS, Evaluated, save_linear_model
 
+from tensorbake.cli import main
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -132,7 +134,15 @@ def test_compare_builds_what_is_stale_and_is_a_gate(project):
     assert pages.count("report.html") == 2 and "beside-e.html" in pages
 
 
-def test_a_sweep_finds_the_wrong_order_of_channels(project):
+def test_a_sweep_finds_the_wrong_order_of_channels(project, monkeypatch, capsys):
+    few = {
+        "FILTERS": ["opencv-area"],
+        "CROP_SHARES": [],
+        "NORMALISATIONS": {"x": ((0,) * 3, (9,) * 3)},
+    }
+    for name, value in few.items():  # Each variation takes six jobs.
+        monkeypatch.setattr(f"tensorbake.evaluation.variations.{name}", value)
+    monkeypatch.chdir(project.folder)
     shutil.rmtree(project.data)
     for number in range(18):
         color = [200 if channel == number % 3 else 40 + number for channel in range(3)]
@@ -141,7 +151,8 @@ def test_a_sweep_finds_the_wrong_order_of_channels(project):
     recipe = small_recipe()
     recipe[0]["decode"]["color"] = "bgr"
     project.set(recipes={"small": recipe}).evaluation(require={"top1": 1})
-    table = json.loads(project.tensorbake("sweep", "e", "--json", "--samples", 15).out)
+    assert main(["sweep", "e", "--json", "--samples=15", f"--configfile={project.save()}"]) == 0
+    table = json.loads(capsys.readouterr().out)
     first, best, *others = table["rows"]
     assert (first["name"], first["score"], table["samples"]) == ("e", 1 / 3, 15)
     assert (best["name"], best["score"]) == ("color: rgb", 1) and best["interval"][0] > 0
