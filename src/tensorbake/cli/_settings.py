@@ -57,5 +57,11 @@ def built_folder(config: Config, name: str) -> Path:
     raise UserError(f"`{name}` is neither a target nor a folder. {suggest(name, config.targets)}")
 
 
+def dataset_of(config: Config, name: str) -> dict[str, Any] | None:
+    """Where the sources of a command's TARGET lie now, if it is a target of this config."""
+    target = config.targets.get(name)
+    return config.datasets.get(str(target.dataset)) if target else None
+
+
 def is_target(folder: Path) -> bool:
     return any((folder / name).is_file() for name in DESCRIPTIONS)

@@ -7,7 +7,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from tensorbake.cli._settings import add_config_options, built_folder, read_config
+from tensorbake.cli._settings import add_config_options, built_folder, dataset_of, read_config
 from tensorbake.errors import UserError
 
 
@@ -30,8 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     folder = built_folder(config, arguments.target)
     named = folder if folder.name not in ("", "..") else folder.resolve()
     path = path or named.with_name(f"{named.name}.preview.png")
-    target = config.targets.get(arguments.target)
-    dataset = config.datasets.get(str(target.dataset)) if target else None
+    dataset = dataset_of(config, arguments.target)
     for note in draw_preview(named, path, arguments.count, config, dataset):
         print(f"note: {note}", file=sys.stderr)
     print(path)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorbake.cli._requirements import add_require_option, requirements
-from tensorbake.cli._settings import add_config_options, built_folder, read_config
+from tensorbake.cli._settings import add_config_options, built_folder, dataset_of, read_config
 from tensorbake.config.evaluations import TASKS, Scoring
 from tensorbake.config.reading import parse_value, retyped
 from tensorbake.errors import UserError
@@ -81,8 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
     given = _given(arguments, "")
     if is_bare := against and "task" not in given and (inputs.built.labels < 0).all():
         given["task"] = "tensors"
-    target = config.targets.get(arguments.target)
-    dataset = config.datasets.get(str(target.dataset)) if target else None
+    dataset = dataset_of(config, arguments.target)
     try:
         runs = [(outputs, _scoring(given), "")]
         if against:

@@ -15,7 +15,7 @@ from tensorbake.driver.engine import Engine
 from tensorbake.driver.stages import RuleStage
 from tensorbake.driver.summary import errors_in
 from tensorbake.errors import UserError
-from tensorbake.evaluation.fields import misses
+from tensorbake.evaluation.fields import misses, summary_lines
 from tensorbake.evaluation.plan import ENVIRONMENT, EvaluationPlan, plan_evaluation
 from tensorbake.evaluation.records import BESIDE, REPORT, STAGES, EvaluationBuild, Scored
 from tensorbake.support.files import read_record
@@ -165,4 +165,7 @@ def _summary(plan: EvaluationPlan, scored: Scored) -> list[str]:
     counters = (read_record(state.progress / flat(job), Counters) for job in build.shards)
     inferred = counted(sum(one.written for one in counters if one), "input file")
     work = "" if build.evaluation.runner.outputs else f"ran the model on {inferred}; "
-    return [f"{work}the report is {os.path.join(build.folder, REPORT)}", *scored.lines]
+    return [
+        f"{work}the report is {os.path.join(build.folder, REPORT)}",
+        *summary_lines(scored.fields),
+    ]

@@ -34,6 +34,10 @@ def figures(task: str, fields: Mapping[str, Any], samples: int) -> str:
     return ", ".join(f"{TITLES[n]} {with_count(n, fields[n], samples)}" for n in present)
 
 
+def summary_lines(fields: Mapping[str, Any], prefix: str = "") -> list[str]:
+    return [*(f"warning: {text}" for text in fields["warnings"]), prefix + headline(fields)]
+
+
 def headline(fields: Mapping[str, Any]) -> str:
     text = figures(fields["task"], fields, fields["samples"])
     return counted(fields["samples"], "sample") + f": {text}" * bool(text)

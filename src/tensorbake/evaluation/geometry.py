@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from tensorbake.errors import UserError
 from tensorbake.evaluation.inputs import Line
 from tensorbake.imaging import Size, size_of
+from tensorbake.imaging.placement import EDGES
 
 Span = tuple[float, float]
 AXES = (("y", "top", "bottom"), ("x", "left", "right"))
-NO_PADDING = dict.fromkeys(("top", "left", "bottom", "right"), 0)
+NO_PADDING = dict.fromkeys(EDGES, 0)
 
 
 class View(NamedTuple):

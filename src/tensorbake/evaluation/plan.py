@@ -24,7 +24,7 @@ from tensorbake.config.evaluations import Evaluation, given_tensors
 from tensorbake.config.model import Config
 from tensorbake.datasets import BaseDataset
 from tensorbake.errors import UserError, suggest
-from tensorbake.evaluation.fields import misses
+from tensorbake.evaluation.fields import misses, summary_lines
 from tensorbake.evaluation.records import (
     CHECKED,
     FORMAT_VERSION,
@@ -93,7 +93,7 @@ class EvaluationPlan:
 
     def explain(self) -> list[str]:
         if self.scored:
-            return [*self.scored.lines[:-1], f"up to date: {self.scored.lines[-1]}"]
+            return summary_lines(self.scored.fields, "up to date: ")
         work = "run the model on those inputs whose bytes are new to it, and score"
         if self.build.evaluation.runner.outputs:
             work = f"score the outputs in {self.build.evaluation.runner.outputs}"
@@ -148,14 +148,14 @@ class _Planner:
     def plan(self) -> EvaluationPlan:
         name, evaluation, target = self._name, self._evaluation, self._target
         published = f"{evaluation.target}/{target.build.publish_job}"
-        scored, reason = self._last_score()
+        scored, reason = self._last_score(published)
         rejected = read_record(self._state.rejected, Rejected)
         keys = rejected.keys if rejected and rejected.basis == self._basis else []
         samples = sum(target.build.counts.values())
         parts = self._parts(samples)
         missing = None if scored or target.stale or not parts else self._missing(keys)
         if scored:  # Snakemake may run a job again whose inputs are not the same as last time.
-            shards = {job.partition("/")[2]: (0, 1) for job in scored.inputs if job != published}
+            shards = {job.partition("/")[2]: (0, 1) for job in scored.inputs[1:]}
         else:
             wanted = range(parts) if missing is None else self._parts_with(missing, parts)
             names = (fingerprint(self._basis, number, parts) for number in wanted)
@@ -184,21 +184,19 @@ class _Planner:
             basis=self._basis,
             shards=shards,
             rejected=keys,
-            publish_job=published,
             score_job=score_job,
             jobs=specs,
         )
         count = None if missing is None else sum(missing)
         return EvaluationPlan(target, self._state, build, scored, reason, count, gate_job)
 
-    def _last_score(self) -> tuple[Scored | None, str]:
+    def _last_score(self, published: str) -> tuple[Scored | None, str]:
         job = self._attempts.existing(SCORED, self._basis)
         scored = read_record(self._state.file(job), Scored) if job else None
         if scored is None:
             is_new = not self._state.scores.exists()
             return None, "not scored yet" if is_new else "its runner, keys or code changed"
-        published = f"{self._evaluation.target}/{self._target.build.publish_job}"
-        if self._target.stale or scored.publish_job != published:
+        if self._target.stale or scored.inputs[0] != published:
             return None, f"its target {self._evaluation.target} has changed"
         if other := next((read for read in scored.reads if not read.renewed()), None):
             return None, f"{printable(os.path.relpath(os.fsdecode(other.path)))} has changed"

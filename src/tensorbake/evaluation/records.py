@@ -41,20 +41,16 @@ class EvaluationBuild(Struct, frozen=True, kw_only=True):
     basis: str  # a fingerprint of the settings and code that decide the score
     shards: dict[str, tuple[int, int]]  # each `run_model` job's number, and the number of parts
     rejected: list[str]  # the keys of outputs to make again
-    publish_job: str
     score_job: str
     jobs: dict[str, JobSpec]  # Their inputs are paths from the folder of all bookkeeping.
 
 
 class Scored(Struct):
-    """From `score_outputs`. It stands while its basis and all that it has read stay the same."""
+    """From `score_outputs`. It stands while its inputs and all that it has read stay the same."""
 
-    basis: str
-    publish_job: str
-    inputs: list[str]
+    inputs: list[str]  # the target's `publish_target` job, and then those of `run_model`
     reads: list[Read]
     fields: dict[str, Any]
-    lines: list[str]
 
 
 class Rejected(Struct):

@@ -151,6 +151,11 @@ def only(outputs: Outputs) -> NDArray[Any]:
     return next(iter(outputs.values()))
 
 
+def is_row(array: NDArray[Any]) -> bool:
+    """Whether all its values lie along one axis."""
+    return bool(array.size == max(array.shape, default=1))
+
+
 def with_axes(array: NDArray[Any], count: int) -> NDArray[Any]:
     """Without the leading axes of 1 that it has beyond `count`."""
     while array.ndim > count and len(array) == 1:

@@ -10,7 +10,6 @@ from tensorbake.builder.outputs.folder import CHECKSUMS
 from tensorbake.errors import UserError
 from tensorbake.evaluation import BadOutputs
 from tensorbake.evaluation.comparison import Comparison, Entry
-from tensorbake.evaluation.fields import headline
 from tensorbake.evaluation.finished import open_scorer
 from tensorbake.evaluation.job import EvaluationJob
 from tensorbake.evaluation.outputs import OutputFiles
@@ -88,9 +87,7 @@ def _score(job: EvaluationJob) -> Scored:
     reads += source.chains.reads if isinstance(source, StoredOutputs) else []
     reads += _look_at([state.scores, *(Path(one.current) for one in writers)], with_digest=True)
     figures = {name: value for name, value in scores.fields.items() if not isinstance(value, dict)}
-    lines = [*(f"warning: {text}" for text in figures["warnings"]), headline(figures)]
-    inputs = build.jobs[job.name].inputs
-    return Scored(build.basis, build.publish_job, inputs, reads, figures, lines)
+    return Scored(build.jobs[job.name].inputs, reads, figures)
 
 
 def _refuse_stale(job: EvaluationJob, source: OutputFiles) -> dict[tuple[bytes, str], int]:

@@ -70,7 +70,8 @@ def _call(
         pairing = pair_outputs([name for name, _ in named], folder / "outputs")
     except UserError as error:
         raise _failure(str(error).replace(str(folder / "outputs"), "{outputs}"), log) from None
-    problems = [f"{counted(len(pairing.missing), 'input')}: {some_of(pairing.missing)}"]
+    missing = pairing.missing
+    problems = [f"{counted(len(missing), 'input')}: {some_of(missing)}"] if missing else []
     for (_, number), paths in zip(named, pairing.paths, strict=True):
         try:
             if paths:
@@ -78,7 +79,7 @@ def _call(
                 reads = []
         except BadOutput as cause:
             problems.append(f"{job.store.describe(number)}: {cause}")
-    if problems := problems[not pairing.missing :]:
+    if problems:
         raise _failure(f"the command left no output for {'; '.join(problems[:5])}", log)
 
 

@@ -56,13 +56,18 @@ def decode(outputs: Outputs, keys: Scoring, line: Line, classes: int) -> Decoded
 def suppress(rows: Floats, iou: float) -> NDArray[np.int64]:
     """The rows that non-maximum suppression keeps within each class, best first."""
     order = np.argsort(-rows[:, 4], kind="stable")
-    boxes = np.column_stack([rows[order, :2], rows[order, 2:4] - rows[order, :2]])
+    boxes = corner_and_size(rows[order])
     kept = [np.empty(0, np.int64)]
     for number in np.unique(rows[:, 5]):
         (own,) = np.nonzero(rows[order, 5] == number)
         ranks = np.arange(len(own), 0, -1, dtype=np.float32)  # OpenCV takes no score below 0.
         kept.append(own[np.ravel(cv2.dnn.NMSBoxes(boxes[own], ranks, 0, iou))])  # type: ignore[arg-type]
     return order[np.sort(np.concatenate(kept))]
+
+
+def corner_and_size(rows: Floats) -> Floats:
+    """The boxes as x, y, width and height, which OpenCV and pycocotools take."""
+    return np.column_stack([rows[:, :2], rows[:, 2:4] - rows[:, :2]])
 
 
 def _take(arrays: list[NDArray[Any]], fits: Callable[[NDArray[Any]], bool]) -> NDArray[Any]:

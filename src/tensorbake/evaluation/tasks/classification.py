@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tensorbake.errors import UserError
 from tensorbake.evaluation import BadOutput, BadOutputs
 from tensorbake.evaluation.outputs import Outputs
-from tensorbake.evaluation.run import misshapen, only
+from tensorbake.evaluation.run import is_row, misshapen, only
 from tensorbake.evaluation.tasks import Figure, Tallies, Task, Verdict, by_class, ratio
 from tensorbake.evaluation.tasks.causes import IMAGENET_CLASSES, likely_causes
 from tensorbake.support.wording import counted, some_of, table
@@ -47,7 +47,7 @@ class Classification(Task[Answer]):
 
     def predict(self, group: range, outputs: Iterator[Outputs]) -> Answer:
         array = only(next(outputs))
-        if not array.size or array.size != max(array.shape, default=1):
+        if not array.size or not is_row(array):
             raise misshapen(array, "one row of scores")
         if len(scores := array.reshape(-1)) > 1:
             if scores[top := int(scores.argmax())] == -np.inf:

@@ -23,7 +23,13 @@ from tensorbake.evaluation.tasks.average_precision import (
     match,
     precisions,
 )
-from tensorbake.evaluation.tasks.box_decoders import TILE_NMS_IOU, YOLO_NMS_IOU, decode, suppress
+from tensorbake.evaluation.tasks.box_decoders import (
+    TILE_NMS_IOU,
+    YOLO_NMS_IOU,
+    corner_and_size,
+    decode,
+    suppress,
+)
 from tensorbake.samples.objects import AnnotatedImage, Annotations
 from tensorbake.user_code.reads import Read
 
@@ -82,7 +88,7 @@ class Detection(Task[Detections]):
     def judge(self, group: range, prediction: Detections) -> Verdict:
         line, image, rows = self.inputs.lines[group.start], self._image(group), prediction.rows
         categories, objects = rows[:, 5].astype(np.int64), image.objects
-        boxes = np.column_stack([rows[:, :2], rows[:, 2:4] - rows[:, :2]]).tolist()
+        boxes = corner_and_size(rows).tolist()
         of_boxes = of_masks = match(objects, _boxes(image, line), categories, boxes, "bbox")
         if prediction.masks is not None:
             of_masks = match(objects, self._masks(group), categories, prediction.masks, "segm")

@@ -56,7 +56,7 @@ class Segmentation(Task[View]):
         if truth.size < WHOLE * view.planes.size and CROPPED not in self.warnings:
             self.warnings.append(CROPPED)
         labels = self._labels(planes, (truth.shape[0], truth.shape[1]))
-        counts = (truth >= 0) & (truth != (255 if self.keys.ignore is None else self.keys.ignore))
+        counts = (truth >= 0) & (truth != self._ignored)
         truth, labels = truth[counts].astype(np.int64), labels[counts]
         classes = max(len(planes), 2) if planes.dtype.kind == "f" else MAX_CLASSES
         if truth.size and truth.max() >= classes:
@@ -101,7 +101,7 @@ class Segmentation(Task[View]):
         size = pixels.shape[1], pixels.shape[2]
         if prediction is None:
             labels = resized(planes[0].astype(np.int64), size, smooth=False)
-            labels[labels == (255 if self.keys.ignore is None else self.keys.ignore)] = -1
+            labels[labels == self._ignored] = -1
             return Figure(colored(pixels, labels), "")
         miou = self.judge(group, prediction).merit
         return Figure(colored(pixels, self._labels(planes, size)), f"mean IoU {miou:.1%}")
@@ -174,6 +174,10 @@ class Segmentation(Task[View]):
                 f"that lies on {frame[0]} x {frame[1]}. Give it the image's own geometry."
             )
         return own | {"source": line["source"]}
+
+    @property
+    def _ignored(self) -> int:
+        return 255 if self.keys.ignore is None else self.keys.ignore
 
     @functools.cached_property
     def _recipe(self) -> Recipe:

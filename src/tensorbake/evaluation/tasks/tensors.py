@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensorbake.evaluation.outputs import Outputs
+from tensorbake.evaluation.run import is_row
 from tensorbake.evaluation.tasks import Figure, Tallies, Task, Verdict
 
 
@@ -24,8 +25,7 @@ class Tensors(Task[Outputs]):
     def decision(self, prediction: Outputs) -> int | None:
         """The top class, of a lone row of values."""
         array, *others = prediction.values()
-        is_row = not others and 1 < array.size == max(array.shape, default=1)
-        return int(array.argmax()) if is_row else None
+        return int(array.argmax()) if not others and array.size > 1 and is_row(array) else None
 
     def draw(self, group: range, prediction: Outputs | None) -> Figure:
         from tensorbake.evaluation.drawing import tensor_pixels

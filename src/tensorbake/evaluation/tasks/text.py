@@ -14,7 +14,7 @@ from rapidfuzz.distance import Levenshtein
 from tensorbake.errors import UserError
 from tensorbake.evaluation import BadOutput
 from tensorbake.evaluation.outputs import Outputs
-from tensorbake.evaluation.run import misshapen, only
+from tensorbake.evaluation.run import is_row, misshapen, only
 from tensorbake.evaluation.tasks import Figure, Tallies, Task, Verdict
 from tensorbake.support.text import read_text, split_lines
 from tensorbake.support.wording import printable, some_of
@@ -78,8 +78,7 @@ class Text(Task[str]):
     def _steps(self, array: NDArray[Any], classes: int, is_ctc: bool) -> list[int]:
         """The class at each step. `classes` are the alphabet's and one more, or those before it."""
         most = classes + MAX_SPECIAL_CLASSES * (not is_ctc)
-        is_row = array.size == max(array.shape, default=1)
-        if is_row and array.dtype.kind in "iu":
+        if is_row(array) and array.dtype.kind in "iu":
             if array.size and array.max() >= most:
                 raise BadOutput(f"it names the class {array.max()}, of {classes:,}")
             return list(array.reshape(-1).tolist())
@@ -87,9 +86,7 @@ class Text(Task[str]):
             array = array.reshape(-1, classes)
         if array.ndim > 1 and classes <= array.shape[-1] <= most:
             steps = array.argmax(-1)
-            if steps.size == max(
-                steps.shape
-            ):  # A batch axis of 1 may come after that of the steps.
+            if is_row(steps):  # A batch axis of 1 may come after that of the steps.
                 return list(steps.reshape(-1).tolist())
         kind = "the blank" if is_ctc else f"up to {MAX_SPECIAL_CLASSES} classes such as the end"
         hint = ". The key `shape` gives a raw file its axes" * (array.ndim == 1)
