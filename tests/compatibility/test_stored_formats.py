@@ -20,9 +20,10 @@ from tensorbake.containers import tree
 from tensorbake.containers.copies import Copy
 from tensorbake.datasets import python
 from tensorbake.support import versions
-from tensorbake.support.digests import fingerprint, stamp
+from tensorbake.support.digests import fingerprint
 from tensorbake.support.files import read_record, write_record
 from tensorbake.support.limits import Limits
+from tensorbake.support.stamps import stamp
 
 HERE = Path(__file__).parent
 DESCRIPTIONS = ("manifest.jsonl", "checksums.xxh128", "provenance.json")

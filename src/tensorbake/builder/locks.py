@@ -1,6 +1,6 @@
 """One run at a time on a target. The kernel drops an `flock` with its process, even on a kill."""
 
-import errno
+import contextlib
 import fcntl
 import os
 import time
@@ -8,9 +8,12 @@ import time
 from tensorbake.builder.state import State
 from tensorbake.errors import UserError
 
-NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 SECONDS_FOR_A_KILLED_DRIVER = 1
 SECONDS_FOR_ITS_JOBS = 120
+
+
+class _NoLocks(Exception):
+    pass
 
 
 def lock_target(state: State) -> bool:
@@ -22,9 +25,8 @@ def lock_target(state: State) -> bool:
                 f"another run is building {state.root.name} in {state.root.parents[1]}. "
                 "Wait for it, or set another `output_dir`."
             )
-    except OSError as error:
-        if error.errno not in NO_LOCKS_HERE:
-            raise
+    except _NoLocks:
+        state.run_id.unlink(missing_ok=True)
         return False
     # Jobs can outlive a killed driver. They stop when they see that their run is gone.
     state.run_id.unlink(missing_ok=True)
@@ -37,11 +39,8 @@ def lock_target(state: State) -> bool:
 
 def join_run(state: State) -> None:
     """Make the next driver wait until this job has ended."""
-    try:
+    with contextlib.suppress(_NoLocks):
         _acquire(state, "jobs.lock", fcntl.LOCK_SH, SECONDS_FOR_ITS_JOBS)
-    except OSError as error:
-        if error.errno not in NO_LOCKS_HERE:
-            raise
 
 
 def _acquire(state: State, name: str, mode: int, patience: float) -> int | None:
@@ -56,3 +55,6 @@ def _acquire(state: State, name: str, mode: int, patience: float) -> int | None:
                 os.close(descriptor)
                 return None
             time.sleep(0.05)
+        except OSError:  # Each file system without locks has an error number of its own for it.
+            os.close(descriptor)
+            raise _NoLocks from None

@@ -1,6 +1,7 @@
 """What the planner tells the jobs, and what each stage leaves for the next."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -47,6 +48,25 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     minutes: int
     group: str | None = None
     priority: int = 0
+
+
+class Planned(Protocol):
+    """What every job finds in its run's plan, be it a target's or an evaluation's."""
+
+    @property
+    def jobs(self) -> Mapping[str, JobSpec]: ...
+
+    @property
+    def code_files(self) -> Mapping[str, str]: ...
+
+    @property
+    def latency(self) -> float: ...
+
+
+class RunJobs(Struct):
+    """Any plan reads as one."""
+
+    jobs: dict[str, JobSpec]
 
 
 class Fingerprints(Struct, frozen=True):
@@ -98,6 +118,7 @@ class Build(Schedule, frozen=True, kw_only=True):
     jobs: dict[str, JobSpec]
     has_outputs: bool  # of an earlier build
     to_unpublish: list[str]  # the descriptions to move aside before the first output changes
+    latency: float = 0  # how many seconds another node's files may take to show
 
     def load_format(self) -> BaseFormat:
         return make_format(self.format, self.target, TensorSet(self.tensors), "")
@@ -173,6 +194,10 @@ class ShardResult(Receipt, kw_only=True):
     signatures: list[int]  # see `outputs.ownership`
     statistics: bytes | None
     dropped: list[str]
+
+
+# By an output's name and its stamp in a receipt: another stamp, under which its bytes were right.
+Verified = dict[tuple[str, int], int]
 
 
 class Completion(Observed):

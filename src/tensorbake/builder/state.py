@@ -18,6 +18,8 @@ class State:
         self.owned = root / "owned"
         self.fingerprints = root / "basis"  # those of the last finished build
         self.origin = root / "origin"  # the dataset that the outputs were made from
+        self.runs = root / "runs"  # the attempt that the next run's stale jobs get
+        self.verified = root / "verified"  # stamps that differed from a receipt's, with equal bytes
         self.journals = root / "journals"
         self.held = root / "held"  # the descriptions, while the target is unfinished
         self.displaced = root / "displaced"  # files that lay at an output's name, and were not ours
@@ -28,6 +30,7 @@ class State:
         self.build = self.run / "build"
         self.run_id = self.run / "id"  # A job stops when this goes or changes.
         self.samples = self.run / "samples"
+        self.folders = self.run / "folders"  # those that hold the samples
         self.progress = self.run / "progress"
         self.errors = self.run / "errors"
         self.logs = self.run / "logs"
@@ -43,6 +46,10 @@ class State:
 
     def samples_of(self, job: str) -> Path:
         return self.samples / flat(job)
+
+
+def attempt_of(job: str) -> int:
+    return int(job.rpartition("-")[2])
 
 
 def flat(job: str) -> str:

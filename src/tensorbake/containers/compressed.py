@@ -12,8 +12,8 @@ from tensorbake.containers.copies import copy_path
 from tensorbake.errors import UserError
 from tensorbake.samples import Unpacking
 from tensorbake.samples.names import cannot_read, spell
-from tensorbake.support.digests import stamp
 from tensorbake.support.limits import HARMLESS_INFLATED_BYTES, Limits
+from tensorbake.support.stamps import agree, stamp
 from tensorbake.support.wording import size_text
 
 # By a file's first bytes: the program that makes it, and Python's module for it.
@@ -54,7 +54,7 @@ def decompress(path: bytes, file_stamp: int, limits: Limits) -> Iterator[bytes]:
     if (size := os.stat(path).st_size) > _WORTH_ANNOUNCING:
         print(f"decompressing {spell(path)} ({size_text(size)}) into the cache", file=sys.stderr)
     yield from _chunks(path, limits, _CHUNK)
-    if stamp(os.stat(path)) != file_stamp:
+    if not agree(stamp(os.stat(path)), file_stamp):
         raise UserError(f"{spell(path)} changed while it was read. Is it still being written?")
 
 

@@ -24,6 +24,7 @@ from tensorbake.samples import Unpacking
 from tensorbake.samples.names import spell
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.files import TEMPORARY_SUFFIX, read_all
+from tensorbake.support.stamps import released_stamp
 from tensorbake.support.wording import size_text
 
 T = TypeVar("T")
@@ -41,8 +42,11 @@ SECONDS_BETWEEN_TOUCHES = 24 * 3600
 def copy_path(index_dir: Path | None, source: Path, stamp: int, *part: object) -> bytes:
     """Where the copy of one part of a file lies. Without a cache, it lasts for this process."""
     folder = index_dir.absolute().with_name(FOLDER) if index_dir else _passing_folder()
-    name = f"{stamp:016x}-{fingerprint(part)[:16]}{SUFFIX}"
-    return os.fsencode(folder / fingerprint(os.fsencode(source.resolve())) / name)
+    folder /= fingerprint(os.fsencode(source.resolve()))
+    with contextlib.suppress(OSError):
+        if any(folder.glob(f"{(released := released_stamp(os.stat(source))):016x}-*{SUFFIX}")):
+            stamp = released
+    return os.fsencode(folder / f"{stamp:016x}-{fingerprint(part)[:16]}{SUFFIX}")
 
 
 class _Damaged(Exception):
@@ -142,12 +146,14 @@ def make_copy(
 @contextlib.contextmanager
 def _locked(path: bytes, wait: bool) -> Iterator[bytes]:
     """Gives a temporary file's name. It is the same as before, so a kill leaves no second one."""
-    lock, owner = b"%b.lock%b" % (path, TEMPORARY_SUFFIX.encode()), os.uname().nodename
+    lock = b"%b.lock%b" % (path, TEMPORARY_SUFFIX.encode())
     try:
         descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
     except PermissionError:  # It is another user's, in a shared cache.
         descriptor = os.open(lock, os.O_RDONLY | os.O_CREAT, 0o666)
     try:
+        # A lock may hold within one mount only.
+        owner = f"{os.uname().nodename}-{os.fstat(descriptor).st_dev}"
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:

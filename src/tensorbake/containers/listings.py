@@ -9,13 +9,20 @@ from typing import TypeVar
 import msgspec
 
 from tensorbake.errors import UserError
-from tensorbake.support.digests import fingerprint, stamp
+from tensorbake.support.digests import fingerprint
 from tensorbake.support.files import read_record, write_record
+from tensorbake.support.stamps import FolderState, agree, can_stand_for, released_stamp, stamp
 
 T = TypeVar("T")
 
 # Raising it discards every listing. One scan that comes to give another result adds a setting.
 VERSION = 2
+
+
+class _Kept(msgspec.Struct, array_like=True):
+    stamp: int
+    result: msgspec.Raw
+    folder: FolderState | None = None
 
 
 def indexed(
@@ -26,17 +33,20 @@ def indexed(
     `settings` are whatever else the result depends on. A file has one record, which a later
     state of the file replaces.
     """
-    current = stamp(path.stat())
-    name = fingerprint(VERSION, os.fsencode(path.resolve()), model.__name__, settings)
-    if index_dir is not None:
-        kept = read_record(index_dir / name, tuple[int, msgspec.Raw])
-        if kept is not None and kept[0] == current:
+    status, real = path.stat(), path.resolve()
+    current, folder = stamp(status), FolderState.of(os.fsencode(real.parent))
+    name = fingerprint(VERSION, os.fsencode(real), model.__name__, settings)
+    if index_dir is not None and (kept := read_record(index_dir / name, _Kept)):
+        if kept.stamp == released_stamp(status):
+            kept.stamp = current
+        is_in_place = folder and folder.has_same_files(kept.folder)
+        if kept.stamp == current or (is_in_place and can_stand_for(kept.stamp, current)):
             with contextlib.suppress(msgspec.DecodeError):
-                return msgspec.msgpack.decode(kept[1], type=model), current
+                return msgspec.msgpack.decode(kept.result, type=model), kept.stamp
     result = scan()
-    if stamp(path.stat()) != current:
+    if not agree(stamp(path.stat()), current):
         raise UserError(f"{path} changed while it was being listed. Is it still being written?")
     if index_dir is not None:
         with contextlib.suppress(OSError):
-            write_record(index_dir / name, (current, result))
+            write_record(index_dir / name, (current, result, folder))
     return result, current

@@ -22,9 +22,9 @@ from tensorbake.containers import planes
 from tensorbake.errors import BadSample, UserError
 from tensorbake.samples import Sample, Storage
 from tensorbake.samples.names import cannot_read
-from tensorbake.support.digests import stamp
 from tensorbake.support.files import read_all, read_spans
 from tensorbake.support.limits import Limits
+from tensorbake.support.stamps import agree, stamp
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -105,7 +105,7 @@ class SampleReader:
                 return CONTAINERS[first.reader](self, descriptor).read_batch(samples)
             finally:
                 # A change explains any failure above, so it is reported in place of one.
-                changed = stamp(os.fstat(descriptor)) != first.stamp
+                changed = not agree(stamp(os.fstat(descriptor)), first.stamp)
                 os.close(descriptor)
                 if changed:
                     raise _changed(first, "changed")
@@ -283,7 +283,7 @@ def unchanged(sample: Sample, values: Iterable[T]) -> Iterator[T]:
 
 def _refuse_changed(sample: Sample) -> None:
     try:
-        if stamp(os.stat(sample.path)) != sample.stamp:
+        if not agree(stamp(os.stat(sample.path)), sample.stamp):
             raise _changed(sample, "changed")
     except FileNotFoundError:
         raise _changed(sample, "was removed") from None

@@ -16,8 +16,8 @@ from tensorbake.containers.copies import make_copy
 from tensorbake.containers.parquet import group_values, rows_of, unpack_group
 from tensorbake.containers.reader import unchanged
 from tensorbake.samples import Sample, file_of
-from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Limits
+from tensorbake.support.stamps import stamp
 
 MAX_READERS = 3  # A group that more jobs may want is worth a copy in the cache.
 

@@ -33,8 +33,8 @@ from tensorbake.samples.names import (
     is_image,
     spell,
 )
-from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Limits
+from tensorbake.support.stamps import stamp
 from tensorbake.support.wording import some_of
 
 _MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)

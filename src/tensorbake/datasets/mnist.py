@@ -25,7 +25,7 @@ from tensorbake.datasets.splits import SPELLINGS, choose_split, split_in
 from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample
 from tensorbake.samples.names import existing_path
-from tensorbake.support.digests import stamp
+from tensorbake.support.stamps import stamp
 from tensorbake.support.wording import some_of
 
 # Browsers and Kaggle turn the dash before `idx` into a dot.

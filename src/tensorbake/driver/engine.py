@@ -1,7 +1,8 @@
 """Everything that reads Snakemake's objects.
 
-Two things have no public interface: taking Ctrl-C between the scheduler's steps, and ending without
-waiting for its timers. Each looks for the internal that it needs, and can do without it.
+Three things have no public interface: taking Ctrl-C between the scheduler's steps, ending without
+waiting for its timers, and running on a node whose clock is behind. Each looks for the internal
+that it needs, and can do without it.
 """
 
 import re
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorbake.driver.machine import usable_cores, usable_memory_mb
+from tensorbake.errors import UserError
 
 SECONDS_BETWEEN_LOOKS = 0.1
 
@@ -69,6 +71,36 @@ class Engine:
     def uses_conda(self) -> bool:
         methods = self._workflow.deployment_settings.deployment_method
         return any(method.name == "CONDA" for method in methods)
+
+    @property
+    def latency(self) -> float:
+        """How many seconds another node's files may take to show."""
+        workflow = self._workflow
+        is_local = workflow.local_exec and not workflow.remote_exec
+        return 0 if is_local else float(workflow.execution_settings.latency_wait)
+
+    def require_shared_files(self) -> None:
+        storage = self._workflow.storage_settings
+        shared = {usage.name for usage in storage.shared_fs_usage}
+        if storage.default_storage_provider or "INPUT_OUTPUT" not in shared:
+            raise UserError(
+                "the jobs hand each other files that Snakemake does not know of, so they need a "
+                "shared file system. Run on one machine or on a cluster that has one, without "
+                "`--default-storage-provider` and with `input-output` in `--shared-fs-usage`. For "
+                "object storage, set a dataset's `path` and a target's `upload` to URLs."
+            )
+
+    def ignore_clock(self) -> None:
+        """On a node. Snakemake fails a job whose output looks older than its input.
+
+        Nothing rests on that time, as the submitting process dates each output again.
+        """
+
+        async def accept(*arguments: object) -> None:
+            pass
+
+        if hasattr(dag := getattr(self._workflow, "dag", None), "check_output_mtime"):
+            vars(dag)["check_output_mtime"] = accept
 
     @property
     def _scheduler(self) -> object:

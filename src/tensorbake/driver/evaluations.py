@@ -9,10 +9,11 @@ from tensorbake.builder.plan.planner import Plan
 from tensorbake.builder.plan.staging import new_run, set_back_future_times
 from tensorbake.builder.records import Counters, JobSpec
 from tensorbake.builder.state import State, flat
+from tensorbake.config.loading import find_evaluation
 from tensorbake.config.model import Config
 from tensorbake.driver.console import reporting_mistakes, say
 from tensorbake.driver.engine import Engine
-from tensorbake.driver.stages import RuleStage
+from tensorbake.driver.stages import JobSpecs, RuleStage
 from tensorbake.driver.summary import errors_in
 from tensorbake.errors import UserError
 from tensorbake.evaluation.fields import misses, summary_lines
@@ -33,6 +34,7 @@ class Evaluations:
     ) -> None:
         self._engine, self._config, self._state = engine, config, state
         self._plan_target, self._lock = plan_target, lock
+        self._specs = JobSpecs(engine, state)
         self.plans: dict[str, EvaluationPlan] = {}
         self._staged: dict[str, EvaluationPlan] = {}
 
@@ -145,14 +147,11 @@ class Evaluations:
         return self.plans[name]
 
     def _job(self, name: str, job: str) -> JobSpec:
-        with reporting_mistakes():
-            if self._engine.is_driver and name in self._config.evaluations:
-                build: EvaluationBuild | None = self._plan(name).build
-            else:
-                build = read_record(State(Path(self._state, name)).build, EvaluationBuild)
-            if build is None or job not in build.jobs:
-                raise UserError(f"{job} is not a job of {name} as it is now")
-        return build.jobs[job]
+        def build() -> EvaluationBuild:
+            find_evaluation(self._config, name)
+            return self._plan(name).build
+
+        return self._specs.find(name, job, build)
 
 
 def _can_compare(one: EvaluationPlan, other: EvaluationPlan) -> bool:

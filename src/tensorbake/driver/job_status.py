@@ -1,13 +1,17 @@
-"""The status command of `profiles/generic`: it prints running, success or failed for a job's id.
+"""The status and cancel commands of `profiles/generic`, for PBS, Grid Engine and LSF.
 
-A job that the scheduler no longer knows counts as a success: Snakemake then checks its output.
+Both get what the submit command printed, which may be a whole sentence. The status is running,
+success or failed. A job that the scheduler no longer knows counts as a success: Snakemake then
+checks its output.
 """
 
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 RUNNING, SUCCESS, FAILED = "running", "success", "failed"
 FORGOTTEN = re.compile(r"unknown job|job has finished|do not exist|not found", re.IGNORECASE)
@@ -21,11 +25,32 @@ def status_command() -> str | None:
     return None
 
 
-def job_status(submitted: str) -> str:
-    """`submitted` is what the submit command printed, which may be a whole sentence."""
+def cancel_command() -> str:
+    """Snakemake takes one program for it, without arguments."""
+    folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    return shutil.which("tensorbake-cancel-jobs", path=folders) or "qdel"
+
+
+def cancel_jobs() -> None:
+    if submitted := sys.argv[1:]:
+        program = "bkill" if _is_lsf(submitted[0]) else "qdel"
+        if not shutil.which(program):
+            sys.exit(f"error: `{program}` is not installed. Set `cluster-generic-cancel-cmd`.")
+        os.execvp(program, [program, *map(_job_id, submitted)])
+
+
+def _job_id(submitted: str) -> str:
     found = re.search(r"\d[^\s<>]*", submitted)
-    job = found[0] if found else submitted
-    if submitted.startswith("Job <") or not shutil.which("qstat"):
+    return found[0] if found else submitted
+
+
+def _is_lsf(submitted: str) -> bool:
+    return submitted.startswith("Job <") or not (shutil.which("qstat") or shutil.which("qdel"))
+
+
+def job_status(submitted: str) -> str:
+    job = _job_id(submitted)
+    if _is_lsf(submitted):
         answer = _ask("bjobs", "-noheader", "-o", "stat", job)
         ended = {"DONE": SUCCESS, "EXIT": FAILED, "ZOMBI": FAILED}.get(answer.strip())
         return ended or (SUCCESS if FORGOTTEN.search(answer) else RUNNING)

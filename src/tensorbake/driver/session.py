@@ -16,7 +16,7 @@ from tensorbake.builder.locks import lock_target
 from tensorbake.builder.plan.disk import check_fit
 from tensorbake.builder.plan.planner import Execution, Plan, make_plan
 from tensorbake.builder.plan.staging import set_back_future_times, stage
-from tensorbake.builder.records import Build, JobSpec
+from tensorbake.builder.records import JobSpec
 from tensorbake.builder.state import STATE_FOLDER, State
 from tensorbake.config.loading import find_target, load_config
 from tensorbake.config.reading import as_typed, read_settings
@@ -24,11 +24,10 @@ from tensorbake.driver.console import reporting_mistakes, say
 from tensorbake.driver.engine import Engine
 from tensorbake.driver.evaluations import Evaluations
 from tensorbake.driver.interruption import Interruption
-from tensorbake.driver.stages import RuleStage
+from tensorbake.driver.stages import JobSpecs, RuleStage
 from tensorbake.driver.summary import announce, job_errors, summary
 from tensorbake.errors import UserError
 from tensorbake.support.digests import digest
-from tensorbake.support.files import read_record
 from tensorbake.support.installation import workflow_root
 
 
@@ -37,7 +36,6 @@ class Session:
         gc.freeze()  # Walking Snakemake's modules, above all at exit, costs 0.4 s.
         self.engine = Engine(workflow)
         self._plans: dict[str, Plan] = {}
-        self._builds: dict[str, Build] = {}
         self._locked: set[str] = set()
         self._staged: list[Plan] = []
         self._progress: Any = None
@@ -47,6 +45,7 @@ class Session:
             typed = read_settings(self.engine.config_files, self.engine.config_entries)
             self.config = load_config(as_typed(config, typed))
             self.state = _plain_path(os.path.join(self.config.output_dir, STATE_FOLDER))
+        self._specs = JobSpecs(self.engine, self.state)
         self.evaluations = Evaluations(
             self.engine, self.config, self.state, lambda name: self.plans(name)[0], self.lock
         )
@@ -152,11 +151,13 @@ class Session:
     def _plan(self, target: str) -> Plan:
         engine = self.engine
         find_target(self.config, target)
+        engine.require_shared_files()
         if engine.builds:
             self.lock(target)
             set_back_future_times(State.of_target(self.config.output_dir, target))
         # Our profile does not reach a module, where a job runs again if its set of inputs changes.
-        execution = Execution(engine.fit_to_machine(), engine.uses_conda, engine.is_module)
+        cores = engine.fit_to_machine()
+        execution = Execution(cores, engine.uses_conda, engine.is_module, engine.latency)
         gc.disable()  # It would walk a million samples again and again, and find no cycle.
         try:
             return make_plan(self.config, target, execution)
@@ -170,20 +171,7 @@ class Session:
                 self._staged.append(plan)
 
     def _job(self, target: str, job: str) -> JobSpec:
-        with reporting_mistakes():
-            if target not in self._builds:
-                self._builds[target] = self._build(target)
-            if job not in self._builds[target].jobs:
-                raise UserError(f"{job} is not a job of {target} as it is now")
-        return self._builds[target].jobs[job]
-
-    def _build(self, target: str) -> Build:
-        if self.engine.is_driver:
-            return self.plans(target)[0].build
-        build = read_record(State(Path(self.state, target)).build, Build)
-        if build is None:
-            raise UserError(f"the run that started this job of {target} has been replaced")
-        return build
+        return self._specs.find(target, job, lambda: self.plans(target)[0].build)
 
 
 def _plain_path(path: str) -> str:

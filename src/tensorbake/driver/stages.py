@@ -1,13 +1,47 @@
 """What a rule asks about its jobs. Each method is a function of the job's wildcards."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from tensorbake.builder.environments import environment_path
-from tensorbake.builder.records import JobSpec
+from tensorbake.builder.records import JobSpec, Planned, RunJobs
+from tensorbake.builder.state import State, attempt_of
 from tensorbake.driver.console import reporting_mistakes
+from tensorbake.driver.engine import Engine
+from tensorbake.errors import UserError
 from tensorbake.recipes.pipeline import CORE
+from tensorbake.support.files import read_record
+from tensorbake.support.mounts import wait_for
+
+
+class JobSpecs:
+    """The submitting process plans. A cluster job only reads what that one has written down."""
+
+    def __init__(self, engine: Engine, state: str) -> None:
+        self._engine, self._state = engine, state
+        self._jobs: dict[str, Mapping[str, JobSpec]] = {}
+
+    def find(self, name: str, job: str, plan: Callable[[], Planned]) -> JobSpec:
+        with reporting_mistakes():
+            if name not in self._jobs:
+                self._jobs[name] = plan().jobs if self._engine.is_driver else self._read(name, job)
+            if job not in self._jobs[name]:
+                raise UserError(f"{job} is not a job of {name} as it is now")
+        return self._jobs[name][job]
+
+    def _read(self, name: str, job: str) -> Mapping[str, JobSpec]:
+        """This node may still show the run before, or none."""
+        self._engine.ignore_clock()
+        state = State(Path(self._state, name))
+
+        def look() -> RunJobs | None:
+            run = read_record(state.run_id, str) and read_record(state.build, RunJobs)
+            is_over = (read_record(state.runs, int) or 0) > attempt_of(job) + 1
+            return run if run and (job in run.jobs or is_over) else None
+
+        return (wait_for(look, self._engine.latency) or RunJobs({})).jobs
 
 
 class RuleStage:

@@ -13,6 +13,7 @@ from tensorbake.evaluation.outputs import Outputs
 from tensorbake.evaluation.records import EvaluationBuild, EvaluationState
 from tensorbake.evaluation.store import StoredOutputs
 from tensorbake.support.digests import file_digest
+from tensorbake.support.stamps import agree
 from tensorbake.user_code.reads import Read, changed, stamp_at
 
 
@@ -42,7 +43,7 @@ class EvaluationJob(BaseJob[EvaluationBuild]):
         """Its files must be as planning found them, from the first call to this one."""
         for path, digest in self.build.code_files.items():
             now, is_new = stamp_at(os.fsencode(path)), path not in self._stamps
-            if self._stamps.setdefault(path, now) != now or (
+            if not agree(self._stamps.setdefault(path, now), now) or (
                 is_new and file_digest(path) != digest
             ):
                 raise changed(path, "the runner")

@@ -186,6 +186,7 @@ class _Planner:
             rejected=keys,
             score_job=score_job,
             jobs=specs,
+            latency=target.build.latency,
         )
         count = None if missing is None else sum(missing)
         return EvaluationPlan(target, self._state, build, scored, reason, count, gate_job)

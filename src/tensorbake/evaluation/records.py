@@ -43,6 +43,7 @@ class EvaluationBuild(Struct, frozen=True, kw_only=True):
     rejected: list[str]  # the keys of outputs to make again
     score_job: str
     jobs: dict[str, JobSpec]  # Their inputs are paths from the folder of all bookkeeping.
+    latency: float = 0
 
 
 class Scored(Struct):

@@ -26,8 +26,9 @@ from tensorbake.evaluation.store import StoredOutputs
 from tensorbake.support.atomic import AtomicWriter
 from tensorbake.support.files import read_record, write_record
 from tensorbake.support.processes import isolated
+from tensorbake.support.stamps import agree
 from tensorbake.support.wording import counted, some_of
-from tensorbake.user_code.reads import Read, changed, look_at, stamp_at
+from tensorbake.user_code.reads import ABSENT, Read, changed, look_at, stamp_at
 
 
 def score_outputs(job: EvaluationJob) -> None:
@@ -96,14 +97,15 @@ def _refuse_stale(job: EvaluationJob, source: OutputFiles) -> dict[tuple[bytes, 
     An output that was scored before is judged by that, which needs no two clocks to agree.
     """
     before = read_record(job.state.pairs, dict[tuple[bytes, str], int]) or {}
-    scored = {(path, stamp) for (path, _), stamp in before.items()}
+    scored = {path: stamp for (path, _), stamp in before.items()}
     tensors, pairs, stale = job.build.inference.tensors, {}, set()
     for file, path in source.paths_by_input():
         name = os.fsencode(path.absolute())
         pair, stamp = (name, job.inputs.key_of(file, tensors)), stamp_at(name)
         pairs[pair] = stamp
-        was_scored = (name, stamp) in scored
-        if before.get(pair) != stamp and (was_scored or source.predates(path, file, tensors)):
+        was_scored = agree(scored.get(name, ABSENT), stamp)
+        is_paired = agree(before.get(pair, ABSENT), stamp)
+        if not is_paired and (was_scored or source.predates(path, file, tensors)):
             stale.add(job.inputs.name_of(file))
     if stale:
         raise UserError(

@@ -12,7 +12,7 @@ import struct
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from tensorbake.support.digests import stamp
+from tensorbake.support.stamps import stamp
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

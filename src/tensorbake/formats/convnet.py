@@ -28,8 +28,8 @@ from tensorbake.formats._python2_pickle import dump, load_plain
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.samples import Sample
 from tensorbake.samples.ordering import by_name, shuffled
-from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Positive
+from tensorbake.support.stamps import stamp
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -24,8 +24,8 @@ from tensorbake.formats import (
 )
 from tensorbake.formats._packs import Packs, file_bytes, file_suffix, read_file_bytes
 from tensorbake.recipes.tensors import MAIN
-from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Positive
+from tensorbake.support.stamps import stamp
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

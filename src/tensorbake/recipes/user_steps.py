@@ -25,7 +25,7 @@ from tensorbake.recipes.checking import outline_of, plan_again
 from tensorbake.steps import Step
 from tensorbake.steps._sizes import LONGEST_SIDE, Exact
 from tensorbake.steps.python import Python
-from tensorbake.support.digests import stamp
+from tensorbake.support.stamps import agree, stamp
 from tensorbake.user_code.function import UserFunction, WrongResult, describe_value
 
 if TYPE_CHECKING:
@@ -200,7 +200,7 @@ def _real_file(source: SourceImage) -> Iterator[tuple[str, str]]:
             yield (os.path.abspath(source.path),) * 2
         finally:
             # The result is cached under the digest of the bytes that were read earlier.
-            if source.stamp is not None and stamp(os.stat(source.path)) != source.stamp:
+            if source.stamp is not None and not agree(stamp(os.stat(source.path)), source.stamp):
                 raise UserError(
                     f"{source.path} changed during the run. Run the same command again."
                 )

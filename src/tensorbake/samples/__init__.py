@@ -32,7 +32,7 @@ class Sample(Struct, array_like=True, gc=False):
     source: str  # its path within the dataset, with `/`; always valid Unicode
     reader: Storage
     path: bytes  # the absolute path of the file that holds it
-    stamp: int  # `digests.stamp` of that file when it was listed
+    stamp: int  # `stamps.stamp` of that file when it was listed
     offset: int = 0
     size: int = 0
     member: str = ""  # whatever else the reader needs

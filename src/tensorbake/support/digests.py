@@ -1,6 +1,4 @@
-"""Digests of content, of settings, and of a file's state on disk."""
-
-import os
+"""Digests of content and of settings."""
 
 import msgspec
 import xxhash
@@ -27,12 +25,3 @@ def fingerprint(*parts: object) -> str:
         return digest(_encode(parts))
     except TypeError:  # The keys in a user's `args` may be numbers, which msgspec does not sort.
         return digest(msgspec.msgpack.encode(parts))
-
-
-def stamp(status: os.stat_result) -> int:
-    """A number that changes whenever the file may have, even with its size and mtime kept.
-
-    The device is left out: it differs between the nodes that mount one shared file system.
-    """
-    fields = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-    return xxhash.xxh3_64_intdigest(b"%d %d %d %d" % fields)

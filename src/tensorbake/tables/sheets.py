@@ -16,8 +16,8 @@ from tensorbake.containers.compressed import check_inflation, decompress, is_com
 from tensorbake.containers.parquet import binary_values, chunk_of, leaf_of, open_parquet
 from tensorbake.errors import UserError
 from tensorbake.samples.names import spell
-from tensorbake.support.digests import stamp
 from tensorbake.support.limits import Limits
+from tensorbake.support.stamps import stamp
 from tensorbake.support.text import (
     check_text_size,
     decode_text,

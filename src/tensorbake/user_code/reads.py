@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from tensorbake.errors import Unrepeatable
-from tensorbake.support.digests import file_digest, fingerprint, stamp
+from tensorbake.support.digests import file_digest, fingerprint
+from tensorbake.support.stamps import agree, stamp
 
 ABSENT = 0  # the stamp of a path with nothing at it
 UNSETTLED = 1  # no file has it, so what rests on such a read is always made again
@@ -31,13 +32,15 @@ class Read(Struct, frozen=True, array_like=True, order=True, gc=False):
 
     def is_untouched(self) -> bool:
         """Unlike `renewed`, it also notices a file that was changed and then changed back."""
-        return stamp_at(self.path) == self.stamp or (self.is_listing and bool(self.renewed()))
+        return _is_as_stamped(self.path, self.stamp) or (self.is_listing and bool(self.renewed()))
 
     def renewed(self) -> "Read | None":
         """The same with today's stamp, or None if reading would now give something else."""
+        if not self.digest:
+            return self if _is_as_stamped(self.path, self.stamp) else None
         if stamp_at(self.path) == self.stamp:
             return self
-        now = look_at(self.path) if self.digest else None
+        now = look_at(self.path)
         return now if now and now.digest == self.digest else None
 
 
@@ -46,6 +49,10 @@ def stamp_at(path: bytes) -> int:
         return stamp(os.stat(path))
     except (OSError, ValueError):
         return ABSENT
+
+
+def _is_as_stamped(path: bytes, then: int) -> bool:
+    return then != UNSETTLED and agree(stamp_at(path), then)
 
 
 def look_at(path: bytes, with_digest: bool = True) -> Read | None:
@@ -76,9 +83,9 @@ def changed(path: bytes | str, reader: str = "your function") -> Unrepeatable:
     )
 
 
-def refuse_two_versions(reads: Iterable[Read], seen: dict[bytes, object]) -> None:
+def refuse_two_versions(reads: Iterable[Read], seen: dict[bytes, Read]) -> None:
     """Each job may have been consistent in itself. `seen` gathers what they found."""
     for read in reads:
-        version = read.digest or read.stamp
-        if read.is_content and seen.setdefault(read.path, version) != version:
+        first = seen.setdefault(read.path, read) if read.is_content else read
+        if not (first.digest == read.digest if read.digest else agree(first.stamp, read.stamp)):
             raise changed(read.path)

@@ -49,7 +49,7 @@ def emit_shard(job: Job) -> None:
         statistics = add_statistics(statistics, sums, name)
     written = sorted(chain(*map(dict.items, all_written)))
     parts = [name for _, name in sorted(chain(*map(dict.items, all_parts)))]
-    shutil.rmtree(scratch)
+    shutil.rmtree(scratch, ignore_errors=True)
     decoded = [build.decode_shards[index] for index in shard.sources]
     job.counters.samples = build.size_of(shard)  # Skipped and dropped ones are done too.
     job.finish(
@@ -92,6 +92,7 @@ class _Emitter:
         job, statistics = self._job, []
         # Each worker has a folder of its own, as the kernel locks a folder for every new file.
         os.makedirs(scratch := f"{self._scratch}/{os.getpid()}", exist_ok=True)
+        job.check_run()  # A later run removes this folder, and from then on nothing can be written.
         writer = OutputWriter(job.state, job.build.folder, job.build.to_unpublish, scratch)
         with self.supply, contextlib.closing(writer):
             for task in tasks:

@@ -7,34 +7,27 @@ import importlib
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from tensorbake.builder.locks import join_run
-from tensorbake.builder.records import Build, Counters, DecodeShard, Observed
+from tensorbake.builder.records import Build, Counters, DecodeShard, Observed, Planned, RunJobs
 from tensorbake.builder.state import State, flat
 from tensorbake.errors import UserError, describe_os_error
 from tensorbake.samples import Sample
 from tensorbake.support.files import read_record, write_atomically, write_record
+from tensorbake.support.mounts import wait_for
 
 if TYPE_CHECKING:
     from tensorbake.user_code.function import UserFunction
 
 T = TypeVar("T")
-B = TypeVar("B", bound="Planned")
+B = TypeVar("B", bound=Planned)
 J = TypeVar("J", bound="BaseJob[Any]")
 
 SECONDS_BETWEEN_REPORTS = 0.25
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-
-
-class Planned(Protocol):
-    @property
-    def jobs(self) -> Mapping[str, object]: ...
-
-    @property
-    def code_files(self) -> Mapping[str, str]: ...
 
 
 class BaseJob(Generic[B]):
@@ -45,13 +38,15 @@ class BaseJob(Generic[B]):
         self.counters = Counters()
         self.report: Callable[[], None] = self._report  # A worker reports to its job instead.
         self._next_report = time.monotonic() + SECONDS_BETWEEN_REPORTS
+        self._latency = 0.0
         self._run_id = self.read(state.run_id, str)
         self.build = self.read(state.build, plan)
+        self._latency = self.build.latency
         if name not in self.build.jobs:
             raise UserError(f"{state.file(name)} belongs to an earlier run")
 
     def read(self, path: Path, model: type[T]) -> T:
-        if (record := read_record(path, model)) is None:
+        if (record := wait_for(lambda: read_record(path, model), self._latency)) is None:
             raise UserError(f"{path} went missing or was damaged. Run the same command again.")
         return record
 
@@ -65,6 +60,10 @@ class BaseJob(Generic[B]):
         """Write the job's own file. It comes last, as it says that all else is done."""
         write_record(self.state.file(self.name), record)
 
+    def check_run(self) -> None:
+        if self._is_replaced():
+            raise UserError("stopping: the run was interrupted, or another has taken over")
+
     def tick(self, samples: int = 0) -> None:
         """Call it often, with the samples done since. It reports progress now and then."""
         self.counters.samples += samples
@@ -77,8 +76,7 @@ class BaseJob(Generic[B]):
             write_record(self.state.progress / flat(self.name), self.counters)
 
     def _report(self) -> None:
-        if self._is_replaced():
-            raise UserError("stopping: the run was interrupted, or another has taken over")
+        self.check_run()
         self.write_progress()
 
     def _is_replaced(self) -> bool:
@@ -151,8 +149,9 @@ def _tune_process() -> None:
 
 
 def _hand_over(state: State, name: str, message: str) -> None:
-    text = message.encode(errors="backslashreplace")
+    text, run = message.encode(errors="backslashreplace"), read_record(state.build, RunJobs)
     with contextlib.suppress(OSError):
-        write_atomically(state.errors / flat(name), text)
+        if run is None or name in run.jobs:  # A later run must not hear of it.
+            write_atomically(state.errors / flat(name), text)
     with contextlib.suppress(OSError):
         os.write(sys.stderr.fileno(), b"error: %b\n" % text)

@@ -11,14 +11,22 @@ from tensorbake.builder.jobs.manifest import write_manifest
 from tensorbake.builder.jobs.members import Outcomes
 from tensorbake.builder.origin import record_origin
 from tensorbake.builder.outputs.checksums import checksum_lines, faults
-from tensorbake.builder.outputs.folder import CHECKSUMS, DESCRIPTIONS, MANIFEST, PROVENANCE, SKIPPED
+from tensorbake.builder.outputs.folder import (
+    ABSENT,
+    CHECKSUMS,
+    DESCRIPTIONS,
+    MANIFEST,
+    PROVENANCE,
+    SKIPPED,
+)
 from tensorbake.builder.outputs.publication import Publication
 from tensorbake.builder.provenance import provenance
-from tensorbake.builder.records import Completion, ShardResult, Validation
+from tensorbake.builder.records import Completion, ShardResult, Validation, Verified
 from tensorbake.builder.state import STAGES
 from tensorbake.errors import UserError
 from tensorbake.formats import add_statistics
 from tensorbake.support.files import write_record
+from tensorbake.support.mounts import refresh, wait_for
 from tensorbake.user_code.reads import Read, changed
 
 _encode = msgspec.json.Encoder().encode
@@ -26,6 +34,8 @@ _encode = msgspec.json.Encoder().encode
 
 def publish_target(job: Job) -> None:
     build, folder, output = job.build, job.build.folder, job.build.load_format()
+    for written in (*map(job.state.file, STAGES), job.state.journals, job.state.held):
+        refresh(written)
     validation = job.read(job.state.file(build.screen_job), Validation)
     results = [job.read(job.state.file(shard.job), ShardResult) for shard in build.emit_shards]
     dropped = [source for result in results for source in result.dropped]
@@ -66,6 +76,7 @@ def publish_target(job: Job) -> None:
             file.write(text)
 
     _refuse_altered_outputs(job, results, digests)
+    job.check_run()
     # They must not outlive the outputs that they describe.
     job.state.fingerprints.unlink(missing_ok=True)
     signatures = [signature for result in results for signature in result.signatures]
@@ -90,11 +101,26 @@ def _statistics(results: list[ShardResult]) -> Any:
 
 
 def _refuse_altered_outputs(job: Job, results: list[ShardResult], digests: dict[str, str]) -> None:
-    """NFS may show this node older times than the writer saw, so the bytes have the last word."""
-    folder = job.build.folder
-    altered = [name for result in results for name in folder.altered(result.files, result.stamps)]
-    for name, cause in faults(folder, {name: digests[name] for name in altered}):
+    """A node may show other times than the writer saw, so the bytes have the last word."""
+    folder, doubted, verified = job.build.folder, dict[str, int](), Verified()
+    for result in results:
+        if altered := folder.altered(result.files, result.stamps):
+            stamps = dict(zip(result.files, result.stamps, strict=True))
+            doubted |= {name: stamps[name] for name in altered}
+    causes: dict[str, str] = {}
+
+    def are_right() -> bool:
+        names = list(causes or doubted)
+        for name, stamp in zip(names, folder.stamps(names), strict=True):
+            verified[name, doubted[name]] = doubted[name] if stamp == ABSENT else stamp
+        causes.clear()
+        causes.update(faults(folder, {name: digests[name] for name in names}))
+        return not causes
+
+    if not wait_for(are_right, job.build.latency):
+        name, cause = min(causes.items())
         raise UserError(f"{folder.path(name)} changed during the run ({cause}). Run again.")
+    write_record(job.state.verified, verified)
 
 
 def _forget_other_builds(job: Job, results: list[ShardResult]) -> None:

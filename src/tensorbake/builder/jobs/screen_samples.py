@@ -21,7 +21,7 @@ def screen_samples(job: Job) -> None:
     build, output = job.build, job.build.load_format()
     outcomes = Outcomes(job, output)
     validation = Validation([], dict.fromkeys(build.counts, 0), [], [], [])
-    warned, versions = defaultdict(list), dict[bytes, object]()
+    warned, versions = defaultdict(list), dict[bytes, Read]()
     guessed = _guess_warning(output)
     for shard in build.decode_shards:
         results = job.read(job.state.file(shard.job), DecodeResults)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
-from tensorbake.support.digests import stamp
+from tensorbake.support.stamps import agree, stamp
 
 MANIFEST = "manifest.jsonl"
 SKIPPED = "skipped.jsonl"
@@ -45,7 +45,7 @@ class Folder(Struct, frozen=True):
     def altered(self, names: list[str], stamps: list[int]) -> list[str]:
         """The files that have changed or gone since their `stamps` were taken."""
         pairs = zip(names, stamps, strict=True)
-        return [name for name, then in pairs if stamp_of(self.path(name)) != then]
+        return [name for name, then in pairs if not agree(stamp_of(self.path(name)), then)]
 
     @property
     def shown(self) -> str:

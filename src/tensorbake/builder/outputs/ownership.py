@@ -1,10 +1,11 @@
 """Which files tensorbake wrote, and so may replace or delete.
 
 A name alone proves nothing, so each file that we write gets a *signature*: a digest of its name,
-size and mtime. A finished build keeps its signatures in one record. Until then each job appends one
-to its journal before the file appears, so that no kill leaves a file of ours unaccounted for. A
-file whose signature is lost, as after `touch` or `cp`, is still ours if it matches the folder's own
-checksums.
+size and mtime. A finished build keeps its signatures in one record. A file whose signature is lost,
+as after `touch` or `cp`, is still ours if it matches the folder's own checksums.
+
+Until then each job notes a file in its journal before it appears, so that no kill leaves a file of
+ours unaccounted for. That goes by its content, as another node may see another mtime.
 """
 
 import bisect
@@ -49,17 +50,21 @@ def signature_of(name: str, status: os.stat_result) -> int:
     return xxh3_64_intdigest(f"{name}\0{status.st_size} {status.st_mtime_ns}".encode())
 
 
+def _claim(name: str, digest: str) -> int:
+    return xxh3_64_intdigest(f"{name}\0{digest}".encode())
+
+
 class Journal:
-    """Entries end in a zero byte. A name is followed by a slash and its signature."""
+    """Entries end in a zero byte. A name is followed by a slash and its claim."""
 
     def __init__(self, state: State) -> None:
         self._path = state.journals / os.urandom(8).hex()
         self._descriptor: int | None = None
 
-    def claim(self, signatures: dict[str, int]) -> None:
+    def claim(self, files: Iterable[AtomicWriter]) -> None:
         if self._descriptor is None:
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-        entries = [f"{name}\0/{signature}\0" for name, signature in signatures.items()]
+        entries = [f"{file.name}\0/{_claim(file.name, file.digest)}\0" for file in files]
         write_all(self._descriptor, "".join(entries).encode())
 
     def close(self) -> None:
@@ -87,9 +92,10 @@ class Ownership:
                 return True
             if name == CHECKSUMS:
                 return bool(_checksums_at(path))
-            return name in self._checksums and self._checksums[name] == (
-                digest or file_digest(path)
-            )
+            if not (self._journalled or name in self._checksums):
+                return False
+            digest = digest or file_digest(path)
+            return _claim(name, digest) in self._journalled or self._checksums.get(name) == digest
         except FileNotFoundError:
             return False
 
@@ -156,7 +162,7 @@ class Ownership:
 
     @functools.cached_property
     def _journalled(self) -> set[int | str]:
-        """The marks, and the names that version 1 noted without one."""
+        """The claims. Version 2 noted signatures, and version 1 only names."""
         found: set[int | str] = set()
         for entries in _journals(self._state):
             marks = [

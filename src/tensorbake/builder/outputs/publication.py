@@ -49,7 +49,7 @@ class Publication:
         with contextlib.closing(Journal(state)) as journal:
             for name in sorted(self.writers, key=lambda n: (n == PROVENANCE, n == CHECKSUMS)):
                 if self.writers[name].changed:
-                    journal.claim({name: self._signatures[name]})
+                    journal.claim([self.writers[name]])
                     self.writers[name].install(folder.path(name))
                 elif not os.path.lexists(folder.path(name)):
                     move_into_place(str(state.held / name), folder.path(name))

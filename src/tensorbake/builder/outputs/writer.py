@@ -28,7 +28,7 @@ class OutputWriter:
 
     def commit(self) -> None:
         files = [(file, self._ownership.sign(file)) for file in self._waiting]
-        if changed := {file.name: signature for file, signature in files if file.changed}:
+        if changed := [file for file in self._waiting if file.changed]:
             if not self.changed:
                 self._ownership.unpublish(self._to_unpublish)
             self._journal.claim(changed)

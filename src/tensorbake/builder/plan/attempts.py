@@ -3,6 +3,9 @@
 A job is named `<stage>/<fingerprint>-<attempt>`. A fingerprint covers a job's inputs, but
 outputs can change behind its back. So a file that exists and is no longer true is passed over for
 the next attempt, which does not exist.
+
+No two runs give a stale job the same attempt. So a cluster job that outlives its run can never be
+taken for one of the next.
 """
 
 import os
@@ -10,6 +13,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tensorbake.builder.state import STAGES, State
+from tensorbake.support.files import read_record
 
 
 class NamedJob(NamedTuple):
@@ -21,6 +25,7 @@ class Attempts:
     """The jobs' files that were on disk when it was made."""
 
     def __init__(self, state: State, stages: Iterable[str] = STAGES) -> None:
+        self._least = read_record(state.runs, int) or 0
         self._newest: dict[str, int] = {}
         for stage in stages:
             folder = state.file(stage)
@@ -39,7 +44,7 @@ class Attempts:
         if is_valid and (job := self.existing(stage, fingerprint)):
             return NamedJob(job, False)
         key = _key(stage, fingerprint)
-        return NamedJob(f"{key}-{self._newest.get(key, -1) + 1}", True)
+        return NamedJob(f"{key}-{max(self._newest.get(key, -1) + 1, self._least)}", True)
 
 
 def _key(stage: str, fingerprint: str) -> str:

@@ -13,6 +13,7 @@ from tensorbake.builder.records import Fingerprints
 from tensorbake.config.model import Config
 from tensorbake.samples import Sample, file_of, record_of
 from tensorbake.support.digests import fingerprint
+from tensorbake.support.stamps import is_coarse
 from tensorbake.support.versions import installed
 
 # Raise it when the jobs' records change their form or meaning, so that old ones are passed over.
@@ -26,7 +27,9 @@ def sources_of(samples: list[Sample], partners: list[str], with_records: bool) -
     """Names and stamps, which are cheap. Jobs hash the content, and that finds the pixels."""
     files = samples + [file_of(sample, name) for name in partners for sample in samples]
     records = list(map(record_of, samples)) if with_records else []
-    return fingerprint([*map(_identity, files), *records])
+    # With coarse times, the files of two datasets may have the same names and stamps.
+    place = [samples[0].path] if is_coarse(samples[0].stamp) else []
+    return fingerprint([*map(_identity, files), *records, *place])
 
 
 def labels_of(samples: list[Sample]) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ from tensorbake.builder.outputs.ownership import finished_files
 from tensorbake.builder.plan.fingerprints import place_of
 from tensorbake.builder.plan.job_specs import job_specs
 from tensorbake.builder.plan.model_check import check_model, rank_warnings
+from tensorbake.builder.plan.other_mounts import restore_stamps
 from tensorbake.builder.plan.overlaps import refuse_shared_folder
 from tensorbake.builder.plan.resolve import Resolved, folder_of, resolve
 from tensorbake.builder.plan.staleness import Jobs, StalenessCheck
@@ -30,6 +32,7 @@ class Execution(NamedTuple):
     use_conda: bool = False
     # Snakemake runs a job again if its inputs change, unless our profile tells it not to.
     keeps_inputs: bool = False
+    latency: float = 0  # how many seconds another node's files may take to show
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ class Plan:
         return self.resolved.splits[shard.split][shard.start : shard.start + shard.count]
 
 
+class _LastRun(msgspec.Struct):
+    fingerprints: Fingerprints
+
+
 def make_plan(config: Config, name: str, execution: Execution | None = None) -> Plan:
     execution = execution or Execution()
     resolved, folder = resolve(config, name), folder_of(config, name)
@@ -78,9 +85,12 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
     cache_dir = config.cache_dir if target.cache else str(state.passing_pixels)
     model_inputs = check_model(config, resolved)
     resolved.notes.extend(rank_warnings(resolved, model_inputs))
-    jobs = StalenessCheck(
-        config, resolved, folder, cache_dir, execution.use_conda, model_inputs
-    ).jobs()
+    arguments = config, resolved, folder, cache_dir, execution.use_conda, model_inputs
+    check, last = StalenessCheck(*arguments), read_record(state.build, _LastRun)
+    is_other = last and last.fingerprints.sources != check.fingerprints.sources
+    if is_other and restore_stamps(state, chain(*resolved.splits.values())):
+        check = StalenessCheck(*arguments)
+    jobs = check.jobs()
 
     # Waiting for validation keeps earlier outputs whole when an image is bad. A first build has
     # none to keep, so there a shard goes straight on, and its two stages are one cluster job.
@@ -111,5 +121,6 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
         jobs=job_specs(resolved, jobs, execution.cores, all_wait, stale_wait),
         has_outputs=has_outputs,
         to_unpublish=[] if stays_true else finished_files(state, folder).published,
+        latency=execution.latency,
     )
     return Plan(resolved, execution, state, build, jobs)

@@ -1,5 +1,6 @@
 """A target's `subset` and `order`."""
 
+import functools
 import math
 import os
 from collections import defaultdict
@@ -57,8 +58,22 @@ def without(samples: list[Sample], others: list[Sample]) -> list[Sample]:
     def identity(sample: Sample) -> tuple[object, ...]:
         return file_name(sample), sample.stamp, sample.offset, sample.member
 
-    taken = set(map(identity, others))
-    return [sample for sample in samples if identity(sample) not in taken]
+    @functools.cache
+    def is_same_file(path: bytes, other: bytes) -> bool:
+        """Two files may share a stamp. Demo data and objects have nothing else to go by."""
+        try:
+            return path == other or os.path.samefile(path, other)
+        except OSError:
+            return True
+
+    taken = defaultdict(list)
+    for other in others:
+        taken[identity(other)].append(other.path)
+    return [
+        sample
+        for sample in samples
+        if not any(is_same_file(sample.path, path) for path in taken.get(identity(sample), ()))
+    ]
 
 
 def _share(samples: list[Sample], fraction: float, seed: int) -> list[Sample]:

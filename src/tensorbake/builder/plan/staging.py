@@ -3,13 +3,16 @@
 import contextlib
 import os
 import shutil
-import time
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
+from tensorbake.builder.plan.other_mounts import record_folders
 from tensorbake.builder.plan.planner import Plan
-from tensorbake.builder.state import STAGES, State
-from tensorbake.support.files import write_record
+from tensorbake.builder.records import Planned
+from tensorbake.builder.state import STAGES, State, attempt_of
+from tensorbake.support.files import read_record, write_record
 from tensorbake.support.installation import expose_packages
+from tensorbake.support.mounts import refresh
 from tensorbake.support.plugins import entry_points
 
 
@@ -25,24 +28,28 @@ def stage(plan: Plan) -> None:
             state.origin.unlink(missing_ok=True)
         for shard in build.decode_shards:
             write_record(state.samples_of(shard.job), plan.samples_of(shard))
+        record_folders(state, chain(*plan.resolved.splits.values()))
 
 
 @contextlib.contextmanager
-def new_run(state: State, build: object, plugins: Iterable[str]) -> Iterator[None]:
+def new_run(state: State, build: Planned, plugins: Iterable[str]) -> Iterator[None]:
     """Begin the run's folder afresh. Jobs can start once the block has added its own files."""
     shutil.rmtree(state.run, ignore_errors=True)
     for folder in (state.scratch, state.progress, state.errors):
         folder.mkdir(parents=True, exist_ok=True)
     expose_packages(state.library, plugins)
     yield
+    attempts = [attempt_of(job) for job in build.jobs]
+    write_record(state.runs, max(read_record(state.runs, int) or 0, *attempts) + 1)
     write_record(state.build, build)
     write_record(state.run_id, os.urandom(8).hex())
 
 
 def set_back_future_times(state: State, stages: Iterable[str] = STAGES) -> None:
-    """Snakemake refuses a new file that is older than its input, as one from a fast clock is."""
-    now = time.time()
-    for path in (path for stage in stages for path in state.file(stage).glob("*")):
-        with contextlib.suppress(OSError):
-            if path.stat().st_mtime > now:
-                os.utime(path)
+    """Snakemake repeats a job whose input looks newer, as one from a fast clock does."""
+    for folder in map(state.file, stages):
+        now = refresh(folder)
+        for path in folder.glob("*"):
+            with contextlib.suppress(OSError):
+                if now and path.stat().st_mtime > now:
+                    os.utime(path)

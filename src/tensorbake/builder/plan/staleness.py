@@ -22,6 +22,7 @@ from tensorbake.builder.records import (
     Receipt,
     Schedule,
     Validation,
+    Verified,
 )
 from tensorbake.builder.state import DEMO, PIXELS, PUBLISHED, RECEIPTS, SCREENS, State
 from tensorbake.cache import pixels_folder
@@ -83,6 +84,7 @@ class StalenessCheck:
         self._check_receipt = functools.cache(self._hold_receipt)
         self._decoded = functools.cache(self._read_decoded)
         self._renewed = functools.cache(Read.renewed)
+        self._verified = read_record(self._state.verified, Verified) or {}
         self._skip = config.on_error == "skip"
         output = resolved.format
         self._shift = output.positional and (self._skip or output.pipeline.makes_tiles)
@@ -100,10 +102,10 @@ class StalenessCheck:
                     self._shards.append(_Shard(split, start, len(shard), *prints))
                 self._cuts.append((piece, list(range(first, len(self._shards)))))
         of_shards = [s.sources for s in self._shards], [s.labels for s in self._shards]
-        self._prints = make_fingerprints(config, resolved, folder, use_conda, *of_shards)
+        self.fingerprints = make_fingerprints(config, resolved, folder, use_conda, *of_shards)
         if model:  # Other inputs need another validation, and so another run.
-            description = fingerprint(self._prints.description, model)
-            self._prints = msgspec.structs.replace(self._prints, description=description)
+            description = fingerprint(self.fingerprints.description, model)
+            self.fingerprints = msgspec.structs.replace(self.fingerprints, description=description)
 
     def jobs(self) -> Jobs:
         read: set[int] = set()  # the shards whose pixels a stale job will read
@@ -117,14 +119,16 @@ class StalenessCheck:
                 break
             read |= wanted
         checks.append(self._check_completion(emits))
-        publish = self._attempts.name(PUBLISHED, fingerprint(self._prints), checks[-1].is_valid)
+        publish = self._attempts.name(
+            PUBLISHED, fingerprint(self.fingerprints), checks[-1].is_valid
+        )
         demo = self._demo_job() if self._resolved.is_demo else None
         every = [*emits, publish, *decodes, screen]
         if demo and any(job.is_stale for job in decodes):
             every.append(demo)
         altered = [file for check in checks for file in check.altered]
         return Jobs(
-            fingerprints=self._prints,
+            fingerprints=self.fingerprints,
             positions_shift=self._shift,
             demo_job=demo.name if demo else None,
             decode_shards=[
@@ -165,7 +169,7 @@ class StalenessCheck:
         return jobs, checks
 
     def _emit_fingerprint(self, piece: Cut, sources: list[int]) -> str:
-        output, prints, count = self._resolved.format, self._prints, self._counts[piece.split]
+        output, prints, count = self._resolved.format, self.fingerprints, self._counts[piece.split]
         shards = [self._shards[index] for index in sources]
         parts: list[object] = [
             (prints.geometry, prints.values, prints.format, self._shift),
@@ -187,7 +191,7 @@ class StalenessCheck:
 
     def _screen_job(self, decodes: list[NamedJob]) -> NamedJob:
         """Labels count only where validation reads them, as a new one may restart later jobs."""
-        output, prints, target = self._resolved.format, self._prints, self._resolved.target
+        output, prints, target = self._resolved.format, self.fingerprints, self._resolved.target
         keys = msgspec.to_builtins(output.keys)
         reads_more = output.embeds_labels or keys.get("lists") or target.model
         key = fingerprint(
@@ -205,7 +209,7 @@ class StalenessCheck:
         """Pixels matter only to a job that is about to read them, so a lost cache costs nothing."""
         jobs, pixels_lost = [], False
         for index, shard in enumerate(self._shards):
-            key = fingerprint(self._prints.geometry, shard.split, shard.sources)
+            key = fingerprint(self.fingerprints.geometry, shard.split, shard.sources)
             packs = self._decoded(key)
             is_read = index in read or (self._shift and bool(read))
             is_lost = bool(packs and is_read and not self._are_cached(packs))
@@ -231,12 +235,16 @@ class StalenessCheck:
         if (receipt := self._read(RECEIPTS, key, Receipt)) is None:
             return _Check(False, [], [])
         altered = self._folder.altered(receipt.files, receipt.stamps)
+        if altered and self._verified:
+            then = dict(zip(receipt.files, receipt.stamps, strict=True))
+            others = [self._verified.get((name, then[name]), then[name]) for name in altered]
+            altered = self._folder.altered(altered, others)
         details = Folder(str(self._state.details))
         lost = details.altered(receipt.manifest_parts, receipt.manifest_stamps)
         return _Check(not (altered or lost), receipt.files, altered)
 
     def _check_completion(self, emits: list[NamedJob]) -> _Check:
-        completion = self._read(PUBLISHED, fingerprint(self._prints), Completion)
+        completion = self._read(PUBLISHED, fingerprint(self.fingerprints), Completion)
         if completion is None or has_unfinished_run(self._state):
             return _Check(False, [], [])
         altered = self._folder.altered(completion.files, completion.stamps)

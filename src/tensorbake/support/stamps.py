@@ -1,0 +1,80 @@
+"""A file's stamp: one number that changes whenever its content may have.
+
+    size and whole seconds of mtime | coarse? | size, mtime and ctime | inode
+
+Nodes that mount one folder may show different inodes and more or less precise times. So a stamp
+keeps its parts apart, and two can be compared by what both mounts show.
+"""
+
+import os
+from typing import NamedTuple
+
+import xxhash
+
+_SECOND = 10**9
+# Each part is a remainder of the largest prime that fits its bits.
+_OUTLINE, _OUTLINE_SHIFT = 2**24 - 3, 40
+_TIMES, _TIMES_SHIFT = 2**27 - 39, 12
+_INODE = 2**12 - 3
+_COARSE = 1 << 39
+_MIX = 1_000_003
+
+
+def stamp(status: os.stat_result) -> int:
+    size, mtime, ctime = status.st_size * _MIX, status.st_mtime_ns, status.st_ctime_ns
+    return (
+        (size + mtime // _SECOND) % _OUTLINE + 1 << _OUTLINE_SHIFT
+        | (0 if mtime % _SECOND or ctime % _SECOND else _COARSE)
+        | ((size + mtime) * _MIX + ctime) % _TIMES << _TIMES_SHIFT
+        | status.st_ino % _INODE
+    )
+
+
+def object_stamp(size: int, version: str) -> int:
+    """For object storage, where every reader sees the same."""
+    return xxhash.xxh3_64_intdigest(f"{size} {version}".encode()) & ~_COARSE | 1 << _OUTLINE_SHIFT
+
+
+def released_stamp(status: os.stat_result) -> int:
+    """The form that version 1 of the cached listings and unpacked copies may also hold."""
+    fields = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    return xxhash.xxh3_64_intdigest(b"%d %d %d %d" % fields)
+
+
+def is_coarse(one: int) -> bool:
+    """Whether the mount shows whole seconds only."""
+    return bool(one & _COARSE)
+
+
+def agree(one: int, other: int) -> bool:
+    """Whether both could show one state of a file, through two mounts."""
+    differences = one ^ other
+    return not differences >> (_OUTLINE_SHIFT if differences & _COARSE else _TIMES_SHIFT)
+
+
+class FolderState(NamedTuple):
+    """It tells another mount's inode from that of a file which was put in the old one's place."""
+
+    real_path: bytes
+    stamp: int
+
+    @classmethod
+    def of(cls, folder: bytes) -> "FolderState | None":
+        try:
+            return cls(os.path.realpath(folder), stamp(os.stat(folder)))
+        except OSError:
+            return None
+
+    def has_same_files(self, earlier: "FolderState | None") -> bool:
+        if earlier is None or earlier.real_path != self.real_path:
+            return False
+        # Every run changes the working directory, so only its own inode says anything.
+        is_other_mount = is_coarse(self.stamp) or (self.stamp ^ earlier.stamp) % 2**_TIMES_SHIFT
+        return agree(self.stamp, earlier.stamp) or bool(
+            is_other_mount and self.real_path == os.getcwdb()
+        )
+
+
+def can_stand_for(earlier: int, now: int) -> bool:
+    """In a folder that has the same files. Precise times may show what coarse ones have hidden."""
+    return agree(earlier, now) and is_coarse(now) >= is_coarse(earlier)
