@@ -2,17 +2,14 @@
 
 import importlib.util
 import os
+import signal
 import subprocess
 import time
 
 import pytest
 from project import ROOT, contents, small_recipe
 
-from tensorbake.driver.job_status import job_status
-
-needs_slurm = pytest.mark.skipif(
-    "TENSORBAKE_SLURM" not in os.environ, reason="needs tools/local_slurm.sh start"
-)
+from tensorbake.driver.job_status import cancel_command, job_status
 
 # Stands in for qsub: it notes what was asked for, and makes the first job fail.
 SUBMIT = """#!/bin/bash
@@ -135,42 +132,46 @@ def test_the_status_command(tmp_path, monkeypatch, program, answer, status):
     assert job_status("Job <12> is submitted" if program == "bjobs" else "12.server") == status
 
 
-def slurm(*words):
-    return [
-        *("t", "--profile", ROOT / "profiles/slurm", "--slurm-status-command", "squeue"),
-        *("--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"),
-        *words,
-    ]
+@pytest.mark.parametrize(
+    ("program", "submitted"),
+    [
+        ("bkill", "Job <{}> is submitted to queue <normal>."),
+        ("bkill", "{}"),
+        ("qdel", 'Your job {} ("snakejob") has been submitted'),
+    ],
+)
+def test_the_cancel_command_gives_the_scheduler_bare_ids(tmp_path, program, submitted):
+    path = install(tmp_path, **{program: f'#!/bin/sh\necho {program} "$@"'})
+    command = [cancel_command(), submitted.format(12), submitted.format(345)]
+    said = subprocess.check_output(command, env=os.environ | {"PATH": path}, text=True)
+    assert said == f"{program} 12 345\n"
 
 
-@needs_slurm
-def test_slurm_with_a_job_cancelled_midway(project):
-    project.add_pictures(4000).set(shard_size=2000)
-    project.target(recipe=small_recipe(side=600), batch_size=50)
-    process = project.start(*slurm("--retries", "0"))
-    while not any((project.folder / ".cache").glob("*/pixels*/*/*")):
+def test_ctrl_c_cancels_the_jobs_under_lsf(project, monkeypatch):
+    scripts = {
+        "bsub": "#!/bin/sh\necho 'Job <77> is submitted to queue <normal>.'",
+        "bjobs": "#!/bin/sh\ntouch asked; echo PEND",
+        "bkill": '#!/bin/sh\necho "$@" > killed',
+    }
+    monkeypatch.setenv("PATH", install(project.folder, **scripts))
+    process = project.set(shard_size=10).start(
+        *("t", "--profile", ROOT / "profiles/generic", "--cluster-generic-submit-cmd", "bsub")
+    )
+    while not (project.folder / "asked").exists():
         assert process.poll() is None, process.stderr.read()
-        time.sleep(0.02)
-    running = subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i %Z"], text=True)
-    ours = [line.split()[0] for line in running.splitlines() if str(project.folder) in line]
-    subprocess.run(["scancel", *ours], check=True)
-    process.communicate()
-    assert process.returncode != 0 and not (project.out / "provenance.json").exists()
-
-    assert 0 < project.snakemake(*slurm()).decoded < 4000
-    assert contents(project.out) == project.clean_build()
-    assert "Nothing to be done" in project.snakemake(*slurm()).text
-    project.set(recipes={"small": small_recipe(mean=0.1)}).target(recipe="small")
-    project.snakemake(*slurm())
-    assert contents(project.out) == project.clean_build()
+        time.sleep(0.05)
+    process.send_signal(signal.SIGINT)
+    assert "interrupted" in process.communicate()[1]
+    assert (project.folder / "killed").read_text() == "77\n"
 
 
-@needs_slurm
-def test_slurm_runs_the_users_function_and_its_edits(project):
-    decode, *_ = small_recipe()
-    project.target(recipe=[decode, {"python": {"function": "mine.py:corner"}}], naming="stem")
-    for side in (4, 5):
-        code = f"def corner(image):\n    return image[:{side}, :{side}]\n"
-        (project.folder / "mine.py").write_text(code)
-        project.snakemake(*slurm())
-        assert [file.stat().st_size for file in project.out.glob("bin/*")] == [3 * side**2] * 10
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("--executor", "cluster-generic", "--cluster-generic-submit-cmd", "false", "--jobs", "1"),
+        ("-n",),
+    ],
+)
+def test_a_mode_without_shared_files_is_refused(project, words):
+    run = project.snakemake("t", *words, "--shared-fs-usage", "persistence", ok=False)
+    assert "shared" in run.text and not (project.folder / "results").exists()

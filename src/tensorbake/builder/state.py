@@ -19,6 +19,7 @@ class State:
         self.fingerprints = root / "basis"  # those of the last finished build
         self.origin = root / "origin"  # the dataset that the outputs were made from
         self.runs = root / "runs"  # the attempt that the next run's stale jobs get
+        self.first_run = root / "first-run"  # Its mtime is all that it holds.
         self.verified = root / "verified"  # stamps that differed from a receipt's, with equal bytes
         self.journals = root / "journals"
         self.held = root / "held"  # the descriptions, while the target is unfinished

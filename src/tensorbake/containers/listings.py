@@ -39,8 +39,11 @@ def indexed(
     if index_dir is not None and (kept := read_record(index_dir / name, _Kept)):
         if kept.stamp == released_stamp(status):
             kept.stamp = current
-        is_in_place = folder and folder.has_same_files(kept.folder)
-        if kept.stamp == current or (is_in_place and can_stand_for(kept.stamp, current)):
+        if kept.stamp == current or (
+            folder
+            and folder.has_same_files(kept.folder)
+            and can_stand_for(kept.stamp, current, os.fsencode(path), index_dir / name)
+        ):
             with contextlib.suppress(msgspec.DecodeError):
                 return msgspec.msgpack.decode(kept.result, type=model), kept.stamp
     result = scan()

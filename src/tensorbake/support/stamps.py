@@ -7,6 +7,7 @@ keeps its parts apart, and two can be compared by what both mounts show.
 """
 
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 import xxhash
@@ -75,6 +76,12 @@ class FolderState(NamedTuple):
         )
 
 
-def can_stand_for(earlier: int, now: int) -> bool:
-    """In a folder that has the same files. Precise times may show what coarse ones have hidden."""
-    return agree(earlier, now) and is_coarse(now) >= is_coarse(earlier)
+def can_stand_for(earlier: int, now: int, path: bytes, older: Path) -> bool:
+    """For a file whose folder has the same files. `older` was written before `earlier` was taken,
+    or right after."""
+    if is_coarse(now) or not is_coarse(earlier):
+        return agree(earlier, now)
+    try:  # This mount shows a change that the other may have hidden.
+        return agree(earlier, now) and os.stat(path).st_ctime_ns < older.stat().st_mtime_ns
+    except OSError:
+        return False

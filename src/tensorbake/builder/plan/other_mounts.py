@@ -13,6 +13,8 @@ Folders = dict[bytes, FolderState | None]
 
 def record_folders(state: State, samples: Iterable[Sample]) -> None:
     folders = {file.path.rpartition(b"/")[0] for file in _files(samples)}
+    if not state.first_run.exists():
+        state.first_run.write_bytes(b"")
     write_record(state.folders, {folder: FolderState.of(folder) for folder in folders})
 
 
@@ -30,8 +32,8 @@ def restore_stamps(state: State, samples: Iterable[Sample]) -> bool:
         earlier = stamps.get(file.path, file.stamp)
         if (
             earlier != file.stamp
-            and can_stand_for(earlier, file.stamp)
             and file.path.rpartition(b"/")[0] in same
+            and can_stand_for(earlier, file.stamp, file.path, state.first_run)
         ):
             file.stamp, restored = earlier, True
     return restored
