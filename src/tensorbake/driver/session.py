@@ -24,6 +24,7 @@ from tensorbake.driver.console import reporting_mistakes, say
 from tensorbake.driver.engine import Engine
 from tensorbake.driver.evaluations import Evaluations
 from tensorbake.driver.interruption import Interruption
+from tensorbake.driver.preemption import retry_preempted_jobs
 from tensorbake.driver.stages import JobSpecs, RuleStage
 from tensorbake.driver.summary import announce, job_errors, summary
 from tensorbake.errors import UserError
@@ -110,6 +111,7 @@ class Session:
             self.evaluations.start()
         if self.engine.interrupt_when(lambda: self._interruption.happened):
             self._interruption.listen([*(p.state for p in plans), *(e.state for e in evaluations)])
+        retry_preempted_jobs()
         Console.jobs_have_started = True
         Console.is_interrupted = lambda: self._interruption.happened
         Console.explains_failure = lambda: (
