@@ -18,3 +18,5 @@ dependencies:
       - google-crc32c>=1.6
       - backports.zstd>=1.0
       - pillow-heif>=1.0
+      - obstore>=0.12
+      - botocore>=1.34

@@ -19,3 +19,5 @@ dependencies:
       - pycocotools>=2.0.8
       - rapidfuzz>=3.9
       - scikit-image>=0.22
+      - obstore>=0.12
+      - botocore>=1.34

@@ -21,6 +21,7 @@ from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.jobs.make_demo import make_demo
 from tensorbake.builder.jobs.publish_target import publish_target
 from tensorbake.builder.jobs.screen_samples import screen_samples
+from tensorbake.builder.jobs.upload_target import upload_target
 from tensorbake.builder.plan.planner import make_plan
 from tensorbake.builder.plan.staging import stage
 from tensorbake.config.loading import load_config
@@ -34,6 +35,7 @@ WORK = {
     "screens": screen_samples,
     "receipts": emit_shard,
     "published": publish_target,
+    "uploaded": upload_target,
 }
 
 
@@ -201,7 +203,8 @@ class Project:
         stage(plan)
         for kind, work in WORK.items():
             for job in plan.build.jobs:
-                if job in plan.stale and job.startswith(kind):
+                is_upload = plan.upload and plan.upload.reason and job == plan.upload.job
+                if (job in plan.stale or is_upload) and job.startswith(kind):
                     work(Job(plan.state, job, cores))
         return Path(plan.build.folder.root)
 

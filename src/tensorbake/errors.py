@@ -30,6 +30,14 @@ class Undecided(UserError):
         self.answers = list(answers)
 
 
+class StorageError(UserError):
+    """A request to object storage failed. That says nothing about the data."""
+
+
+class AccessDenied(StorageError):
+    pass
+
+
 class Unrepeatable(UserError):
     """A user's function gave two results, or its files changed, so no result may be kept."""
 

@@ -3,7 +3,6 @@
 import copy
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -15,14 +14,15 @@ from tensorbake.builder.outputs.folder import (
     MANIFEST,
     PROVENANCE,
     is_plain_name,
-    stamp_of,
 )
 from tensorbake.builder.provenance import read_provenance
 from tensorbake.errors import DAMAGED_NPY, UserError, os_errors_as_user_errors
 from tensorbake.formats import BaseFormat, find_format, format_class
 from tensorbake.imaging.placement import Placement
 from tensorbake.recipes.tensors import MAIN
-from tensorbake.support.digests import file_digest
+from tensorbake.storage import as_path, forget_listings, stamp_now
+from tensorbake.storage.urls import check_url
+from tensorbake.support.digests import digest
 from tensorbake.support.files import AnyPath
 
 Pair = tuple[NDArray[Any], int]
@@ -37,10 +37,12 @@ class BuiltTarget(Sequence[Pair]):
     """
 
     def __init__(self, folder: AnyPath) -> None:
-        self._folder = Path(folder).absolute()
-        self._stamp = stamp_of(str(self._folder / PROVENANCE))
+        check_url(str(folder), "the target")
+        forget_listings()
+        self._folder = as_path(folder).absolute()
+        self._stamp = stamp_now(self._folder / PROVENANCE)
         self._checksums = self._read_checksums()
-        self.provenance: dict[str, Any] = read_provenance(Path(folder))
+        self.provenance: dict[str, Any] = read_provenance(as_path(folder))
         path = self._folder / MANIFEST
         try:
             with path.open("rb") as file:
@@ -117,7 +119,8 @@ class BuiltTarget(Sequence[Pair]):
 
     def _refuse_later_build(self) -> None:
         """A build moves the provenance aside before any file changes, which changes its stamp."""
-        if (now := stamp_of(str(self._folder / PROVENANCE))) != self._stamp:
+        if (now := stamp_now(self._folder / PROVENANCE)) != self._stamp:
+            forget_listings()
             if (
                 now == ABSENT
                 or self._checksums is None
@@ -129,10 +132,10 @@ class BuiltTarget(Sequence[Pair]):
     def _read_checksums(self) -> str | None:
         """A digest that stands for every file."""
         path = self._folder / CHECKSUMS
-        return file_digest(str(path)) if path.is_file() else None
+        return digest(path.read_bytes()) if path.is_file() else None
 
 
 @os_errors_as_user_errors()
 def open_target(folder: AnyPath) -> BuiltTarget:
-    """Open `results/<target>`. Raises UserError if it is unfinished, or of a later format."""
+    """Open `results/<target>`, or its URL. Raises UserError if it is unfinished or too new."""
     return BuiltTarget(folder)

@@ -14,6 +14,7 @@ from tensorbake.builder.provenance import read_provenance
 from tensorbake.builder.records import Build
 from tensorbake.builder.state import State
 from tensorbake.errors import UserError
+from tensorbake.storage import is_url
 from tensorbake.support.files import read_record, write_record
 
 
@@ -27,6 +28,8 @@ class Origin(Struct):
     def path(self) -> str | None:
         if not (path := self.dataset.get("path")):
             return None
+        if is_url(path):
+            return str(path)
         return os.path.abspath(os.path.join(os.fsdecode(self.directory), os.path.expanduser(path)))
 
 

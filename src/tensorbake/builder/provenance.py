@@ -18,7 +18,7 @@ from tensorbake.support import versions
 LIBRARIES = ("pillow", "opencv", "simplejpeg")
 
 # Where things lie and how they are cached is no part of what they are, and no output holds a path.
-LEFT_OUT = {"dataset", "recipe", "tensors", "mmocr_config", "model", "cache", "routes"}
+LEFT_OUT = {"dataset", "recipe", "tensors", "mmocr_config", "model", "cache", "routes", "upload"}
 
 
 def library_versions() -> dict[str, str]:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 STATE_FOLDER = ".tensorbake"
 DEMO, PIXELS, SCREENS, RECEIPTS, PUBLISHED = "demo", "pixels", "screens", "receipts", "published"
-STAGES = (DEMO, PIXELS, SCREENS, RECEIPTS, PUBLISHED)
+UPLOADED = "uploaded"
+STAGES = (DEMO, PIXELS, SCREENS, RECEIPTS, PUBLISHED, UPLOADED)
 
 
 class State:
@@ -21,6 +22,7 @@ class State:
         self.runs = root / "runs"  # the attempt that the next run's stale jobs get
         self.first_run = root / "first-run"  # Its mtime is all that it holds.
         self.verified = root / "verified"  # stamps that differed from a receipt's, with equal bytes
+        self.mirror = root / "mirror"  # what lies at the target's `upload`
         self.journals = root / "journals"
         self.held = root / "held"  # the descriptions, while the target is unfinished
         self.displaced = root / "displaced"  # files that lay at an output's name, and were not ours

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from tensorbake import __version__
 from tensorbake.errors import UserError, describe_os_error
+from tensorbake.storage.urls import refuse_url
 from tensorbake.support.plugins import plugin_names
 
 
@@ -32,7 +33,7 @@ def build_parser(wanted: str | None) -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        command.set_defaults(run=module.run, passed_on=None)
+        command.set_defaults(run=module.run, passed_on=None, takes_urls=False, url_advice="")
         module.configure(command)
     return parser
 
@@ -46,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     elif unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
+        for value in () if arguments.takes_urls else vars(arguments).values():
+            refuse_url(value, f"`tensorbake {words[0]}`", arguments.url_advice)
         status: int = arguments.run(arguments)
         return status
     except UserError as error:

@@ -44,6 +44,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a preset, anything that `import` takes, or an ONNX file; give it twice for both",
     )
     add_import_options(parser)
+    parser.set_defaults(
+        url_advice="Write the dataset's `kind`, and the URL as its `path`, into tensorbake.yaml."
+    )
     parser.add_argument("-o", "--output", type=Path, default=PROJECT_CONFIG, metavar="FILE")
 
 

@@ -84,10 +84,10 @@ def _evaluation_facts(plan: EvaluationPlan) -> dict[str, Any]:
 
 
 def _facts(plan: Plan) -> dict[str, Any]:
-    build, need = plan.build, needed(plan)
+    build, need, upload = plan.build, needed(plan), plan.upload
     return {
-        "status": "stale" if plan.stale else "up to date",
-        "reasons": reasons(plan) if plan.stale else [],
+        "status": "stale" if plan.has_work else "up to date",
+        "reasons": reasons(plan) if plan.stale else list(filter(None, [upload and upload.reason])),
         "demo": plan.resolved.is_demo,
         "folder": build.folder.shown,
         "samples": sum(build.counts.values()),
@@ -95,7 +95,7 @@ def _facts(plan: Plan) -> dict[str, Any]:
         "tensors": list(build.tensors),
         "samples_to_read": sum(plan.to_decode.values()),
         "samples_to_check": sum(plan.to_emit.values()),
-        "jobs": len(plan.stale),
+        "jobs": len(plan.stale) + bool(upload and upload.reason),
         "output_bytes": need.outputs,
         "cache_bytes": need.cache,
         "notes": plan.resolved.notes,

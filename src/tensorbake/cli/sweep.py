@@ -31,7 +31,7 @@ from tensorbake.support.wording import counted
 
 SAMPLES = 500
 PREFIX = "sweep."  # of its targets and evaluations
-FOR_OTHER_READERS = ("lists", "meta", "aipp", "list_functions", "routes")
+FOR_OTHER_READERS = ("lists", "meta", "aipp", "list_functions", "routes", "upload")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,6 @@
 """Check outputs against their recorded digests.
 
-TARGET is a target's name or its folder, which is all that is needed on another machine. With
+TARGET is a target's name, its folder or its URL. Nothing else is needed on another machine. With
 none, this checks the current folder if it is a target's, and else every target that was built.
 """
 
@@ -15,17 +15,20 @@ from tensorbake.builder.provenance import read_provenance
 from tensorbake.cli._settings import add_config_options, built_folder, is_target, read_config
 from tensorbake.config.model import Config
 from tensorbake.errors import UserError, describe_os_error
+from tensorbake.storage import as_path, is_url, names_in
+from tensorbake.storage.urls import check_url, parse_url
 from tensorbake.support.wording import counted, some_of, table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("targets", nargs="*", metavar="TARGET")
     add_config_options(parser)
+    parser.set_defaults(takes_urls=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
     config = read_config(arguments)
-    folders = [built_folder(config, name) for name in arguments.targets] or _built_folders(config)
+    folders = [_folder(config, name) for name in arguments.targets] or _built_folders(config)
     status = 0
     for folder in folders:
         try:
@@ -35,6 +38,11 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"error: {text}", file=sys.stderr)
             status = 1
     return status
+
+
+def _folder(config: Config, name: str) -> Path:
+    check_url(name, "TARGET")
+    return as_path(name) if is_url(name) else built_folder(config, name)
 
 
 def _built_folders(config: Config) -> list[Path]:
@@ -50,6 +58,8 @@ def _verify(folder: Path) -> int:
     if not (folder / CHECKSUMS).is_file():
         raise UserError(f"{folder}: not a finished target, as {CHECKSUMS} is missing")
     digests = read_checksums(folder / CHECKSUMS)
+    if is_url(folder):  # An upload may be under way, and all else would cost a download.
+        read_provenance(folder)
     if bad := list(faults(Folder(str(folder)), digests)):
         raise UserError(
             f"{folder}: {len(bad):,} of {counted(len(digests), 'file')} not as recorded\n"
@@ -57,7 +67,9 @@ def _verify(folder: Path) -> int:
         )
     read_provenance(folder)
     subfolders = {os.path.dirname(name) for name in digests} - {""}
-    present = [f"{sub}/{name}" for sub in subfolders for name in os.listdir(folder / sub)]
+    if is_url(folder) and parse_url(folder).is_web:  # It cannot be listed.
+        subfolders = set()
+    present = [f"{sub}/{name}" for sub in subfolders for name in names_in(folder / sub)]
     if foreign := sorted(set(present).difference(digests, subfolders)):
         print(f"warning: {folder}: not written by tensorbake: {some_of(foreign)}", file=sys.stderr)
     return len(digests)

@@ -10,6 +10,7 @@ import msgspec
 from tensorbake.config.evaluations import Evaluation
 from tensorbake.config.model import Config, Steps, Target, Tensor
 from tensorbake.config.reading import merge, read_config_file, retyped
+from tensorbake.config.urls import check_dataset_urls, check_uploads, refuse_urls
 from tensorbake.datasets import load_dataset
 from tensorbake.errors import UserError, suggest
 from tensorbake.formats import find_format, format_class
@@ -23,7 +24,8 @@ RULE_NAMES = {
     *("all", "parity", "make_demo", "decode_shard", "screen_samples", "emit_shard"),
     *("publish_target", "compute_reference", "check_parity", "draw_preview"),
 }
-# These exist only where there are evaluations, so a target may have one of their names elsewhere.
+# These exist only where they are needed, so a target may have one of their names elsewhere.
+UPLOAD_RULE = "upload_target"
 EVALUATION_RULES = {"run_model", "score_outputs", "check_requirements", "show_report"}
 UNDECIDED = "CHOOSE"  # What `init` and `import` write for a value that they will not guess.
 COMMON_KEYS = set(Target.__struct_fields__) - {"format_keys", "list_functions"}
@@ -42,10 +44,12 @@ def load_config(overrides: Mapping[str, Any]) -> Config:
     except RecursionError:
         raise UserError("the config holds itself, by way of a YAML alias") from None
 
+    refuse_urls(settings)
     for section in ("recipes", "targets"):
         _refuse_undecided(settings[section], section)
     for name, dataset in settings["datasets"].items():
-        load_dataset(dataset, f"datasets.{name}")
+        loaded = load_dataset(dataset, f"datasets.{name}")
+        check_dataset_urls(dataset, f"datasets.{name}", loaded.opens_files_itself)
     for name, steps in settings["recipes"].items():
         compile_recipe(validate(steps, Steps, f"recipes.{name}"), f"recipes.{name}")
     # `null` takes a default target out.
@@ -67,11 +71,13 @@ def load_config(overrides: Mapping[str, Any]) -> Config:
         _check_target(config, name, target)
     for name, evaluation in config.evaluations.items():
         _check_evaluation(config, name, evaluation)
+    check_uploads(config)
     return config
 
 
 def rule_names(config: Config) -> set[str]:
-    return RULE_NAMES | EVALUATION_RULES if config.evaluations else RULE_NAMES
+    further = [*EVALUATION_RULES] * bool(config.evaluations) + [UPLOAD_RULE] * config.has_uploads
+    return RULE_NAMES.union(further)
 
 
 def check_goal(config: Config, name: str) -> None:

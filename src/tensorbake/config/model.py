@@ -90,6 +90,7 @@ class Target(Section, frozen=True):
     label_offset: Int32 = 0
     cache: bool = True
     model: Text | None = None
+    upload: Text | None = None
     # The keys that belong to formats. Loading gathers them here from beside the others.
     format_keys: dict[str, Any] = field(default_factory=dict)
     # The functions among its `lists`, which serve with any format.
@@ -123,3 +124,7 @@ class Config(Section, frozen=True):
     shard_size: Positive | None = None
     check_disk: bool = True
     parity_samples: Positive = 32
+
+    @property
+    def has_uploads(self) -> bool:
+        return any(target.upload for target in self.targets.values())

@@ -1,7 +1,6 @@
 """Files that are one gzip, bzip2, xz or zstd stream, which can only be read from the start."""
 
 import importlib
-import os
 import sys
 import zlib
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from tensorbake.containers.copies import copy_path
 from tensorbake.errors import UserError
 from tensorbake.samples import Unpacking
 from tensorbake.samples.names import cannot_read, spell
+from tensorbake.storage import open_file, stat
 from tensorbake.support.limits import HARMLESS_INFLATED_BYTES, Limits
 from tensorbake.support.stamps import agree, stamp
 from tensorbake.support.wording import size_text
@@ -51,10 +51,10 @@ def decompressed_start(path: bytes, limits: Limits) -> bytes:
 
 
 def decompress(path: bytes, file_stamp: int, limits: Limits) -> Iterator[bytes]:
-    if (size := os.stat(path).st_size) > _WORTH_ANNOUNCING:
+    if (size := stat(path).st_size) > _WORTH_ANNOUNCING:
         print(f"decompressing {spell(path)} ({size_text(size)}) into the cache", file=sys.stderr)
     yield from _chunks(path, limits, _CHUNK)
-    if not agree(stamp(os.stat(path)), file_stamp):
+    if not agree(stamp(stat(path)), file_stamp):
         raise UserError(f"{spell(path)} changed while it was read. Is it still being written?")
 
 
@@ -67,8 +67,8 @@ def check_inflation(path: bytes, packed: int, unpacked: int, limits: Limits) -> 
 
 
 def _chunks(path: bytes, limits: Limits, chunk_size: int) -> Iterator[bytes]:
-    with open(path, "rb") as file:
-        start, done = file.peek(8), 0
+    with open_file(path) as file:
+        start, done = file.read(8), file.seek(0)
         program, name = next(kind for magic, kind in _KINDS.items() if start.startswith(magic))
         module = importlib.import_module(name) if name else zstd()
         options = (

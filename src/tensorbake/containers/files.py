@@ -1,8 +1,9 @@
 """Look into a folder or archive by path, without walking the parts that are not asked for."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tensorbake.containers.listings import indexed
@@ -11,6 +12,9 @@ from tensorbake.containers.tree import Tree, file_sample, is_folder, list_tree, 
 from tensorbake.errors import BadSample, UserError
 from tensorbake.samples import Sample, bad_sample
 from tensorbake.samples.names import confine, is_hidden, is_image, spell, unspell
+from tensorbake.storage import Entry, as_path, is_url, lexists
+from tensorbake.support.digests import fingerprint
+from tensorbake.support.files import read_record, write_record
 from tensorbake.support.limits import Limits
 from tensorbake.support.text import decode_text, read_text
 
@@ -31,7 +35,7 @@ class Files:
         archives: Sequence[Path] = (),
         is_sample: Callable[[str], bool] = is_image,
     ) -> None:
-        self.root = root
+        self.root, self._location = root, os.fsencode(root)
         self.is_folder = root.is_dir()
         self._archives = list(archives) if self.is_folder else [root, *archives]
         self._index_dir = index_dir
@@ -79,7 +83,7 @@ class Files:
     def tree(self, prefix: str = "") -> Tree:
         """Everything in and below `prefix`, named from the root."""
         packed = self._packed.within(prefix)
-        path = Path(os.fsdecode(self._path(prefix)))
+        path = as_path(self._path(prefix))
         if not self.is_folder or not path.is_dir():
             return packed
         tree = self.tree_of(path, prefix)
@@ -101,14 +105,18 @@ class Files:
 
     def text(self, sample: Sample) -> str:
         if sample.reader == "file" and not sample.error:
-            return read_text(os.fsdecode(sample.path), self._limits)
+            return read_text(as_path(sample.path), self._limits)
         return decode_text(self.read(sample), self.describe(sample))
 
     def read(self, sample: Sample) -> bytes:
-        """A small member of a compressed archive is kept, so that planning needs no copy of it."""
-        if not sample.unpacking or sample.size > _MAX_KEPT_BYTES:
+        """A small file is kept if it would have to be unpacked or downloaded each time."""
+        if (
+            sample.error
+            or not (sample.unpacking or is_url(sample.path))
+            or sample.size > _MAX_KEPT_BYTES
+        ):
             return self.read_once(sample)
-        archive, place = Path(os.fsdecode(sample.path)), (sample.offset, sample.size)
+        archive, place = as_path(sample.path), (sample.offset, sample.size)
         return indexed(archive, bytes, lambda: self.read_once(sample), self._index_dir, place)[0]
 
     def read_once(self, sample: Sample) -> bytes:
@@ -118,6 +126,27 @@ class Files:
                 return reader.read(sample)
         except BadSample as error:
             raise UserError(f"{self.describe(sample)}: {error}") from None
+
+    def read_many(self, samples: list[Sample]) -> Iterator[bytes | BadSample]:
+        """Small files, such as each image's labels. Those in object storage are kept together."""
+
+        def read(some: list[Sample]) -> Iterator[bytes | BadSample]:
+            with SampleReader(self._limits) as reader:
+                yield from reader.read_all(some)
+
+        if not (self._index_dir and samples and is_url(self._location)):
+            yield from read(samples)
+            return
+        folder = samples[0].source.rpartition("/")[0]  # It tells one split's from another's.
+        record = self._index_dir / fingerprint("small files", 1, self._location, folder)
+        keys = [fingerprint(one.path, one.stamp, one.offset, one.error) for one in samples]
+        found: dict[str, bytes | BadSample] = {**(read_record(record, dict[str, bytes]) or {})}
+        new = {key: one for key, one in zip(keys, samples, strict=True) if key not in found}
+        found.update(zip(new, read(list(new.values())), strict=True))
+        if not all(one.error for one in new.values()):
+            with contextlib.suppress(OSError):
+                write_record(record, {k: found[k] for k in keys if isinstance(found[k], bytes)})
+        yield from map(found.__getitem__, keys)
 
     @staticmethod
     def describe(sample: Sample) -> str:
@@ -137,15 +166,15 @@ class Files:
         return {sample.source: sample for sample in (*self._packed.images, *self._packed.others)}
 
     def _path(self, source: str) -> bytes:
-        root = os.fsencode(self.root)
+        root = self._location
         path = os.path.join(root, source.encode())
-        if "%" in source and not os.path.lexists(path):
+        if "%" in source and not lexists(path):
             return os.path.join(root, unspell(source))
         return path
 
-    def _entries(self, prefix: str, only_folders: bool = False) -> list[os.DirEntry[bytes]]:
+    def _entries(self, prefix: str, only_folders: bool = False) -> list[Entry]:
         path = self._path(prefix)
-        if not self.is_folder or not Path(os.fsdecode(path)).is_dir():
+        if not self.is_folder or not as_path(path).is_dir():
             return []
         entries = filter(is_folder, scan_folder(path)) if only_folders else scan_folder(path)
         return [entry for entry in entries if not is_hidden(spell(entry.name))]

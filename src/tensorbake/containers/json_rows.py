@@ -13,6 +13,7 @@ from tensorbake.containers import array_rows
 from tensorbake.containers.listings import indexed
 from tensorbake.errors import UserError
 from tensorbake.samples import Sample
+from tensorbake.storage import open_on_disk
 from tensorbake.support.limits import Limits
 from tensorbake.support.text import parse_json
 
@@ -46,7 +47,7 @@ def list_json_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_
 
 
 def _scan(path: Path, limits: Limits) -> JsonRows:
-    with open(path, "rb") as file:
+    with open_on_disk(path) as file:
         if not (start := file.read(4)):
             raise UserError(f"{path} is empty")
         if not (encoding := json.detect_encoding(start)).startswith("utf-8"):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorbake.errors import UserError
+from tensorbake.storage import is_url
 
 Lookup = Callable[[str], bytes | None]
 
@@ -69,6 +70,11 @@ def _shared_environment(file: Path) -> Iterator[Any]:
 def _open(file: Path) -> Any:
     import lmdb
 
+    if is_url(file):
+        raise UserError(
+            f"{file}: an LMDB database is mapped into memory, so it cannot be read from object "
+            "storage. Copy it to a disk, and give that path."
+        )
     try:
         return lmdb.open(os.fsencode(file), subdir=False, readonly=True, lock=False)
     except lmdb.Error as error:

@@ -14,7 +14,7 @@ from tensorbake.containers.listings import indexed
 from tensorbake.containers.zips import STORED, read_local_header
 from tensorbake.errors import DAMAGED_NPY, UserError
 from tensorbake.samples import Sample
-from tensorbake.support.files import read_all
+from tensorbake.storage import open_on_disk, reader_at
 from tensorbake.support.limits import HARMLESS_INFLATED_BYTES, Limits
 
 _DATA = "data.npy"
@@ -58,13 +58,15 @@ def open_rows(path: Path) -> Iterator[Callable[[int], bytes]]:
     import numpy as np
 
     with contextlib.ExitStack() as stack:
-        file: IO[bytes] = stack.enter_context(open(path, "rb"))
+        file: IO[bytes] = stack.enter_context(path.open("rb"))
         with _reporting_damage(path), zipfile.ZipFile(file) as archive:
             entry = archive.getinfo(_DATA)
             with archive.open(entry) as stream:
                 header = _read_header(stream)
                 if entry.compress_type == STORED:
-                    start = read_local_header(file.fileno(), entry.header_offset)[1] + stream.tell()
+                    start = (
+                        read_local_header(reader_at(file), entry.header_offset)[1] + stream.tell()
+                    )
                 else:
                     # A compressed stream has no random access, and may not fit in memory.
                     file, start = stack.enter_context(tempfile.TemporaryFile()), 0
@@ -72,16 +74,18 @@ def open_rows(path: Path) -> Iterator[Callable[[int], bytes]]:
                     file.flush()
         tag, size = f"{header.dtype.str}\n".encode(), header.row_bytes
         if header.fortran_order:
+            file = stack.enter_context(open_on_disk(path)) if start else file
             array = np.memmap(file, header.dtype, "r", start, header.shape, order="F")
             yield lambda row: tag + bytes(array[row].tobytes())
         else:
-            yield lambda row: tag + read_all(file.fileno(), size, start + row * size)
+            read = reader_at(file)
+            yield lambda row: tag + read(size, start + row * size)
 
 
 def _scan(path: Path, limits: Limits) -> NpzRows:
     import zipfile
 
-    with _reporting_damage(path), zipfile.ZipFile(path) as archive:
+    with _reporting_damage(path), path.open("rb") as file, zipfile.ZipFile(file) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
         array_rows.require_keys(keys, ("data", "label"), path)
         entry = archive.getinfo(_DATA)

@@ -19,6 +19,7 @@ from tensorbake.containers.copies import Copy, copy_path
 from tensorbake.errors import UserError
 from tensorbake.samples import Sample, Unpacking
 from tensorbake.samples.names import cannot_read, spell
+from tensorbake.storage import is_url, open_file, stat
 from tensorbake.support.extras import import_extra
 from tensorbake.support.limits import Limits
 
@@ -37,14 +38,18 @@ def open_parquet(path: bytes, mapped: mmap.mmap | None = None) -> Iterator[Any]:
         raise UserError(f"{spell(path)}: {error}") from None
     options = {"pre_buffer": False, "page_checksum_verification": True}
     try:
-        with arrow.BufferReader(mapped) if mapped else arrow.OSFile(path) as stream:
+        if is_url(path):
+            stream = arrow.PythonFile(open_file(path), "r")
+        else:
+            stream = arrow.BufferReader(mapped) if mapped else arrow.OSFile(path)
+        with stream:
             yield parquet.ParquetFile(stream, buffer_size=0 if mapped else 1 << 16, **options)
     except MemoryError:
         raise
     except (OSError, UnicodeDecodeError, arrow.ArrowException) as error:
         if isinstance(error, OSError) and error.errno:
             raise cannot_read(path, OSError(error.errno, os.strerror(error.errno))) from None
-        with open(path, "rb") as file:
+        with open_file(path) as file:
             if file.read(23) == b"version https://git-lfs":
                 raise UserError(
                     f"{spell(path)} is a Git LFS pointer. Run `git lfs pull`."
@@ -80,7 +85,7 @@ def binary_values(
     """A row group's values, of which only a few are in memory at a time."""
     # A page is unpacked whole, so its size is checked before, by what the footer says.
     size = chunk_of(file, column, group).total_uncompressed_size
-    check_inflation(path, os.stat(path).st_size, size, limits)
+    check_inflation(path, stat(path).st_size, size, limits)
     metadata = file.metadata.row_group(group)
     step = max(1, _BYTES_IN_A_BATCH * metadata.num_rows // max(metadata.total_byte_size, 1))
     for batch in file.iter_batches(min(step, 256), [group], [column], use_threads=False):
@@ -100,14 +105,18 @@ def group_values(path: bytes, unpacking: Unpacking, limits: Limits) -> Iterator[
     count = size = released = 0
     # A page may hold a thousand images. Reading it, and Arrow's own allocator, keep more copies.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    with open(path, "rb") as stream:
-        mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    mapped, packed = None, stat(path).st_size
+    if not is_url(path):
+        with open(path, "rb") as stream:
+            mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
     with open_parquet(path, mapped) as file:
         for value in binary_values(path, file, str(column), int(group), limits):
             count, size = count + 1, size + len(value or b"")
-            check_inflation(path, len(mapped), size, limits)
+            check_inflation(path, packed, size, limits)
             yield value or b""
-            if size > released:  # Mapped pages count as memory until they are given back.
+            if (
+                mapped and size > released
+            ):  # Mapped pages count as memory until they are given back.
                 mapped.madvise(mmap.MADV_DONTNEED)
                 released = size + _RELEASE_EVERY
     if count != len(rows_of(unpacking)):

@@ -8,7 +8,6 @@ import functools
 import io
 import itertools
 import math
-import os
 import pickle
 import struct
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from msgspec.structs import replace
 from tensorbake.containers.copies import copy_path
 from tensorbake.errors import UserError
 from tensorbake.samples import Sample, Unpacking
+from tensorbake.storage import as_path
 from tensorbake.support.wording import printable
 
 # numpy's names for whole numbers, and `struct`'s.
@@ -170,7 +170,7 @@ def place_strings(
     """Where the `byte_strings` under a key of a pickle are read: in place, or in a copy."""
     unpacking, start = file.unpacking, file.offset
     if offsets is None or file.reader == "zip":
-        copy = copy_path(index_dir, Path(os.fsdecode(file.path)), file.stamp, file.offset, key)
+        copy = copy_path(index_dir, as_path(file.path), file.stamp, file.offset, key)
         unpacking, start = Unpacking("unpickle", copy, sum(sizes), (key,), file), 0
         offsets = list(itertools.accumulate(sizes[:-1], initial=0))
     return [

@@ -22,6 +22,8 @@ from tensorbake.containers import planes
 from tensorbake.errors import BadSample, UserError
 from tensorbake.samples import Sample, Storage
 from tensorbake.samples.names import cannot_read
+from tensorbake.storage import ReadAt, as_path, is_url, stat
+from tensorbake.storage.urls import urls_among
 from tensorbake.support.files import read_all, read_spans
 from tensorbake.support.limits import Limits
 from tensorbake.support.stamps import agree, stamp
@@ -30,8 +32,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tensorbake.containers.copies import Copy
+    from tensorbake.containers.downloads import Downloads
 
 T = TypeVar("T")
+
+SMALL_FILES_AT_A_TIME = 256
 
 _container_of = attrgetter("reader", "path", "stamp", "unpacking")
 
@@ -49,12 +54,14 @@ class SampleReader:
         self._lock = threading.Lock()
         self._kept: dict[tuple[str, bytes], Any] = {}
         self._cleanup = contextlib.ExitStack()
+        self._downloads: Downloads | None = None
 
     def __enter__(self) -> SampleReader:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._kept.clear()
+        self._downloads = None
         self._cleanup.close()
 
     def read(self, sample: Sample) -> bytes:
@@ -64,12 +71,33 @@ class SampleReader:
             raise content
         return content.data
 
+    def read_all(self, samples: Sequence[Sample]) -> Iterator[bytes | BadSample]:
+        """Any number of small files."""
+        for start in range(0, len(samples), SMALL_FILES_AT_A_TIME):
+            for found in self.read_batch(samples[start : start + SMALL_FILES_AT_A_TIME]):
+                yield found if isinstance(found, BadSample) else found.data
+
+    def expect(self, samples: Sequence[Sample]) -> None:
+        """Start to download those that lie in object storage."""
+        if not (urls := urls_among({sample.path for sample in samples})):
+            return
+        from tensorbake.containers.downloads import Downloads
+
+        with self._lock:
+            if self._downloads is None:
+                self._downloads = self._cleanup.enter_context(contextlib.closing(Downloads()))
+            most = self.limits.max_member_mb << 20
+            self._downloads.start(
+                s for s in samples if s.path in urls and not s.error and s.size <= most
+            )
+
     def read_batch(self, samples: Sequence[Sample]) -> list[Content | BadSample]:
         """Neighbours in one file are read together. Raises UserError for a fault of the run."""
         most = self.limits.max_member_mb << 20
         samples = [self._find(s) if s.reader == "named" else s for s in samples]
         readable = [s for s in samples if not s.error and s.size <= most]
         found: list[Content | BadSample] = []
+        self.expect(readable)
         for _, neighbours in groupby(readable, _container_of):
             found += self._read_file(list(neighbours))
         for index, sample in enumerate(samples) if len(found) < len(samples) else ():
@@ -81,7 +109,7 @@ class SampleReader:
 
     def keep_open(self, sample: Sample, open_file: Callable[[Path], Any]) -> Any:
         """What a context manager gives for the sample's file, which is opened only once."""
-        path = Path(os.fsdecode(sample.path))
+        path = as_path(sample.path)
         return self._keep(sample, lambda: self._cleanup.enter_context(open_file(path)))
 
     def use_copy(self, sample: Sample, use: Callable[[Copy], T]) -> T:
@@ -99,10 +127,15 @@ class SampleReader:
     def _read_file(self, samples: list[Sample]) -> list[Content | BadSample]:
         first = samples[0]
         try:
+            if self._downloads and is_url(first.path):
+                return CONTAINERS[first.reader](self, self._downloads.take(samples)).read_batch(
+                    samples
+                )
             # Opening costs microseconds, and a thousand class tars would exhaust the descriptors.
             descriptor = os.open(first.path, os.O_RDONLY | os.O_NONBLOCK)
             try:
-                return CONTAINERS[first.reader](self, descriptor).read_batch(samples)
+                read = partial(read_all, descriptor)
+                return CONTAINERS[first.reader](self, read).read_batch(samples)
             finally:
                 # A change explains any failure above, so it is reported in place of one.
                 changed = not agree(stamp(os.fstat(descriptor)), first.stamp)
@@ -139,7 +172,7 @@ class SampleReader:
         from tensorbake.containers.tree import list_tree
 
         def by_name() -> dict[str, Sample]:
-            path = Path(os.fsdecode(sample.path))
+            path = as_path(sample.path)
             if not path.exists():
                 raise _changed(sample, "was removed")
             if path.suffix == ".json":
@@ -171,7 +204,7 @@ class Container(Struct):
     """An open file that holds samples. A subclass defines `read` or `read_batch`."""
 
     reader: SampleReader
-    descriptor: int
+    read_at: ReadAt
 
     def read(self, sample: Sample) -> bytes:
         """Raises BadSample."""
@@ -195,7 +228,7 @@ class Spans(Container):
         if samples[0].unpacking:
             parts = self.reader.use_copy(samples[0], lambda copy: read_spans(copy.read, spans))
         else:
-            parts = read_spans(partial(read_all, self.descriptor), spans)
+            parts = read_spans(self.read_at, spans)
         return [
             Content(bytes(part))
             if len(part) == size
@@ -236,7 +269,7 @@ class ZipMembers(Container):
     def read(self, sample: Sample) -> bytes:
         from tensorbake.containers.zips import read_zip_member
 
-        return read_zip_member(self.descriptor, sample)
+        return read_zip_member(self.read_at, sample)
 
 
 class NpzRows(Container):
@@ -245,6 +278,7 @@ class NpzRows(Container):
     def read(self, sample: Sample) -> bytes:
         from tensorbake.containers.npz import open_rows
 
+        _refuse_changed(sample)
         row: bytes = self.reader.keep_open(sample, open_rows)(sample.offset)
         return row
 
@@ -283,7 +317,7 @@ def unchanged(sample: Sample, values: Iterable[T]) -> Iterator[T]:
 
 def _refuse_changed(sample: Sample) -> None:
     try:
-        if not agree(stamp(os.stat(sample.path)), sample.stamp):
+        if not agree(stamp(stat(sample.path)), sample.stamp):
             raise _changed(sample, "changed")
     except FileNotFoundError:
         raise _changed(sample, "was removed") from None

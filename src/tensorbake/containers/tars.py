@@ -4,8 +4,6 @@
 header, for the end, and it is several times slower.
 """
 
-import functools
-import os
 import posixpath
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,6 +12,7 @@ from pathlib import Path
 from tensorbake.containers.members import MemberCollector, Members
 from tensorbake.errors import UserError
 from tensorbake.samples.names import confine, is_hidden, spell
+from tensorbake.storage import reader_at
 from tensorbake.support.wording import some_of
 
 Read = Callable[[int, int], bytes]  # from a size and an offset, as `os.pread`
@@ -41,9 +40,8 @@ def is_tar_header(block: bytes) -> bool:
 
 
 def scan_plain_tar(path: Path, max_depth: int) -> Members:
-    with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        return scan_tar(path, functools.partial(os.pread, file.fileno()), size, max_depth)
+    with path.open("rb") as file:
+        return scan_tar(path, reader_at(file), path.stat().st_size, max_depth)
 
 
 def scan_tar(path: Path, read: Read, length: int, max_depth: int) -> Members:

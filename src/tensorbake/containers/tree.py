@@ -12,6 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from tensorbake import storage
 from tensorbake.containers.compressed import (
     decompress,
     decompressed_start,
@@ -23,7 +24,7 @@ from tensorbake.containers.listings import indexed
 from tensorbake.containers.members import Members
 from tensorbake.containers.tars import BLOCK, is_tar_header, scan_plain_tar, scan_tar
 from tensorbake.containers.zips import has_end_record, scan_zip
-from tensorbake.errors import UserError
+from tensorbake.errors import StorageError, UserError
 from tensorbake.samples import Listing, Sample, Storage, bad_sample
 from tensorbake.samples.names import (
     ARCHIVE_SUFFIXES,
@@ -119,6 +120,8 @@ def list_tree(
         return tree
     try:
         _list_archive(path, prefix, index_dir, limits, tree)
+    except StorageError:
+        raise
     except UserError:
         _refuse_part(path)
         raise
@@ -127,7 +130,7 @@ def list_tree(
 
 def _refuse_part(path: Path) -> None:
     """One part of an archive that was cut in pieces looks truncated, or like no archive."""
-    names = filter(None, map(_PART.fullmatch, os.listdir(path.parent)))
+    names = filter(None, map(_PART.fullmatch, storage.names_in(path.parent)))
     parts = [name[0] for name in names if path.name.startswith(name[1])]
     if path.name in parts and len(parts) > 1:
         raise UserError(
@@ -139,7 +142,7 @@ def _refuse_part(path: Path) -> None:
 def file_sample(source: str, path: bytes) -> Sample:
     """A missing file is a bad sample. Any other error may pass, so it stops the run."""
     try:
-        status = os.stat(path)
+        status = storage.stat(path)
     except ValueError:
         return bad_sample(source, path, "its name holds a zero byte")
     except OSError as error:
@@ -157,16 +160,15 @@ def file_at(path: Path) -> Sample:
     return file_sample(spell(os.fsencode(path.name)), os.fsencode(path))
 
 
-def scan_folder(folder: bytes) -> list[os.DirEntry[bytes]]:
+def scan_folder(folder: bytes, whole: bool = False) -> list[storage.Entry]:
     """Its entries by name, whatever order the file system keeps."""
     try:
-        with os.scandir(folder) as scan:
-            return sorted(scan, key=attrgetter("name"))
+        return sorted(storage.scan(folder, whole), key=attrgetter("name"))
     except OSError as error:
         raise UserError(f"{spell(folder):.300} cannot be listed: {error.strerror}") from None
 
 
-def is_folder(entry: os.DirEntry[bytes]) -> bool:
+def is_folder(entry: storage.Entry) -> bool:
     try:
         return entry.is_dir()
     except OSError as error:
@@ -180,8 +182,8 @@ def _walk(root: bytes, prefix: str, tree: Tree) -> None:
     pending: list[tuple[bytes, str, tuple[tuple[int, int], ...]]] = [(root, prefix, ())]
     while pending:
         folder, prefix, ancestors = pending.pop()
-        entries = scan_folder(folder)
-        status = os.stat(folder)
+        entries = scan_folder(folder, whole=True)
+        status = storage.stat(folder)
         if (identity := (status.st_dev, status.st_ino)) in ancestors:
             tree.notes.append(f"{prefix[:-1]} links back to a folder above it, and is not followed")
             continue
@@ -193,7 +195,7 @@ def _walk(root: bytes, prefix: str, tree: Tree) -> None:
 
 
 def _add_files(
-    folder: bytes, entries: list[os.DirEntry[bytes]], prefix: str, tree: Tree
+    folder: bytes, entries: list[storage.Entry], prefix: str, tree: Tree
 ) -> list[tuple[bytes, str]]:
     """Returns the path and the source of each subfolder."""
     seen, folders = set(), []
@@ -273,7 +275,7 @@ def _starts_a_tar(block: bytes) -> bool:
 def _archive_kind(path: Path) -> str:
     if not path.is_file():
         raise UserError(f"{path} is neither a folder nor a regular file")
-    with open(path, "rb") as file:
+    with path.open("rb") as file:
         start = file.read(BLOCK)
     if _starts_a_tar(start):
         return "tar"

@@ -1,6 +1,5 @@
 """List a zip, and read one member of it without parsing the directory again."""
 
-import os
 import re
 import stat
 import struct
@@ -14,7 +13,7 @@ from tensorbake.containers.members import MemberCollector, Members
 from tensorbake.errors import BadSample, UserError
 from tensorbake.samples import Sample
 from tensorbake.samples.names import confine, is_hidden, is_image, spell
-from tensorbake.support.files import read_all
+from tensorbake.storage import ReadAt
 from tensorbake.support.wording import some_of
 
 if TYPE_CHECKING:
@@ -25,6 +24,7 @@ _ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
 _METHODS = {9: "Deflate64", 14: "LZMA", 95: "XZ", 98: "PPMd"}
 _LINK = "a symbolic link in a zip, which is not followed"
 _UNIX, _UNICODE_PATH = 3, 0x7075
+_USUAL_EXTRA_BYTES = 512
 _FIELD_HEADER = struct.Struct("<HH")
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
@@ -34,10 +34,10 @@ def scan_zip(path: Path) -> Members:
 
     _refuse_split(path)
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             entries = archive.infolist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
-        if not zipfile.is_zipfile(path):
+        if not has_end_record(path):
             raise UserError(f"{path} is truncated: the zip has no central directory") from None
         raise UserError(f"{path} is a damaged zip: {error}") from None
     # `zipfile` stops quietly where a damaged length leads it past the directory's end.
@@ -130,7 +130,7 @@ def has_end_record(path: Path) -> bool:
 
 def _end_record(path: Path) -> tuple[bytes, int]:
     """The file's last bytes, and where the record starts in them."""
-    with open(path, "rb") as file:
+    with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 0x10000 - 128))
         tail = file.read()
     return tail, tail.rfind(b"PK\x05\x06", 0, len(tail) - 18)
@@ -139,7 +139,7 @@ def _end_record(path: Path) -> tuple[bytes, int]:
 def _refuse_split(path: Path) -> None:
     """The first part starts with a mark, and the last one's end record numbers its disk."""
     tail, end = _end_record(path)
-    with open(path, "rb") as file:
+    with path.open("rb") as file:
         is_first = end < 0 and file.read(4) == b"PK\x07\x08"
     if is_first or (end >= 0 and tail[end + 4 : end + 6] not in (b"\0\0", b"\xff\xff")):
         raise UserError(
@@ -163,24 +163,31 @@ def _declared_count(path: Path) -> int:
     return int.from_bytes(tail[end + 10 : end + 12], "little")
 
 
-def read_local_header(descriptor: int, header_offset: int) -> tuple[bytes, int]:
+def read_local_header(read: ReadAt, header_offset: int) -> tuple[bytes, int]:
     """A member's name, and where its data starts, which the directory does not tell."""
-    header = os.pread(descriptor, _LOCAL_HEADER.size, header_offset) if header_offset >= 0 else b""
+    header = read(_LOCAL_HEADER.size, header_offset) if header_offset >= 0 else b""
     if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
         raise BadSample("damaged in its zip: the member's header is missing")
     _, name_length, extra_length = _LOCAL_HEADER.unpack(header)
     start = header_offset + _LOCAL_HEADER.size
-    return os.pread(descriptor, name_length, start), start + name_length + extra_length
+    return read(name_length, start), start + name_length + extra_length
 
 
-def read_zip_member(descriptor: int, sample: Sample) -> bytes:
+def member_span(sample: Sample) -> tuple[int, int]:
+    """Where a member nearly always starts and stops. Only its own header has that one's length."""
+    start, packed_size = max(sample.offset, 0), int(sample.member.split()[1])
+    header = _LOCAL_HEADER.size + len(sample.source.encode()) + _USUAL_EXTRA_BYTES
+    return start, start + header + min(packed_size, 2 * sample.size + 1024)
+
+
+def read_zip_member(read: ReadAt, sample: Sample) -> bytes:
     method, packed_size, checksum, name_checksum = map(int, sample.member.split())
-    name, start = read_local_header(descriptor, sample.offset)
+    name, start = read_local_header(read, sample.offset)
     if zlib.crc32(name) != name_checksum:
         raise BadSample("damaged in its zip: its header and the directory disagree on its name")
     # Both sizes are only claims, so the one that was checked against the limit bounds the work.
     packed_size = min(packed_size, 2 * sample.size + 1024)
-    data = read_all(descriptor, packed_size, start)
+    data = read(packed_size, start)
     try:
         if method == DEFLATED:
             data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, sample.size + 1)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.samples import Basis, Listing, Sample
 from tensorbake.samples.names import existing_path
 from tensorbake.samples.objects import Annotations
+from tensorbake.storage import as_path, is_url
 from tensorbake.support.limits import Limits
 from tensorbake.support.plugins import find_plugin
 from tensorbake.support.validation import validate
@@ -61,6 +62,8 @@ class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 
     kind: str
     path: str | None = None
+
+    opens_files_itself: ClassVar[bool] = False  # as others' code does, which a URL cannot serve
 
     @property
     def call(self) -> Call | None:
@@ -123,5 +126,5 @@ def refuse_devkit_order(kind: str, context: Context) -> None:
 
 def declared_file(root: Path, name: str, key: str) -> Path:
     """A file that the config names, as a name inside the dataset or as a path."""
-    inside = root / name
+    inside = as_path(name) if is_url(name) else root / name
     return inside if name and inside.exists() else existing_path(name, key)

@@ -1,8 +1,6 @@
 """CIFAR-10 and CIFAR-100 as published: the Python version's archive, or its folder."""
 
-import os
 import re
-from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -26,6 +24,7 @@ from tensorbake.datasets.splits import choose_split
 from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample
 from tensorbake.samples.names import TAR_SUFFIX
+from tensorbake.storage import as_path
 from tensorbake.support.wording import some_of
 
 SHAPE = (3, 32, 32)
@@ -86,7 +85,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         context: Context,
     ) -> list[Sample]:
         context.used(file)
-        where, path = files.describe(file), Path(os.fsdecode(file.path))
+        where, path = files.describe(file), as_path(file.path)
         batch, _ = indexed(path, _Batch, lambda: _scan(file, files), context.index_dir, file.source)
         keys = ("fine_labels", "labels") if self.label == "fine" else ("coarse_labels",)
         if (key := next((key for key in keys if key in batch.labels), None)) is None:

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from tensorbake import extend
 from tensorbake.containers.tree import file_sample
@@ -21,6 +21,8 @@ from tensorbake.support.wording import some_of
 class ForeignDataset(BaseDataset, frozen=True, kw_only=True):
     reference: str
     keys: dict[str, Any]
+
+    opens_files_itself: ClassVar[bool] = True
 
     def theirs(self, where: str = "dataset") -> extend.Dataset:
         model = Plugin(self.reference).load("")

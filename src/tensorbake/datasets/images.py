@@ -1,6 +1,5 @@
 """What every dataset of images has: the keys `include` and `partners`."""
 
-import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +16,7 @@ from tensorbake.errors import UserError
 from tensorbake.samples import Basis, Listing, Sample, bad_sample
 from tensorbake.samples.globs import Glob
 from tensorbake.samples.names import existing_path, is_image, one_form_of_each, spell
+from tensorbake.storage import names_in
 from tensorbake.support.wording import counted, size_text, some_of
 
 Text = Annotated[str, Meta(min_length=1)]
@@ -140,9 +140,8 @@ def as_list(value: str | list[str] | None) -> list[str]:
 
 def archives_in(folder: Path, pattern: str) -> list[Path]:
     """A dataset's published archives."""
-    names = sorted(os.listdir(folder)) if folder.is_dir() else []
-    paths = (folder / name for name in names if re.fullmatch(pattern, name))
-    return one_form_of_each(filter(Path.is_file, paths))
+    paths = (folder / name for name in names_in(folder) if re.fullmatch(pattern, name))
+    return one_form_of_each(path for path in paths if path.is_file())
 
 
 def shared_folder(folders: set[str]) -> str:

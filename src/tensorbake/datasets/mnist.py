@@ -1,6 +1,5 @@
 """MNIST as published, and others in its form: pairs of idx files, gzipped or not."""
 
-import functools
 import math
 import os
 import re
@@ -25,6 +24,7 @@ from tensorbake.datasets.splits import SPELLINGS, choose_split, split_in
 from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample
 from tensorbake.samples.names import existing_path
+from tensorbake.storage import reader_at
 from tensorbake.support.stamps import stamp
 from tensorbake.support.wording import some_of
 
@@ -130,11 +130,10 @@ def _labels_name(images: Path) -> str:
 def _read_idx(file: Path, axes: int, context: Context) -> tuple[_Idx, int]:
     def scan() -> _Idx:
         location = os.fsencode(file)
-        with open(file, "rb") as stream:
-            status = os.fstat(stream.fileno())
+        with file.open("rb") as stream:
+            status = file.stat()
             if not is_compressed(stream.read(8)):
-                read = functools.partial(os.pread, stream.fileno())
-                return _scan(read, status.st_size, file, axes, context)
+                return _scan(reader_at(stream), status.st_size, file, axes, context)
         idx = use_copy(
             decompression(file, stamp(status), status.st_size, context.index_dir),
             location,

@@ -1,10 +1,10 @@
 """Find the files of a dataset that is one file, a folder of them or a glob, and their splits."""
 
-import glob
+import fnmatch
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from tensorbake.datasets import Context
 from tensorbake.datasets.splits import name_splits, pick_split, split_in, split_named
 from tensorbake.errors import Undecided, UserError
 from tensorbake.samples.names import existing_path, spell, without_tar_suffix
+from tensorbake.storage import absolute, as_path, is_url, lexists, names_in, rooted, scan
 from tensorbake.support.wording import some_of
 
 _RANGE = re.compile(r"\{(\d{1,9})\.\.(\d{1,9})\}")  # as in WebDataset's `shard-{000..146}.tar`
@@ -109,12 +110,12 @@ def find_parts(path: str | None, suffixes: tuple[str, ...], what: str) -> Parts:
     def is_wanted(name: str) -> bool:
         return name.lower().endswith(suffixes)
 
-    pattern = os.path.abspath(os.path.expanduser(path)) if path else ""
+    pattern = str(absolute(path)) if path else ""
     if is_pattern(pattern):
-        root = next(p for p in Path(pattern).parents if p.exists() or not is_pattern(str(p)))
-        files = _matches(root, os.path.relpath(pattern, root))
+        root = next(p for p in as_path(pattern).parents if not is_pattern(str(p)))
+        files = _matches(root, os.path.relpath(rooted(pattern), rooted(root)))
         files = [file for file in files if is_wanted(file.name)] or files
-    elif (root := Path(os.path.abspath(existing_path(path)))).is_dir():
+    elif (root := absolute(existing_path(path))).is_dir():
         files = files_in(root, is_wanted)
     else:
         files = [root]
@@ -129,7 +130,7 @@ def find_parts(path: str | None, suffixes: tuple[str, ...], what: str) -> Parts:
 
 
 def is_pattern(path: str) -> bool:
-    return bool(re.search(r"[*?[]", path) or _RANGE.search(path)) and not os.path.lexists(path)
+    return bool(re.search(r"[*?[]", path) or _RANGE.search(path)) and not lexists(path)
 
 
 def files_in(root: Path, is_wanted: Callable[[str], bool]) -> list[Path]:
@@ -138,12 +139,11 @@ def files_in(root: Path, is_wanted: Callable[[str], bool]) -> list[Path]:
     for depth in range(_DEEPEST + 1):
         inner = []
         for folder in level:
-            with os.scandir(folder) as scan:
-                for entry in (entry for entry in scan if entry.name[0] != "."):
-                    if entry.is_dir():
-                        inner.append(Path(entry))
-                    elif is_wanted(entry.name):
-                        found.append(Path(entry))
+            for entry in (entry for entry in scan(folder) if entry.name[:1] != b"."):
+                if entry.is_dir():
+                    inner.append(as_path(entry.path))
+                elif is_wanted(os.fsdecode(entry.name)):
+                    found.append(as_path(entry.path))
         if found and depth:
             break
         level = [one for one in inner if not found or one.name == "data" or _is_split(one.name)]
@@ -162,8 +162,22 @@ def _matches(root: Path, pattern: str) -> list[Path]:
             one = f"{pattern[: found.start()]}{number:0{len(first)}d}{pattern[found.end() :]}"
             files += _matches(root, one) or [existing_path(root / one)]
         return files
-    paths = (root / name for name in glob.glob(pattern, root_dir=root, recursive=True))
-    return sorted(path for path in paths if not path.is_dir())
+    return sorted({path for path in _expand(root, pattern.split("/")) if not path.is_dir()})
+
+
+def _expand(start: Path, parts: list[str]) -> Iterator[Path]:
+    """As `glob`, which knows only disks."""
+    if not parts:
+        yield from [start] * lexists(start)
+    elif not re.search(r"[*?[]", part := parts[0]):
+        yield from _expand(start / part, parts[1:])
+    else:
+        names = names_in(start) if is_url(start) or os.access(start, os.R_OK) else []
+        names = [name for name in names if name[0] != "." or part[0] == "."]
+        if part == "**":
+            yield from _expand(start, parts[1:])
+        for name in fnmatch.filter(names, part):
+            yield from _expand(start / name, parts if part == "**" else parts[1:])
 
 
 def _note_missing(files: list[Path]) -> list[str]:

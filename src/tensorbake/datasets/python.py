@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -62,6 +62,8 @@ class Dataset(BaseDataset, frozen=True, kw_only=True):
     function: Text
     args: dict[str, Any] = field(default_factory=dict)
     depends: Text | list[Text] = field(default_factory=list)
+
+    opens_files_itself: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_sendable(self.call)

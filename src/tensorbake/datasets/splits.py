@@ -14,6 +14,7 @@ from tensorbake.datasets import Context
 from tensorbake.errors import UserError
 from tensorbake.samples.globs import Glob
 from tensorbake.samples.names import is_image, without_tar_suffix
+from tensorbake.storage import as_path, lexists, scan
 from tensorbake.support.wording import some_of
 
 # The training split comes first.
@@ -200,7 +201,7 @@ def find_places(
     def exists(path: str) -> bool:
         folder, _, name = path.rpartition("/")
         is_packed = not files.is_folder and name in files.folders(folder and f"{folder}/")
-        return is_packed or os.path.lexists(files.root / path)
+        return is_packed or lexists(files.root / path)
 
     def is_empty(path: str) -> bool:
         return (files.root / path).is_dir() and not first_names(files.root / path, 1)
@@ -232,8 +233,7 @@ def find_places(
 
 def first_names(folder: Path, depth: int) -> list[str]:
     """A glimpse, which costs the same for a folder of any size."""
-    with os.scandir(folder) as scan:
-        entries = list(islice((entry for entry in scan if entry.name[0] != "."), 16))
-    inner = [entry for entry in entries if depth > 1 and os.path.isdir(entry)]
-    names = [entry.name for entry in entries]
-    return names + [name for entry in inner for name in first_names(Path(entry), depth - 1)]
+    entries = list(islice((entry for entry in scan(folder) if entry.name[:1] != b"."), 16))
+    inner = [path for entry in entries if depth > 1 and (path := as_path(entry.path)).is_dir()]
+    names = [os.fsdecode(entry.name) for entry in entries]
+    return names + [name for path in inner for name in first_names(path, depth - 1)]

@@ -10,7 +10,7 @@ from tensorbake.datasets import Context
 from tensorbake.datasets.images import ImageDataset, Text, archives_in
 from tensorbake.datasets.named import NamedFiles
 from tensorbake.datasets.splits import choose_split, name_splits, split_named
-from tensorbake.errors import Undecided, UserError
+from tensorbake.errors import BadSample, Undecided, UserError
 from tensorbake.samples import Listing, Sample
 from tensorbake.samples.names import TAR_SUFFIX, existing_path
 from tensorbake.samples.objects import AnnotatedImage, AnnotatedObject, Annotations
@@ -78,7 +78,8 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         folder = f"{top}Annotations/"
         names = [name for name in files.names(folder) if name.lower().endswith(".xml")]
         read = {name[:-4]: files.file(folder + name) for name in names}
-        found = {stem: _read_objects(file, files) for stem, file in read.items()}
+        texts = zip(read.items(), files.read_many(list(read.values())), strict=True)
+        found = {stem: _parse_objects(data, files.describe(file)) for (stem, file), data in texts}
         classes = sorted({name for _, own in found.values() for name in own})
         images = []
         for line in lines:
@@ -128,13 +129,15 @@ def find_years(files: Files) -> list[str]:
     return [top for top in tops if any(files.names(top + lists) for lists in _LISTS.values())]
 
 
-def _read_objects(file: Sample, files: Files) -> tuple[AnnotatedImage, list[str]]:
+def _parse_objects(data: bytes | BadSample, where: str) -> tuple[AnnotatedImage, list[str]]:
     """With the name of each. VOC counts pixels from 1, and a box includes its last one."""
     from xml.etree import ElementTree
 
+    if isinstance(data, BadSample):
+        raise UserError(f"{where}: {data}")
     objects, names = [], []
     try:
-        root = ElementTree.fromstring(files.read_once(file).strip(b"\r\n\t "))
+        root = ElementTree.fromstring(data.strip(b"\r\n\t "))
         for number, element in enumerate(root.findall("object"), 1):
             corners = ("xmin", "ymin", "xmax", "ymax")
             x1, y1, x2, y2 = (float(element.findtext(f"bndbox/{one}", "")) for one in corners)
@@ -146,7 +149,7 @@ def _read_objects(file: Sample, files: Files) -> tuple[AnnotatedImage, list[str]
                 raise ValueError("an object has no name")
         height, width = (float(root.findtext(f"size/{one}") or 0) for one in ("height", "width"))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise UserError(f"{files.describe(file)} is not a VOC annotation: {error}") from None
+        raise UserError(f"{where} is not a VOC annotation: {error}") from None
     return AnnotatedImage(objects, (height, width) if height and width else None), names
 
 

@@ -154,13 +154,9 @@ def _values(shard: Path, groups: dict[str, Group], name: str, context: Context) 
     field = name.removeprefix(_FIELD) if name.startswith(_FIELD) else None
     members = [group.get("json" if field else _extension(name)) for group in groups.values()]
 
-    def read(reader: SampleReader, member: Sample) -> _Value:
-        if member.size > _MAX_VALUE_BYTES:
-            raise UserError(f"{shard}: {member.source} is over 1 MB, too large for a label or text")
-        try:
-            data = reader.read(member)
-        except BadSample as cause:
-            return _Value(error=f"its `{name}`: {cause}")
+    def parse(data: bytes | BadSample) -> _Value:
+        if isinstance(data, BadSample):
+            return _Value(error=f"its `{name}`: {data}")
         try:
             value = (
                 data.decode() if field is None else parse_json(data, dict, "its JSON").get(field)
@@ -174,8 +170,12 @@ def _values(shard: Path, groups: dict[str, Group], name: str, context: Context) 
         return _Value(None if value is None else str(value))
 
     def scan() -> list[_Value]:
+        present = [member for member in members if member]
+        if large := next((one for one in present if one.size > _MAX_VALUE_BYTES), None):
+            raise UserError(f"{shard}: {large.source} is over 1 MB, too large for a label or text")
         with SampleReader(context.limits) as reader:
-            return [read(reader, member) if member else _Value() for member in members]
+            values = map(parse, reader.read_all(present))
+            return [next(values) if member else _Value() for member in members]
 
     if not any(members):
         return [_Value()] * len(members)

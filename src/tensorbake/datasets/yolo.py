@@ -12,7 +12,6 @@ import yaml
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tensorbake.containers import SampleReader
 from tensorbake.containers.files import Files
 from tensorbake.containers.tree import Tree, file_at
 from tensorbake.datasets import Context
@@ -25,6 +24,7 @@ from tensorbake.errors import BadSample, Undecided, UserError
 from tensorbake.samples import Basis, Listing, Sample
 from tensorbake.samples.names import existing_path, spell
 from tensorbake.samples.objects import AnnotatedImage, AnnotatedObject, Annotations
+from tensorbake.storage import absolute, as_path, rooted
 from tensorbake.support.text import decode_text, numbered_lines
 from tensorbake.support.validation import validate
 from tensorbake.support.wording import counted, printable, some_of
@@ -72,19 +72,17 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         taken = {file.source for file in labels.values()}
         tree.others = [other for other in tree.others if other.source not in taken]
         listing = self.choose_all(tree, files)
-        bare = []
-        with SampleReader(context.limits) as reader:
-            for sample in listing.samples:
-                sample.extra = {"boxes": []}
-                if (file := labels[sample.source]).error:
-                    bare.append(sample.source)
-                    continue
-                context.used(file)
-                try:
-                    text = decode_text(reader.read(file), "it")
-                    sample.extra["boxes"] = parse_boxes(text, len(names), has_keypoints)
-                except UserError as cause:
-                    sample.error = sample.error or f"{file.source}: {cause}"
+        bare, own = [], [labels[sample.source] for sample in listing.samples]
+        for sample, file, data in zip(listing.samples, own, files.read_many(own), strict=True):
+            sample.extra = {"boxes": []}
+            if file.error:
+                bare.append(sample.source)
+                continue
+            context.used(file)
+            try:
+                sample.extra["boxes"] = parse_boxes(_text_of(data), len(names), has_keypoints)
+            except UserError as cause:
+                sample.error = sample.error or f"{file.source}: {cause}"
         if bare:
             warning = "warning: " * (len(bare) == len(listing.samples))
             listing.notes.append(
@@ -99,11 +97,11 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
     ) -> Annotations:
         files, _, names, _, has_keypoints = self._layout(context._replace(basis=(basis := Basis())))
         images, labels = [], [label_file(line["source"], files) for line in lines]
-        for file in labels:
-            text = "" if file.error else files.text(file)
+        for file, data in zip(labels, files.read_many(labels), strict=True):
             try:
+                text = "" if file.error else _text_of(data)
                 parsed = list(_parse_objects(text, len(names), has_keypoints))
-            except BadSample as cause:
+            except UserError as cause:
                 raise UserError(f"{files.describe(file)}: {cause}") from None
             objects = [
                 AnnotatedObject(label, [x - w / 2, y - h / 2, w, h], outline and [outline])
@@ -115,7 +113,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         return Annotations([*categories], images, [*basis.annotations, *labels])
 
     def _layout(self, context: Context) -> _Layout:
-        path = Path(os.path.abspath(existing_path(self.path)))
+        path = absolute(existing_path(self.path))
         if path.suffix.lower() in YAML_SUFFIXES:
             return self._described(file_at(path), self._files_at(path.parent, context), context)
         files = self.files(context)
@@ -156,15 +154,22 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             raise UserError(
                 "; ".join(absent.values()) or f"{where} has no `train`, `val` or `test`"
             )
-        paths = [os.path.abspath(files.root / one) for own in places.values() for one in own]
-        if files.is_folder and (top := os.path.commonpath([files.root, *paths])) != str(files.root):
+        root = rooted(files.root)
+        paths = [os.path.abspath(Path(root, one)) for own in places.values() for one in own]
+        if files.is_folder and (top := os.path.commonpath([root, *paths])) != root:
             above = os.path.dirname(top) if os.path.basename(top) == "images" else top
             places = {
-                split: [os.path.relpath(files.root / one, above) for one in own]
+                split: [os.path.relpath(Path(root, one), above) for one in own]
                 for split, own in places.items()
             }
-            files = self._files_at(Path(above), context)
+            files = self._files_at(as_path(above), context)
         return _Layout(files, places, _class_names(given, where), absent, bool(given.kpt_shape))
+
+
+def _text_of(data: bytes | BadSample) -> str:
+    if isinstance(data, BadSample):
+        raise data
+    return decode_text(data, "it")
 
 
 def find_descriptions(files: Files) -> list[Sample]:
@@ -217,7 +222,7 @@ def _locate(entry: str, given: _Description, file: Sample, files: Files) -> str 
     for name in dict.fromkeys([entry.removeprefix("../"), entry]):
         for path in (posixpath.normpath(posixpath.join(base, name)) for base in bases):
             if files.holds_images(_prefix(path)) or not files.file(path).error:
-                return os.path.relpath(path, files.root) if os.path.isabs(path) else path
+                return os.path.relpath(path, rooted(files.root)) if os.path.isabs(path) else path
     return None
 
 

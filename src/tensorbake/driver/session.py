@@ -131,7 +131,7 @@ class Session:
         plans, self._staged = self._staged, []
         with reporting_mistakes():
             for plan in plans:
-                if plan.stale or any(plan.state.progress.glob("*")):
+                if plan.has_work or any(plan.state.progress.glob("*")):
                     say(plan.build.name, summary(plan))
             errors = [message for plan in plans for message in job_errors(plan)]
             errors += self.evaluations.finish()

@@ -29,7 +29,7 @@ def announce(plans: list[Plan], builds: bool) -> None:
     if demos:
         say(_names(demos), [demo_note(demos), *leaving_out_demos(demos, plans)])
     for plan in plans:
-        if plan.stale:
+        if plan.has_work:
             lines = (
                 plan.resolved.notes + _software(plan, builds) + ([] if builds else explain(plan))
             )
@@ -37,7 +37,7 @@ def announce(plans: list[Plan], builds: bool) -> None:
             remarks = plan.resolved.notes + closing_remarks(plan)
             lines = [line for line in remarks if line.startswith("warning")]
         say(plan.build.name, lines)
-    if finished := [plan for plan in plans if not plan.stale]:
+    if finished := [plan for plan in plans if not plan.has_work]:
         say(_names(finished), explain(finished[0]) if len(finished) == 1 else ["up to date"])
     if any(plan.stale for plan in plans) and not native.available():
         advice = "Install a C compiler, then install tensorbake again."
@@ -50,6 +50,9 @@ def summary(plan: Plan) -> list[str]:
     if completion is None:
         return ["not finished"]
     counters = {job: read_record(state.progress / flat(job), Counters) for job in build.jobs}
+    uploaded = _upload_summary(plan, counters.pop(plan.upload.job)) if plan.upload else []
+    if not (plan.stale or any(counters.values())):
+        return [*closing_remarks(plan), *uploaded]
     decoded = sum(c.decoded for c in counters.values() if c)
     written = sum(c.written for job, c in counters.items() if c and job != build.publish_job)
     published = counters[build.publish_job] or Counters()
@@ -60,7 +63,16 @@ def summary(plan: Plan) -> list[str]:
         f"{counted(written, 'file')} written (and {published.written:,} of labels and metadata)"
     )
     removed = f", {published.removed:,} removed" if published.removed else ""
-    return [*closing_remarks(plan), f"{line}{removed}, in {build.folder.shown}"]
+    return [*closing_remarks(plan), f"{line}{removed}, in {build.folder.shown}", *uploaded]
+
+
+def _upload_summary(plan: Plan, done: Counters | None) -> list[str]:
+    assert plan.upload
+    if not plan.state.file(plan.upload.job).exists():
+        return ["not uploaded"]
+    done = done or Counters()
+    removed = f", {done.removed:,} removed" if done.removed else ""
+    return [f"{counted(done.written, 'file')} uploaded{removed}, in {plan.upload.url}"]
 
 
 def errors_in(state: State) -> list[str]:

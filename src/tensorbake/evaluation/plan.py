@@ -40,6 +40,7 @@ from tensorbake.evaluation.records import (
 )
 from tensorbake.evaluation.runners import PLACEHOLDER, code_of, identity_of, named_files
 from tensorbake.recipes.tensors import MAIN
+from tensorbake.storage import is_url
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.extras import missing_extra
 from tensorbake.support.files import read_record
@@ -200,7 +201,8 @@ class _Planner:
         if self._target.stale or scored.inputs[0] != published:
             return None, f"its target {self._evaluation.target} has changed"
         if other := next((read for read in scored.reads if not read.renewed()), None):
-            return None, f"{printable(os.path.relpath(os.fsdecode(other.path)))} has changed"
+            path = os.fsdecode(other.path)
+            return None, f"{printable(path if is_url(path) else os.path.relpath(path))} has changed"
         if not all((self._state.root.parent / job).exists() for job in scored.inputs):
             return None, "its bookkeeping is missing"
         return scored, ""

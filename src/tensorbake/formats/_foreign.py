@@ -21,6 +21,7 @@ from tensorbake.formats import (
     items_of,
 )
 from tensorbake.recipes.tensors import MAIN
+from tensorbake.storage.urls import refuse_url
 from tensorbake.support.plugins import blaming
 
 if TYPE_CHECKING:
@@ -85,6 +86,7 @@ def adapt(theirs: Any, reference: str) -> type[BaseFormat]:
         def read(
             cls, path: str, row: int, shape: Sequence[int], dtype: str, tensor: str = MAIN
         ) -> NDArray[Any]:
+            refuse_url(path, f"the plugin {reference}")
             with blaming(reference):
                 array: NDArray[Any] = theirs.read(path, row)[tensor]
             return array

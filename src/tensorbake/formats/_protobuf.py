@@ -7,11 +7,11 @@ copy of its memory. protobuf's own classes would take it a number at a time.
 from __future__ import annotations
 
 import functools
-import os
 import struct
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from tensorbake.storage import open_file, stat
 from tensorbake.support.stamps import stamp
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ def read_feature_map(message: bytes) -> dict[bytes, bytes]:
 
 def read_record(path: str, row: int, checksum_bytes: int = 0) -> bytes:
     """A checksum, if there is any, follows each length and each message."""
-    offset, length = _spans(path, stamp(os.stat(path)), checksum_bytes)[row]
-    with open(path, "rb") as file:
+    offset, length = _spans(path, stamp(stat(path)), checksum_bytes)[row]
+    with open_file(path) as file:
         file.seek(offset)
         return file.read(length)
 
@@ -49,8 +49,8 @@ def read_record(path: str, row: int, checksum_bytes: int = 0) -> bytes:
 @functools.lru_cache(maxsize=1024)
 def _spans(path: str, file_stamp: int, checksum_bytes: int) -> list[tuple[int, int]]:
     spans = []
-    with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
+    with open_file(path) as file:
+        size = stat(path).st_size
         while len(head := file.read(LENGTH.size)) == LENGTH.size:
             (length,), start = LENGTH.unpack(head), file.tell() + checksum_bytes
             if not 0 <= length <= size - start:

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any
 
 from tensorbake.formats import Sink
+from tensorbake.storage import open_file
 
 
 def dump(value: object, file: Sink) -> None:
@@ -25,7 +26,7 @@ def load_plain(path: str) -> Any:
         def find_class(self, module: str, name: str) -> Any:
             raise pickle.UnpicklingError(f"it calls {module}.{name}")
 
-    with open(path, "rb") as file:
+    with open_file(path) as file:
         try:
             return Plain(file, encoding="bytes").load()
         except (pickle.UnpicklingError, EOFError) as error:

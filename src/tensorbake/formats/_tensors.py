@@ -36,6 +36,7 @@ from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.samples import Sample
 from tensorbake.samples.ordering import shuffled
+from tensorbake.storage import open_file
 from tensorbake.support.limits import Positive
 from tensorbake.support.wording import counted, some_of, table
 from tensorbake.user_code import Call
@@ -238,7 +239,7 @@ class TensorFormat(BaseFormat):
         from tensorbake.imaging import bfloat16
 
         array = np.empty(shape, "uint16" if dtype == "bfloat16" else dtype)
-        with open(path, "rb") as file:
+        with open_file(path) as file:
             cls.skip_header(file)
             file.seek(row * array.nbytes, os.SEEK_CUR)
             if file.readinto(raw_bytes(array)) != array.nbytes:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -28,6 +27,7 @@ from tensorbake.formats._python2_pickle import dump, load_plain
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.samples import Sample
 from tensorbake.samples.ordering import by_name, shuffled
+from tensorbake.storage import stat
 from tensorbake.support.limits import Positive
 from tensorbake.support.stamps import stamp
 
@@ -148,7 +148,7 @@ class Format(BaseFormat):
     def read(
         cls, path: str, row: int, shape: Sequence[int], dtype: str, tensor: str = MAIN
     ) -> NDArray[Any]:
-        return decode_image(_jpegs_in(path, stamp(os.stat(path)))[row])
+        return decode_image(_jpegs_in(path, stamp(stat(path)))[row])
 
 
 @functools.lru_cache(maxsize=1)

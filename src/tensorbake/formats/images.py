@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.formats import (
@@ -24,6 +23,7 @@ from tensorbake.formats._tensor_names import TensorNames
 from tensorbake.recipes.pipeline import ENCODINGS
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.samples import Sample
+from tensorbake.storage import as_path
 from tensorbake.support.wording import printable
 from tensorbake.user_code import Call
 
@@ -113,7 +113,7 @@ class Format(BaseFormat):
     def read(
         cls, path: str, row: int, shape: Sequence[int], dtype: str, tensor: str = MAIN
     ) -> NDArray[Any]:
-        return read_file_bytes(Path(path).read_bytes(), dtype)
+        return read_file_bytes(as_path(path).read_bytes(), dtype)
 
     def _file(self, tensor: str, member: Member) -> str:
         pipeline = self.tensors.pipelines.get(tensor)

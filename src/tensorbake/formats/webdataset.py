@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.containers.tars import BLOCK, scan_plain_tar
@@ -24,6 +22,7 @@ from tensorbake.formats import (
 )
 from tensorbake.formats._packs import Packs, file_bytes, file_suffix, read_file_bytes
 from tensorbake.recipes.tensors import MAIN
+from tensorbake.storage import as_path, open_file, stat
 from tensorbake.support.limits import Positive
 from tensorbake.support.stamps import stamp
 
@@ -78,8 +77,8 @@ class Format(Packs):
     def read(
         cls, path: str, row: int, shape: Sequence[int], dtype: str, tensor: str = MAIN
     ) -> NDArray[Any]:
-        offset, size = _samples_in(path, stamp(os.stat(path)))[row][_suffix(tensor, dtype)]
-        with open(path, "rb") as file:
+        offset, size = _samples_in(path, stamp(stat(path)))[row][_suffix(tensor, dtype)]
+        with open_file(path) as file:
             file.seek(offset)
             return read_file_bytes(file.read(size), dtype)
 
@@ -109,7 +108,7 @@ def _suffix(tensor: str, dtype: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def _samples_in(path: str, file_stamp: int) -> list[dict[str, tuple[int, int]]]:
     """For each sample, the offset and size of each of its files, by suffix."""
-    members = scan_plain_tar(Path(path), 1)
+    members = scan_plain_tar(as_path(path), 1)
     samples: dict[str, dict[str, tuple[int, int]]] = {}
     for name, offset, size in zip(members.names, members.offsets, members.sizes, strict=True):
         key, _, suffix = name.partition(".")

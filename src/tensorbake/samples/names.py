@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tensorbake.errors import UserError
+from tensorbake.storage import as_path
 
 # The suffixes of torchvision's ImageFolder.
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
@@ -93,7 +94,7 @@ def existing_path(path: str | os.PathLike[str] | None, key: str = "path") -> Pat
     """A path from the config, made absolute. `key` is the config key that it came from."""
     if not path:
         raise UserError(f"the dataset's `{key}` is empty")
-    absolute = Path(os.path.expanduser(path)).absolute()
+    absolute = as_path(os.path.expanduser(path)).absolute()
     try:
         absolute.stat()
     except (FileNotFoundError, NotADirectoryError, ValueError):

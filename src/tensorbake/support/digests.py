@@ -1,5 +1,7 @@
 """Digests of content and of settings."""
 
+from typing import IO
+
 import msgspec
 import xxhash
 
@@ -12,10 +14,14 @@ def digest(data: bytes | bytearray | memoryview) -> str:
 
 
 def file_digest(path: str) -> str:
-    hashed = xxhash.xxh3_128()
     with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            hashed.update(chunk)
+        return stream_digest(file)
+
+
+def stream_digest(file: IO[bytes]) -> str:
+    hashed = xxhash.xxh3_128()
+    while chunk := file.read(1 << 20):
+        hashed.update(chunk)
     return hashed.hexdigest()
 
 

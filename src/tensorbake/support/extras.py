@@ -10,6 +10,8 @@ _EXTRAS = {
     "pyarrow": ("reading Parquet", "pyarrow", "parquet"),
     "google_crc32c": ("writing TFRecord", "google-crc32c", "tfrecord"),
     "onnxruntime": ("running an ONNX model", "onnxruntime", "onnx"),
+    "obstore": ("object storage", "obstore", "remote"),
+    "botocore": ("S3", "botocore", "remote"),
     "pillow_heif": ("reading HEIC", "pillow-heif", "heic"),
 }
 

@@ -31,11 +31,6 @@ def stamp(status: os.stat_result) -> int:
     )
 
 
-def object_stamp(size: int, version: str) -> int:
-    """For object storage, where every reader sees the same."""
-    return xxhash.xxh3_64_intdigest(f"{size} {version}".encode()) & ~_COARSE | 1 << _OUTLINE_SHIFT
-
-
 def released_stamp(status: os.stat_result) -> int:
     """The form that version 1 of the cached listings and unpacked copies may also hold."""
     fields = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)

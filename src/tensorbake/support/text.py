@@ -3,6 +3,7 @@
 import io
 import json
 import os
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -40,8 +41,9 @@ def check_text_size(name: AnyPath, size: int, limits: Limits) -> None:
 
 def read_text(path: AnyPath, limits: Limits | None = None) -> str:
     try:
-        with open(path, "rb") as file:
-            check_text_size(path, os.fstat(file.fileno()).st_size, limits or Limits())
+        place = path if isinstance(path, Path) else Path(path)  # It may be an object's.
+        with place.open("rb") as file:
+            check_text_size(path, place.stat().st_size, limits or Limits())
             return decode_text(file.read(), path)
     except OSError as error:
         raise UserError(describe_os_error(error)) from None

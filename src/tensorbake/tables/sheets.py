@@ -60,7 +60,7 @@ def open_sheet(
     file: Path, limits: Limits, image: Column | None, headings: Iterable[object]
 ) -> Iterator[Sheet]:
     """The format is told by the content. `image` and `headings` help to find a header."""
-    with open(file, "rb") as stream:
+    with file.open("rb") as stream:
         start = stream.read(8)
     if start.startswith(b"PAR1") or file.suffix.lower() == ".parquet":
         with open_parquet(os.fsencode(file)) as parquet:

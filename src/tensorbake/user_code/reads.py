@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from tensorbake import storage
 from tensorbake.errors import Unrepeatable
 from tensorbake.support.digests import file_digest, fingerprint
 from tensorbake.support.stamps import agree, stamp
@@ -46,7 +47,7 @@ class Read(Struct, frozen=True, array_like=True, order=True, gc=False):
 
 def stamp_at(path: bytes) -> int:
     try:
-        return stamp(os.stat(path))
+        return stamp(storage.stat(path))
     except (OSError, ValueError):
         return ABSENT
 

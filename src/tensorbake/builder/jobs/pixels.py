@@ -16,6 +16,7 @@ from tensorbake.builder.jobs.function_results import FunctionResults
 from tensorbake.builder.jobs.harness import Job
 from tensorbake.builder.records import CacheEntry, Prepared
 from tensorbake.builder.state import flat
+from tensorbake.cache.known_objects import Known, KnownObjects
 from tensorbake.cache.packs import Location, remove_packs
 from tensorbake.cache.pixel_store import Images, PixelStore
 from tensorbake.containers import SampleReader
@@ -24,6 +25,8 @@ from tensorbake.imaging import ImageArray, Size, SourceImage
 from tensorbake.recipes.pipeline import TensorSpec
 from tensorbake.recipes.tensors import Input, TensorSet
 from tensorbake.samples import Sample, file_of, record_of
+from tensorbake.storage import is_url
+from tensorbake.storage.urls import urls_among
 from tensorbake.support.digests import digest
 from tensorbake.support.processes import working_on
 from tensorbake.user_code.reads import Read
@@ -88,13 +91,15 @@ class PixelSupply:
         self._specs: dict[Prepared, Prepared] = {}
         self._has_partners = any(self._uses)
         self._is_started = False
+        self._known: dict[Input, KnownObjects] = {}
+        self._unknown: dict[tuple[int, Input], str] = {}  # by the sample's id
 
     def __enter__(self) -> "PixelSupply":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._reader.__exit__(*exception)
-        for store in self._stores.values():
+        for store in (*self._stores.values(), *(known.store for known in self._known.values())):
             store.close()
         for results in self._results.values():
             results.check_reads()
@@ -124,10 +129,54 @@ class PixelSupply:
             tensor.pipeline.start()
             store.load_index()
 
+    def recall(self, samples: list[Sample]) -> dict[int, Cached | str]:
+        """By index, the samples in object storage whose pixels are found without a download."""
+        build, writer, found = self._job.build, flat(self._job.name), {}
+        self._known = {
+            tensor: KnownObjects(build.cache_dir, tensor.key, writer, len(samples))
+            for tensor in self._stores
+        }
+        for index, sample in enumerate(samples):
+            row = [self._recall(sample, tensor) for tensor in self._stores]
+            if all(row):
+                [found[index]] = self._outcomes([sample], [list(filter(None, row))])
+        return found
+
+    def _recall(self, sample: Sample, tensor: Input) -> _Entry | None:
+        file, store = file_of(sample, tensor.source), self._stores[tensor]
+        if file.error or not is_url(file.path):
+            return None
+        use = sample.box, tensor.pipeline.needs_record and record_of(sample), self._has_partners
+        name, results = KnownObjects.name_of(file, use), self._results.get(tensor)
+        if not (known := self._known[tensor].find(name)):
+            self._unknown[id(sample), tensor] = name
+            return None
+        if not (found := store.find(known.name, results.chains.holds if results else None)):
+            return None
+        entry = _Entry(tensor, store, known.digest, known.name)
+        entry.pose = Pose(*known.pose) if known.pose else None
+        entry.describe(*found)
+        return entry
+
+    def expect(self, samples: list[Sample]) -> None:
+        """They will be prepared soon."""
+        self._reader.expect([file_of(sample, name) for name in self._uses for sample in samples])
+
     def prepare(self, samples: list[Sample]) -> list[Cached | str]:
         """Cache what is missing. A bad sample gives its reason."""
+        rows = self._entries(samples, self._tensors.inputs)
+        for sample, row in zip(samples, rows, strict=True) if self._unknown else ():
+            for entry in row:
+                if not entry.error and (name := self._unknown.get((id(sample), entry.tensor))):
+                    pose = list(entry.pose) if entry.pose else None
+                    self._known[entry.tensor].put(name, Known(entry.digest, entry.name, pose))
+        for known in self._known.values():
+            known.store.flush()
+        return self._outcomes(samples, rows)
+
+    def _outcomes(self, samples: list[Sample], rows: list[list[_Entry]]) -> list[Cached | str]:
         results: list[Cached | str] = []
-        for sample, row in zip(samples, self._entries(samples, self._tensors.inputs), strict=True):
+        for sample, row in zip(samples, rows, strict=True):
             specs, warnings, entries, errors = zip(*map(_outcome, row), strict=True)
             if any(errors):
                 results.append(next(entry.reason(sample) for entry in row if entry.error))
@@ -219,6 +268,7 @@ class PixelSupply:
     ) -> Iterator[SourceImage | BadSample]:
         """The boxes of one image get one source, so that it is read and decoded once."""
         files = [file_of(sample, partner) for sample in samples] if partner else samples
+        urls = urls_among({file.path for file in files})
         runs = [list(run) for _, run in groupby(files, _identity)]
         is_shared = self._uses[partner] > 1 or samples[0].box is not None
         for run, content in zip(
@@ -228,7 +278,8 @@ class PixelSupply:
                 yield from repeat(content, len(run))
                 continue
             file, data = run[0], content.data
-            path = os.fsdecode(file.path) if file.reader == "file" else None
+            is_local = file.reader == "file" and file.path not in urls
+            path = os.fsdecode(file.path) if is_local else None
             source = SourceImage(data, digest(data), file.source, path, content.pixels, is_shared)
             source.stamp = file.stamp
             yield from repeat(source, len(run))

@@ -1,12 +1,13 @@
 """The digest of every output, in the form that `xxhsum --check` reads."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tensorbake.builder.outputs.folder import CHECKSUMS, PROVENANCE, Folder, is_plain_name
 from tensorbake.errors import UserError
-from tensorbake.support.digests import file_digest
+from tensorbake.storage import is_url, open_file
+from tensorbake.support.digests import stream_digest
 
 ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
 UNESCAPES = {escape: character for character, escape in ESCAPES.items()}
@@ -46,11 +47,20 @@ def read_checksums(path: Path) -> dict[str, str]:
 
 def faults(folder: Folder, digests: dict[str, str]) -> Iterator[tuple[str, str]]:
     """Each file that is not as recorded, with the cause."""
-    for name, digest in digests.items():
+
+    def fault(name: str) -> str:
         try:
-            if file_digest(folder.path(name)) != digest:
-                yield name, f"differs from its digest in {CHECKSUMS}"
+            with open_file(folder.path(name)) as file:
+                is_right = stream_digest(file) == digests[name]
         except FileNotFoundError:
-            yield name, "missing"
+            return "missing"
         except OSError as error:
-            yield name, f"unreadable: {error.strerror}"
+            return f"unreadable: {error.strerror}"
+        return "" if is_right else f"differs from its digest in {CHECKSUMS}"
+
+    causes: Iterable[str] = map(fault, digests)
+    if is_url(folder.root):
+        from tensorbake.storage.requests import overlapped
+
+        causes = overlapped(fault, list(digests))
+    return ((name, cause) for name, cause in zip(digests, causes, strict=True) if cause)

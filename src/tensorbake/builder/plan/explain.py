@@ -30,7 +30,7 @@ def explain(plan: Plan) -> list[str]:
     if not plan.stale:
         completion = read_completion(plan)
         samples = counted(completion.samples if completion else total, "sample")
-        return [f"up to date: {samples} in {build.folder.shown}"]
+        return [f"up to date: {samples} in {build.folder.shown}", *_upload(plan)]
     decodes, emits, need = plan.to_decode, plan.to_emit, needed(plan)
     further = [name for name in build.tensors if name != MAIN]
     unknown = ", besides what your functions return" if plan.resolved.tensors.functions else ""
@@ -43,7 +43,16 @@ def explain(plan: Plan) -> list[str]:
         f"in {counted(len(emits), 'job')}, and write those that differ",
         f"disk: about {size_text(need.outputs)} more in {build.folder.shown}, "
         f"and {size_text(need.cache)} in {build.cache_dir}{unknown}",
+        *_upload(plan),
     ]
+
+
+def _upload(plan: Plan) -> list[str]:
+    if not (upload := plan.upload):
+        return []
+    if not upload.reason:
+        return [f"its copy in {upload.url} is up to date"]
+    return [f"upload what differs to {upload.url}, as {upload.reason}"]
 
 
 def demo_note(plans: list[Plan]) -> str:

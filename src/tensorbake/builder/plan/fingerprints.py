@@ -73,7 +73,7 @@ def make_fingerprints(
         labels=fingerprint(labels),
         description=fingerprint(
             FORMAT_VERSION,
-            msgspec.structs.replace(target, recipe=None, tensors={}),
+            msgspec.structs.replace(target, recipe=None, tensors={}, upload=None),
             dataset,
             repr(tensors.specs),  # The user's `args` may hold what msgpack cannot sort.
             resolved.is_demo,

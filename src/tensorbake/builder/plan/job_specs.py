@@ -23,6 +23,7 @@ OURS = Cost(250, 100, 0.05, 16, 16)
 USER_CODE = Cost(500, 1000, 0.5, 64, 1)  # Each worker imports the script and its libraries.
 MMOCR = Cost(2000, 100, 0.5, 1, 1)
 ROW_GROUP_MB = 400  # for pyarrow, and the pages that it holds
+UPLOAD_MB = 800  # for the parts that are under way
 MB_PER_SECOND = 20
 START_MINUTES = 5
 CLUSTER_CORES = 4
@@ -88,6 +89,12 @@ def job_specs(
     specs[jobs.screen_job] = replace(whole, inputs=decode_jobs, priority=first)
     specs[jobs.publish_job] = whole
     return specs
+
+
+def upload_spec(jobs: Jobs) -> JobSpec:
+    total = sum(shard.count for shard in jobs.decode_shards)
+    memory = UPLOAD_MB + total // ROWS_PER_MB
+    return JobSpec(inputs=[jobs.publish_job], mem_mb=memory, minutes=START_MINUTES + total // 100)
 
 
 def _fair_share(sizes: list[int], cores: int | None) -> int:

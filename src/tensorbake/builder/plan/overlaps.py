@@ -10,6 +10,7 @@ from tensorbake.config.model import Config
 from tensorbake.datasets import BaseDataset
 from tensorbake.errors import UserError
 from tensorbake.samples import Listing
+from tensorbake.storage.urls import is_url, parse_url
 
 
 def refuse_outputs_in_dataset(
@@ -33,6 +34,19 @@ def refuse_outputs_in_dataset(
         for output in map(folder.path, subfolders):
             if _relative(part, output) is not None:
                 raise UserError(f"the dataset at {root} lies within {output}, which is for outputs")
+
+
+def refuse_upload_in_dataset(upload: str, dataset: BaseDataset, listing: Listing) -> None:
+    if not is_url(dataset.path or ""):
+        return
+    root, place = parse_url(str(dataset.path)), parse_url(upload)
+    inner = _folder_of_samples(listing)
+    walked = parse_url(inner) if is_url(inner) else root.child(inner) if inner else root
+    if walked.holds(place) and "/." not in str(place).removeprefix(str(walked)):
+        raise UserError(
+            f"{place} lies within the dataset at {root}, and would be read as part of it. Set "
+            "`upload` to a prefix outside it."
+        )
 
 
 def refuse_outputs_in_depends(config: Config, owner: str, depends: Iterable[str]) -> None:

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -11,7 +11,7 @@ from tensorbake.builder.origin import refuse_demo_over_real
 from tensorbake.builder.outputs.folder import CHECKSUMS
 from tensorbake.builder.outputs.ownership import finished_files
 from tensorbake.builder.plan.fingerprints import place_of
-from tensorbake.builder.plan.job_specs import job_specs
+from tensorbake.builder.plan.job_specs import job_specs, upload_spec
 from tensorbake.builder.plan.model_check import check_model, rank_warnings
 from tensorbake.builder.plan.other_mounts import restore_stamps
 from tensorbake.builder.plan.overlaps import refuse_shared_folder
@@ -23,6 +23,9 @@ from tensorbake.config.model import Config
 from tensorbake.formats import find_format
 from tensorbake.samples import Sample
 from tensorbake.support.files import read_record
+
+if TYPE_CHECKING:
+    from tensorbake.builder.plan.upload import Upload
 
 
 class Execution(NamedTuple):
@@ -42,15 +45,21 @@ class Plan:
     state: State
     build: Build
     jobs: Jobs
+    upload: "Upload | None" = None
 
     @property
     def stale(self) -> frozenset[str]:
         return self.jobs.stale
 
     @property
+    def has_work(self) -> bool:
+        return bool(self.stale or (self.upload and self.upload.reason))
+
+    @property
     def goals(self) -> list[str]:
         """What the target's rule asks for. Snakemake would not remake a missing intermediate."""
-        return [*(shard.job for shard in self.build.emit_shards), self.build.publish_job]
+        last = [self.build.publish_job, *([self.upload.job] if self.upload else [])]
+        return [*(shard.job for shard in self.build.emit_shards), *last]
 
     @property
     def to_decode(self) -> dict[str, int]:
@@ -101,6 +110,12 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
     stays_true = (
         not jobs.stale or read_record(state.fingerprints, Fingerprints) == jobs.fingerprints
     )
+    specs, upload = job_specs(resolved, jobs, execution.cores, all_wait, stale_wait), None
+    if target.upload:
+        from tensorbake.builder.plan.upload import plan_upload
+
+        upload = plan_upload(resolved, state, jobs)
+        specs[upload.job] = upload_spec(jobs)
     functions = [*resolved.tensors.functions, *resolved.hooks]
     build = Build(
         name=name,
@@ -118,9 +133,9 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
         counts={split: len(samples) for split, samples in resolved.splits.items()},
         class_names=resolved.class_names,
         **{field: getattr(jobs, field) for field in Schedule.__struct_fields__},
-        jobs=job_specs(resolved, jobs, execution.cores, all_wait, stale_wait),
+        jobs=specs,
         has_outputs=has_outputs,
         to_unpublish=[] if stays_true else finished_files(state, folder).published,
         latency=execution.latency,
     )
-    return Plan(resolved, execution, state, build, jobs)
+    return Plan(resolved, execution, state, build, jobs, upload)

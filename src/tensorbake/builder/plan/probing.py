@@ -12,6 +12,7 @@ from tensorbake.errors import UserError
 from tensorbake.imaging import Size
 from tensorbake.imaging.headers import stored_size
 from tensorbake.samples import Sample, spread
+from tensorbake.storage import is_url
 from tensorbake.support.limits import Limits
 
 PROBED_IMAGES = 24
@@ -20,7 +21,7 @@ PROBED_IMAGES = 24
 def probed_sizes(resolved: Resolved, limits: Limits, guess: bool = False) -> list[Size]:
     """Empty for demo data, which may not exist yet.
 
-    An image that would have to be unpacked first is left out, unless its size may be a `guess`.
+    An image that is still packed or remote is left out, unless its size may be a `guess`.
     """
     sizes: list[Size | None] = []
     with SampleReader(limits) as reader:
@@ -38,11 +39,11 @@ def probed_sizes(resolved: Resolved, limits: Limits, guess: bool = False) -> lis
 
 
 def _guessed_size(sample: Sample) -> Size | None:
-    """For an image that is still packed: as many pixels as it has bytes."""
-    if not sample.unpacking or os.path.exists(sample.unpacking.copy):
+    """For an image that is not at hand: as many pixels as it has bytes."""
+    if os.path.exists(sample.unpacking.copy) if sample.unpacking else not is_url(sample.path):
         return None
     size = sample.size
-    if sample.reader == "parquet":
+    if sample.unpacking and sample.reader == "parquet":
         size = sample.unpacking.size // len(rows_of(sample.unpacking))
     side = math.isqrt(size) + 1
     return side, side

@@ -6,7 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorbake.builder.outputs.folder import Folder
-from tensorbake.builder.plan.overlaps import refuse_outputs_in_dataset, refuse_outputs_in_depends
+from tensorbake.builder.plan.overlaps import (
+    refuse_outputs_in_dataset,
+    refuse_outputs_in_depends,
+    refuse_upload_in_dataset,
+)
 from tensorbake.builder.plan.selection import note_lost_classes, select, without
 from tensorbake.builder.records import make_format
 from tensorbake.builder.state import State
@@ -21,6 +25,7 @@ from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.recipe import compile_recipe
 from tensorbake.recipes.tensors import MAIN, TensorDefinition, TensorSet
 from tensorbake.samples import Listing, Sample
+from tensorbake.storage import forget_listings
 from tensorbake.support.validation import validate
 from tensorbake.support.wording import counted
 from tensorbake.user_code import check_sendable
@@ -60,6 +65,7 @@ def folder_of(config: Config, name: str) -> Folder:
 
 def resolve(config: Config, name: str) -> Resolved:
     target, where = find_target(config, name), f"targets.{name}"
+    forget_listings()
     context = Context(index_folder(config.cache_dir), config.limits, target.label_order)
     dataset, recipe = _dataset_and_recipe(config, target, where)
     listed = _listable(config, name, dataset)
@@ -93,6 +99,8 @@ def resolve(config: Config, name: str) -> Resolved:
             raise UserError(f"{dataset.path or target.mmocr_config}: holds no samples")
         if dataset.path is not None and not target.mmocr_config:
             refuse_outputs_in_dataset(config, folder_of(config, name), folders, dataset, listing)
+        if target.upload:
+            refuse_upload_in_dataset(target.upload, dataset, listing)
         _check_inputs(tensors, listing, where)
         samples = select(listing.samples, target, where, _leaving_out(excluded, notes))
         notes += note_lost_classes(listing, samples, target)

@@ -1,7 +1,6 @@
 """Read COCO's JSON files: images, annotations, and a detector's results."""
 
 import math
-import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -15,6 +14,7 @@ from tensorbake.containers.tree import file_at
 from tensorbake.datasets import Context
 from tensorbake.errors import UserError, suggest
 from tensorbake.samples import Sample, file_name
+from tensorbake.storage import as_path
 from tensorbake.support.text import Id, parse_json, read_text
 from tensorbake.support.wording import counted, some_of
 
@@ -94,7 +94,7 @@ def read_document(file: Sample, files: Files, model: type[T], context: Context) 
 
     # A record without the last setting lacks the annotations' `area` and `num_keypoints`.
     settings = (file.source, "areas") if model is CocoDocument else (file.source,)
-    return indexed(Path(os.fsdecode(file.path)), model, scan, context.index_dir, *settings)[0]
+    return indexed(as_path(file.path), model, scan, context.index_dir, *settings)[0]
 
 
 def read_detections(path: Path, context: Context) -> list[Annotation]:

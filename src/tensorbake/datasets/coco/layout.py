@@ -1,8 +1,8 @@
 """Where the images and annotations of a COCO-style dataset lie."""
 
-import os
 import re
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from tensorbake.containers.files import Files
@@ -10,6 +10,7 @@ from tensorbake.containers.tree import Tree
 from tensorbake.datasets import Context
 from tensorbake.datasets.splits import SPELLINGS, Place, find_places, split_in
 from tensorbake.samples import Sample, file_name
+from tensorbake.storage import names_in, searchable
 
 _OFFICIAL_FILE = re.compile(r"(instances|person_keypoints|image_info)_.*\.json")
 _ANNOTATIONS_ZIP = re.compile(r"(annotations_trainval|image_info_test)\d{4}\.zip")
@@ -50,7 +51,7 @@ def find_annotations(
     # The parent is searched only when `path` is the images themselves.
     above = not place.prefix and not place.archives
     top = place.prefix[: place.prefix[:-1].rfind("/") + 1].removesuffix("images/")
-    for root in (files.root, *files.root.parents[: 2 * above]):
+    for root in chain([files.root], searchable(files.root.parents[: 2 * above])):
         beside = files if root == files.root else context.files(root)
         for folder in (f"{top}annotations/", top)[: 1 + (root == files.root)]:
             names = [name for name in beside.names(folder) if name.lower().endswith(".json")]
@@ -65,7 +66,7 @@ def find_annotations(
 def zip_of_annotations(files: Files, split: str | None) -> Path | None:
     """The published zip, beside the images."""
     folder = files.root if files.is_folder else files.root.parent
-    names = sorted(filter(_ANNOTATIONS_ZIP.fullmatch, os.listdir(folder)))
+    names = filter(_ANNOTATIONS_ZIP.fullmatch, chain(*map(names_in, searchable([folder]))))
     wanted = [name for name in names if ("test" in name) == (split == "test")]
     return folder / wanted[0] if len(wanted) == 1 else None
 

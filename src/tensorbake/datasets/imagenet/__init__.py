@@ -27,9 +27,10 @@ from tensorbake.datasets.imagenet.labels import (
 from tensorbake.datasets.imagenet.layout import VALIDATION_PREFIX, find_splits, open_class_tars
 from tensorbake.datasets.images import ImageDataset
 from tensorbake.datasets.splits import Place, choose_split, split_named
-from tensorbake.errors import UserError
+from tensorbake.errors import StorageError, UserError
 from tensorbake.samples import Listing, Sample, file_name
 from tensorbake.samples.names import existing_path
+from tensorbake.storage import searchable
 from tensorbake.support.text import read_text
 from tensorbake.support.wording import some_of
 from tensorbake.tables.columns import Column
@@ -68,13 +69,17 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         table = given if given and not is_devkit(given) else None
         # The parent is searched only when `path` is the images themselves.
         is_inside = files.is_folder and (place.prefix or place.archives)
-        nearby = [root, root / place.prefix if is_inside else root.parent]
+        nearby = [root, *searchable([root / place.prefix if is_inside else root.parent])]
         devkit_path = given if given and not table else find_devkit(nearby)
         devkit = None
         try:
             devkit = read_devkit(devkit_path, context) if devkit_path else None
         except UserError as error:
-            if devkit_path == given or not (is_labelled or table):
+            if (
+                isinstance(error, StorageError)
+                or devkit_path == given
+                or not (is_labelled or table)
+            ):
                 raise
             listing.notes.append(f"classes are named by wnid, because {error}")
 
@@ -112,7 +117,7 @@ def _kaggle_table(
                 text = read_text(file, context.limits)
                 return [source_of_table(text, str(file), listing.samples)]
         except UserError as error:
-            if not is_labelled:
+            if isinstance(error, StorageError) or not is_labelled:
                 raise
             listing.notes.append(f"the labels were not checked against Kaggle's, because {error}")
     return []

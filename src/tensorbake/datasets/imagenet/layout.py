@@ -1,8 +1,6 @@
 """Where each ImageNet split lies, in the many forms in which people keep it."""
 
-import os
 import re
-from pathlib import Path
 
 from tensorbake.containers.files import Files
 from tensorbake.containers.tree import Tree
@@ -11,6 +9,7 @@ from tensorbake.datasets.splits import SPELLINGS, Place, find_places, first_name
 from tensorbake.errors import UserError
 from tensorbake.samples import file_name
 from tensorbake.samples.names import TAR_SUFFIX, TAR_SUFFIXES, without_tar_suffix
+from tensorbake.storage import as_path
 
 VALIDATION_PREFIX = "ILSVRC2012_val_"
 _SPLITS = ("train", "val")
@@ -66,7 +65,7 @@ def open_class_tars(tree: Tree, files: Files) -> Tree:
     for archive in archives:
         folder = without_tar_suffix(archive.source)
         if folder not in unpacked and archive.source.rpartition("/")[0] not in unpacked:
-            tree.extend(files.tree_of(Path(os.fsdecode(archive.path)), f"{folder}/"))
+            tree.extend(files.tree_of(as_path(archive.path), f"{folder}/"))
             opened.add(archive.source)
             unpacked.add(folder)  # It may be there in a compressed form too.
     tree.others = [other for other in tree.others if other.source not in opened]

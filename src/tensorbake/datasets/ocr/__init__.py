@@ -16,9 +16,10 @@ from tensorbake.datasets.named import NamedFiles, match_names, named_listing
 from tensorbake.datasets.ocr.annotations import Annotations, embedded_samples, read_annotations
 from tensorbake.datasets.ocr.texts import Dialect, TextKeys
 from tensorbake.datasets.splits import SPELLINGS, choose_split, split_in, split_named
-from tensorbake.errors import Undecided, UserError
+from tensorbake.errors import StorageError, Undecided, UserError
 from tensorbake.samples import Listing, Sample
 from tensorbake.samples.names import PICTURE_SUFFIX, existing_path, is_image, spell
+from tensorbake.storage import names_in
 from tensorbake.support.wording import some_of
 from tensorbake.tables.columns import Column
 
@@ -120,7 +121,7 @@ def find_databases(folder: Path, depth: int = _DATABASE_DEPTH) -> list[Path]:
         return [folder]
     if not depth or not folder.is_dir():
         return []
-    names = (name for name in sorted(os.listdir(folder)) if name[0] != "." and not is_image(name))
+    names = (name for name in names_in(folder) if name[0] != "." and not is_image(name))
     return [found for name in names for found in find_databases(folder / name, depth - 1)]
 
 
@@ -129,7 +130,7 @@ def find_annotations(root: Path) -> list[Path]:
         return [root]
     files, databases = [], []
     for folder in (root, root / "annotations"):
-        for name in sorted(os.listdir(folder)) if folder.is_dir() else []:
+        for name in names_in(folder):
             if name[0] == "." or is_image(name):
                 continue
             path = folder / name
@@ -145,7 +146,7 @@ def _is_annotation(file: Path) -> bool:
         return False
     if _TELLING_NAME.fullmatch(file.stem):
         return True
-    with open(file, "rb") as stream:
+    with file.open("rb") as stream:
         start = stream.read(4096).replace(b"\0", b"").decode("latin-1")
     return bool(re.search(PICTURE_SUFFIX + r"\b", start, re.IGNORECASE))
 
@@ -193,6 +194,8 @@ def _refuse_other_texts(
     try:
         annotations, _ = read_annotations(file, context, TextKeys())
         found = [] if annotations.embedded else _annotated(annotations, tree, files, file, quiet)
+    except StorageError:
+        raise
     except UserError:
         return  # It only looked like annotations, and the run says that it was not read.
     texts = {source: (sample.extra or {}).get("text") for source, sample in samples.items()}

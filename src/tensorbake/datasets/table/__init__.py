@@ -28,6 +28,7 @@ from tensorbake.datasets.table.labels import UNLABELLED, number_labels
 from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample, bad_sample
 from tensorbake.samples.names import confine, is_picture, spell
+from tensorbake.storage import absolute, rooted
 from tensorbake.support.wording import printable, some_of
 from tensorbake.tables.columns import Column, NoSuchColumn
 from tensorbake.tables.sheets import Images
@@ -142,9 +143,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
         self, tables: list[TableFile], folder: Path, context: Context
     ) -> tuple[Files, list[list[Sample]]]:
         """The folder that is above all images, and a sample for each row of each table."""
-        root = (
-            Path(os.path.abspath(declared_file(folder, self.root, "root"))) if self.root else None
-        )
+        root = absolute(declared_file(folder, self.root, "root")) if self.root else None
         paths: dict[tuple[Path, str | None], dict[int, str]] = {}
         for table in tables:
             own = table.columns.images
@@ -152,7 +151,10 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             for name, images in [(None, own), *table.columns.partners.items()]:
                 paths[table.file, name] = {n: path_of(images.names[n]) for n in named_rows(images)}
         top = common_top(root or folder, (path for own in paths.values() for path in own.values()))
-        finder, above = NamedFiles(context.files(top)), f"{spell(os.fsencode(top)).rstrip('/')}/"
+        finder, above = (
+            NamedFiles(context.files(top)),
+            f"{spell(os.fsencode(rooted(top))).rstrip('/')}/",
+        )
 
         def samples_of(table: TableFile, name: str | None, images: Images) -> list[Sample]:
             held = embedded_samples(table.file, table.name, table.stamp, images, context.index_dir)

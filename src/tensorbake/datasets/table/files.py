@@ -11,6 +11,7 @@ from tensorbake.datasets.parts import Parts, files_in, find_parts
 from tensorbake.datasets.splits import name_splits, split_in, split_named
 from tensorbake.datasets.table.columns import Columns
 from tensorbake.samples import Sample
+from tensorbake.storage import as_path
 from tensorbake.support.wording import some_of
 
 SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson")
@@ -28,7 +29,7 @@ class TableFile(NamedTuple):
 
 def find_tables(path: str | None, context: Context) -> Parts:
     """In a folder, Hugging Face's `metadata` files come first, then Parquet, then any table."""
-    folder = Path(os.path.expanduser(path or ""))
+    folder = as_path(os.path.expanduser(path or ""))
     only_json = folder.is_dir() and not files_in(folder, lambda n: n.lower().endswith(SUFFIXES))
     parts = find_parts(
         path, (".json",) if only_json else SUFFIXES, "CSV, TSV, JSON or Parquet file"
@@ -37,7 +38,7 @@ def find_tables(path: str | None, context: Context) -> Parts:
         return parts
     if any(map(is_metadata, parts.files)):
         others = context.files(parts.root).tree().others
-        tables = (Path(os.fsdecode(one.path)) for one in others if one.source.endswith(SUFFIXES))
+        tables = (as_path(one.path) for one in others if one.source.endswith(SUFFIXES))
         files = sorted(filter(is_metadata, {*tables, *parts.files}))
     else:
         files = [file for file in parts.files if file.suffix.lower() == ".parquet"]

@@ -11,6 +11,7 @@ from tensorbake.datasets import Context
 from tensorbake.datasets.named import NamedFiles, match_names, probes_of, tidy
 from tensorbake.samples import Sample
 from tensorbake.samples.names import spell
+from tensorbake.storage import as_path, is_url, rooted, scan, searchable
 from tensorbake.tables.sheets import Images
 
 _MAX_SUBFOLDERS = 50
@@ -33,7 +34,7 @@ def find_paths(
     def starting_at(start: Path, path_of: Callable[[str], str] = tidy) -> Callable[[str], str]:
         if start != folder:
             context.chose(f"the paths in {table.name} start at {start}")
-        top = spell(os.fsencode(start))
+        top = spell(os.fsencode(rooted(start)))
         return lambda name: name and posixpath.normpath(posixpath.join(top, path_of(name)))
 
     if not probes or hits(folder):
@@ -44,7 +45,8 @@ def find_paths(
     ]
     if len(found) == 1 and hits(found[0]) == len(probes):
         return starting_at(found[0])
-    if not found and not root and (above := next(filter(hits, folder.parents[:2]), None)):
+    parents = searchable(folder.parents[:2])
+    if not found and not root and (above := next(filter(hits, parents), None)):
         return starting_at(above)
     files, tree = context.files(folder), Tree(folder)
     for prefix in [f"{spell(os.fsencode(one.relative_to(folder)))}/" for one in found] or [""]:
@@ -54,16 +56,15 @@ def find_paths(
 
 def common_top(root: Path, paths: Iterable[str]) -> Path:
     """`root`, or the nearest folder above it that also holds the files which lie outside it."""
-    prefix = f"{spell(os.fsencode(root))}/"
+    prefix = f"{spell(os.fsencode(rooted(root)))}/"
     outside = {posixpath.dirname(path) for path in paths if path and not path.startswith(prefix)}
-    present = [folder for folder in outside if os.path.isdir(folder)] if root.is_dir() else []
-    return Path(os.path.commonpath([root, *present]))
+    present = [folder for folder in outside if as_path(folder).is_dir()] if root.is_dir() else []
+    return as_path(os.path.commonpath([rooted(root), *present]))
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    with os.scandir(folder) as scan:
-        found = [Path(entry) for entry in scan if entry.name[0] != "." and entry.is_dir()]
-    found = [path for path in found if os.access(path, os.R_OK | os.X_OK)]
+    found = [as_path(one.path) for one in scan(folder) if one.name[:1] != b"." and one.is_dir()]
+    found = [path for path in found if is_url(path) or os.access(path, os.R_OK | os.X_OK)]
     return sorted(found) if len(found) <= _MAX_SUBFOLDERS else []
 
 

@@ -31,6 +31,7 @@ from tensorbake.evaluation.tasks.box_decoders import (
     suppress,
 )
 from tensorbake.samples.objects import AnnotatedImage, Annotations
+from tensorbake.storage import absolute
 from tensorbake.user_code.reads import Read
 
 # A tally has a row for each detection and each object. An object has OBJECT for its matches.
@@ -204,7 +205,9 @@ class Detection(Task[Detections]):
         lines = [self.inputs.lines[group.start] for group in self.groups]
         with self.open_dataset() as (dataset, context):
             truth = dataset.objects(self.inputs.provenance["target"].get("split"), lines, context)
-            self.reads += {Read(os.path.abspath(file.path), file.stamp) for file in truth.files}
+            self.reads += {
+                Read(os.fsencode(absolute(file.path)), file.stamp) for file in truth.files
+            }
         return truth
 
     @functools.cached_property

@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from tensorbake.imaging.decoding import markers, png_chunks
 from tensorbake.imaging.decoding.signatures import HEIF
+from tensorbake.imaging.native import libjpeg
 from tensorbake.support import versions
 
 # Raise one when files of that kind come to get other pixels, warnings or verdicts.
@@ -15,6 +16,13 @@ OTHER_FORMAT = "other format 1"
 
 # An uncompressed 24-bit BMP, or a binary 8-bit PGM or PPM: every release copies their bytes.
 RAW = re.compile(rb"BM.{12}[\x28\x6c\x7c]\0\0\0.{10}\x18\0{5}|P[56]\s+\d+\s+\d+\s+255\s", re.DOTALL)
+
+
+def every_salt() -> list[str]:
+    """All that `cache_salt` may go by, for a key that is made without the file's bytes."""
+    libraries = map(versions.installed, ("pillow", "opencv", "pillow_heif", "simplejpeg"))
+    revisions = IRREGULAR_JPEG, ANIMATED_PNG, PALETTE_AS_GREY, OTHER_FORMAT
+    return [*revisions, *libraries, libjpeg.if_untested()]
 
 
 def cache_salt(data: bytes, library: str, color: str = "gray") -> str:

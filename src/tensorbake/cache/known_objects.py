@@ -1,0 +1,45 @@
+"""Which pixels an object's bytes led to, so that finding them again needs no download.
+
+Pixels are found by the digest of their source. For each version of an object that it has read, a
+job leaves an entry without pixels, which names that digest.
+"""
+
+from typing import Any, NamedTuple
+
+from tensorbake.cache.pixel_store import PixelStore
+from tensorbake.imaging import ImageArray
+from tensorbake.imaging.decoding.salt import every_salt
+from tensorbake.samples import Sample
+from tensorbake.support.digests import fingerprint
+from tensorbake.support.limits import Limits
+
+VERSION = 1
+
+
+class Known(NamedTuple):
+    digest: str
+    name: str  # of the pixels' entry
+    pose: list[Any] | None
+
+
+class KnownObjects:
+    """For one `Pipeline.prepare_key`."""
+
+    def __init__(self, cache_dir: str, key: str, writer: str, expected: int) -> None:
+        own = fingerprint("objects", VERSION, key, every_salt())
+        self.store = PixelStore(cache_dir, own, Limits(), writer, expected)
+
+    @staticmethod
+    def name_of(file: Sample, use: object) -> str:
+        """`use` is whatever else of the sample decides its pixels."""
+        place = file.path, file.stamp, file.offset, file.size, file.member
+        return fingerprint(place, file.source, use)
+
+    def find(self, name: str) -> Known | None:
+        found = self.store.find(name)
+        return Known(*found[0][0].metadata["known"]) if found else None
+
+    def put(self, name: str, known: Known) -> None:
+        import numpy as np
+
+        self.store.put(name, ImageArray(np.zeros(1, np.uint8), {"known": list(known)}))

@@ -1,0 +1,152 @@
+"""Every request to an object store. obstore retries those that are throttled or dropped.
+
+A missing object gives None. Any other failure is a StorageError, which never quotes the server:
+its answer may repeat a key or a token.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from urllib.parse import unquote
+
+from tensorbake.errors import AccessDenied, StorageError, UserError
+from tensorbake.storage.relay import relayed_after_fork
+from tensorbake.storage.stores import open_store
+from tensorbake.storage.urls import Url
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+AT_A_TIME = 32
+_MAX_WAITING = 4096
+_MARK = "tensorbake"  # the name of our entry in an object's metadata
+_PART_BYTES, _MAX_PARTS = 8 << 20, 9000
+_CREDENTIALS = "its credentials were refused"
+# By a pattern in obstore's message. The first that matches is the cause.
+_CAUSES = {
+    "NoSuchBucket|ContainerNotFound": "there is no such bucket",
+    "InvalidAccessKeyId|SignatureDoesNotMatch|InvalidToken|AuthenticationFailed": _CREDENTIALS,
+    "ExpiredToken": "its credentials have expired",
+    "RequestTimeTooSkewed": "this machine's clock is too far from the server's",
+    "redirect without LOCATION|AuthorizationHeaderMalformed": (
+        "the bucket is in another region. Set AWS_REGION."
+    ),
+    "InvalidObjectState": "it is archived, and must be restored first",
+    "code: (401|403)": "access is denied",
+    "code: (429|503)": "the server kept asking to slow down. Run again later, or with fewer jobs.",
+    r"status code: (\d{3}[A-Za-z ]*)": r"the server answered \1",
+    "Range request not supported": "its server cannot send part of a file. Download it.",
+    "EmptySegment|BadSegment": "a name in it has `//`, `..` or a control character. Rename it.",
+    "(?i)certificate": "the server's certificate is not trusted",
+    "(?i)token request|account must be specified|credential": "no usable credentials were found",
+    "(?i)kind: Connect|dns error": "the server cannot be reached",
+    "(?i)kind: (Timeout|Interrupted|Request)|body": "the connection kept breaking off",
+}
+
+
+class Version(NamedTuple):
+    size: int
+    tag: str  # its ETag, or else when it was changed
+
+
+def _request(send: Callable[Concatenate[Url, P], R]) -> Callable[Concatenate[Url, P], R]:
+    @relayed_after_fork
+    @functools.wraps(send)
+    def explained(url: Url, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        try:
+            return send(url, *arguments, **keywords)
+        except UserError as error:
+            raise StorageError(f"{url}: {error}") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # obstore raises its own kinds, and several of Python's.
+            raise _explain(url, error) from None
+
+    return explained
+
+
+def _explain(url: Url, error: Exception) -> StorageError:
+    text = re.sub(r"https?://\S+", "", str(error))  # The key may hold any word.
+    cause = next((found.expand(c) for sign, c in _CAUSES.items() if (found := re.search(sign, text))), "")
+    if cause == "access is denied":
+        return AccessDenied(f"{url}: {cause}. Check the credentials, and what they may do.")
+    return StorageError(f"{url}: {cause or f'{type(error).__name__} in obstore'}")
+
+
+def _store(url: Url) -> Any:
+    return open_store(url.scheme, url.host)
+
+
+def _get(url: Url, **options: object) -> Any:
+    try:
+        return _store(url).get(unquote(url.key) if url.is_web else url.key, options=options)
+    except FileNotFoundError:
+        return None
+
+
+def _version(meta: dict[str, Any]) -> Version:
+    """Azure quotes an ETag in a header, and not in a listing."""
+    tag = (meta["e_tag"] or "").removeprefix("W/").strip('"')
+    return Version(meta["size"], tag or str(meta["last_modified"]))
+
+
+@_request
+def head(url: Url) -> tuple[Version, str] | None:
+    """Also gives the mark that `put` left on it, or ""."""
+    found = _get(url, head=True)
+    return found and (_version(found.meta), found.attributes.get(_MARK, ""))
+
+
+@_request
+def get(url: Url, span: tuple[int, int] | None = None) -> tuple[Version, bytes] | None:
+    """The bytes from a start to a stop, or all."""
+    found = _get(url, range=span) if span else _get(url)
+    return found and (_version(found.meta), found.bytes().to_bytes())
+
+
+@_request
+def list_folder(url: Url) -> tuple[dict[str, Version], list[str]]:
+    """The objects and the folders directly in it."""
+    found, start = _store(url).list_with_delimiter(url.key), len(url.key) + bool(url.key)
+    objects = {meta["path"][start:]: _version(meta) for meta in found["objects"]}
+    return objects, [prefix[start:] for prefix in found["common_prefixes"]]
+
+
+@_request
+def list_below(url: Url) -> dict[str, Version]:
+    """Every object in it, by its path from there."""
+    start, pages = len(url.key) + bool(url.key), _store(url).list(url.key, chunk_size=1000)
+    return {meta["path"][start:]: _version(meta) for page in pages for meta in page}
+
+
+@_request
+def put(url: Url, data: IO[bytes], size: int, mark: str) -> Version:
+    """The object appears whole or not at all."""
+    parts = {"chunk_size": max(_PART_BYTES, size // _MAX_PARTS), "max_concurrency": 4}
+    done = _store(url).put(url.key, data, attributes={_MARK: mark}, **parts)
+    return _version(done | {"size": size, "last_modified": ""})
+
+
+@_request
+def delete(url: Url) -> None:
+    try:
+        _store(url).delete(url.key)
+    except FileNotFoundError:  # Only S3 takes that for a success.
+        return
+
+
+def request_pool(count: int = AT_A_TIME) -> ThreadPoolExecutor:
+    """A request waits without Python's lock, so threads overlap them."""
+    return ThreadPoolExecutor(count, "request")
+
+
+def overlapped(act: Callable[[str], R], names: Sequence[str]) -> Iterator[R]:
+    """As `map`, for work on whole objects."""
+    pool = request_pool(AT_A_TIME // 2)
+    try:
+        for start in range(0, len(names), _MAX_WAITING):
+            yield from pool.map(act, names[start : start + _MAX_WAITING])
+    finally:
+        pool.shutdown(cancel_futures=True)

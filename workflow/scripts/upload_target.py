@@ -1,0 +1,3 @@
+from tensorbake.builder.jobs.harness import run_job
+
+run_job("upload_target")
