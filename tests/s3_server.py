@@ -82,6 +82,7 @@ class Bucket:
 
     def _call(self, method, key, **options):
         headers = {"Authorization": f"AWS4-HMAC-SHA256 Credential={KEY}/20260101/us-east-1/s3/x, y"}
+        headers["x-amz-acl"] = "public-read"  # for those who take it for a web server
         headers |= options.pop("headers", {})
         done = self._client.open(
             f"/{self.name}/{quote(key)}", method=method, headers=headers, **options

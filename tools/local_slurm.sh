@@ -60,7 +60,7 @@ PreemptMode=REQUEUE
 SlurmdParameters=config_overrides
 SlurmdTimeout=20
 ReturnToService=2
-NodeName=DEFAULT CPUs=4 RealMemory=8000
+NodeName=DEFAULT CPUs=4 RealMemory=32000
 NodeName=node1 NodeHostname=$host NodeAddr=$address Port=17001
 NodeName=node2 NodeHostname=$host NodeAddr=$address Port=17002
 NodeName=node3 NodeHostname=$host NodeAddr=$address Port=17003

@@ -22,7 +22,7 @@ mkdir -p "$server"
 mount --bind "$folder" "$server"
 cached=attr_timeout=3,entry_timeout=3,negative_timeout=3
 case $kind in
-nfs) bindfs -f -o "$cached" "$server" "$folder" & ;;
+nfs) bindfs -f -o "nonempty,$cached" "$server" "$folder" & ;;
 bucket)
     NO_FAKE_STAT=1 FAKETIME=$skew dpipe /usr/lib/openssh/sftp-server = \
         env 'LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1' \

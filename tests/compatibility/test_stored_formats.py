@@ -11,19 +11,20 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+from input_files import read_all
 from project import BIN, Project, contents, identities, small_tensor
 
 import tensorbake
 from tensorbake.cache.pixel_store import PixelStore
 from tensorbake.cache.read_chains import ReadChains, observed_name
-from tensorbake.containers import tree
+from tensorbake.containers import compressed, listings, tree
 from tensorbake.containers.copies import Copy
 from tensorbake.datasets import python
 from tensorbake.support import versions
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.files import read_record, write_record
 from tensorbake.support.limits import Limits
-from tensorbake.support.stamps import stamp
+from tensorbake.support.stamps import released_stamp
 
 HERE = Path(__file__).parent
 DESCRIPTIONS = ("manifest.jsonl", "checksums.xxh128", "provenance.json")
@@ -150,8 +151,18 @@ def test_a_tars_listing_of_version_1_is_still_used(tmp_path, monkeypatch):
     listing = msgspec.msgpack.decode(listing)
     listing["unreadable"] |= {"cat/holes.png": "a sparse file"}
     name = fingerprint(2, bytes(tar.resolve()), "Members", (2,))
-    write_record(index / name, (stamp(tar.stat()), listing))
+    write_record(index / name, (released_stamp(tar.stat()), listing))
     monkeypatch.setattr(tree, "scan_plain_tar", lambda *_: pytest.fail("it was listed again"))
     *whole, faulty = tree.list_tree(tar, index, Limits()).images
     assert whole == fresh
     assert (faulty.source, faulty.error) == ("cat/holes.png", "a sparse file")
+
+
+def test_an_unpacked_copy_under_a_released_stamp_is_still_used(tmp_path, monkeypatch):
+    archive, index = copy_of("v2", tmp_path).folder / "data/pets.tar.gz", tmp_path / "c/index-v1"
+    with monkeypatch.context() as patch:
+        for module in (tree, listings, compressed):
+            patch.setattr(module, "stamp", released_stamp)
+        tree.list_tree(archive, index, Limits())
+    monkeypatch.setattr(compressed, "_chunks", lambda *_: pytest.fail("it was unpacked again"))
+    assert all(read_all(tree.list_tree(archive, index, Limits()).images))

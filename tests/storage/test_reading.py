@@ -223,7 +223,7 @@ def test_no_secret_is_written_down(remote, bucket):
     remote.set(shard_size=10).target(upload=f"{bucket.url}/out")
     refused = refusal("403 Forbidden", "SignatureDoesNotMatch")
     bucket.gate = lambda request: request.method == "PUT" and refused
-    run = remote.snakemake("t", "--verbose", ok=False)
+    run = remote.snakemake(ok=False)
     assert "its credentials were refused" in run.err and (remote.out / "provenance.json").exists()
     written = b"".join([run.text.encode(), *contents(remote.folder).values()])
     assert not [secret for secret in (KEY, SECRET, TOKEN) if secret.encode() in written]

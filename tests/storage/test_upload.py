@@ -5,12 +5,17 @@ import shutil
 
 import numpy as np
 import pytest
-from project import contents, draw, jpeg_recipe, small_recipe
+from project import ROOT, contents, draw, jpeg_recipe, small_recipe
 from s3_server import DENIED
 
 import tensorbake
+from tensorbake.builder.outputs.mirror import digest_in
+from tensorbake.cache.known_objects import KnownObjects
+from tensorbake.cache.pixel_store import PixelStore
 from tensorbake.cli import main
 from tensorbake.errors import UserError
+from tensorbake.samples import Sample
+from tensorbake.support.limits import Limits
 
 DESCRIPTIONS = ["manifest.jsonl", "checksums.xxh128", "provenance.json"]
 
@@ -117,7 +122,7 @@ def test_demo_data_does_not_replace_a_real_upload(uploading, bucket):
 
 def test_a_file_of_several_parts(uploading, bucket):
     decode, *_, tensor = small_recipe()
-    resize = {"resize": {"height": 300, "width": 300, "filter": "pillow-box"}}
+    resize = {"resize": {"exact": {"height": 300, "width": 300}, "filter": "pillow-box"}}
     uploading.target(recipe=[decode, resize, tensor], naming="batch", batch_size=10).bake()
     assert ("POST", "bin/batch-00000.bin") in changes(bucket)
     assert bucket.contents("out") == contents(uploading.out)
@@ -155,3 +160,15 @@ def test_a_forked_worker_can_read(uploading, bucket):
 def test_an_upload_into_the_dataset_is_refused(remote, bucket):
     with pytest.raises(UserError, match="lies within the dataset"):
         remote.target(upload=f"{bucket.url}/data/built").plan()
+
+
+def test_the_stored_forms_of_version_1(tmp_path):
+    """An object's mark, and the cache's entry for an object. These values never change."""
+    mark = f"1-{'ab' * 16}-94bbb49a0e836fe7"
+    assert digest_in(mark, "bin/1.bin") == "ab" * 16 and not digest_in(mark, "bin/2.bin")
+    cache = shutil.copytree(ROOT / "tests/compatibility/objects-v1", tmp_path / "cache")
+    store = PixelStore(str(cache), "key", Limits())
+    known = KnownObjects("", "", "", 1)
+    known.store = store
+    file = Sample("a.png", "file", b"s3://bucket/a.png", 1 << 40, 0, 9)
+    assert known.find(known.name_of(file, None)) == ("digest", "name", [1, 1, False])

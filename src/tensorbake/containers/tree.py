@@ -225,7 +225,8 @@ def _add_files(
 def _list_archive(
     path: Path, prefix: str, index_dir: Path | None, limits: Limits, tree: Tree
 ) -> None:
-    kind, depth = _archive_kind(path), limits.max_archive_depth
+    look, depth = partial(_archive_kind, path), limits.max_archive_depth
+    kind = indexed(path, str, look, index_dir)[0] if storage.is_url(path) else look()
     if kind == "zip":
         # Listings without these settings ignore the Unicode Path field, and refuse zstd.
         scan = partial(scan_zip, path)

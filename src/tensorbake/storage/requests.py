@@ -5,7 +5,9 @@ its answer may repeat a key or a token.
 """
 
 import functools
+import itertools
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, Concatenate, NamedTuple, ParamSpec, TypeVar
@@ -24,6 +26,9 @@ _MAX_WAITING = 4096
 _MARK = "tensorbake"  # the name of our entry in an object's metadata
 _PART_BYTES, _MAX_PARTS = 8 << 20, 9000
 _CREDENTIALS = "its credentials were refused"
+_DENIED = "access is denied. Check the credentials, and what they may do."
+_BROKEN = "the connection kept breaking off"
+_MAX_ATTEMPTS = 5
 # By a pattern in obstore's message. The first that matches is the cause.
 _CAUSES = {
     "NoSuchBucket|ContainerNotFound": "there is no such bucket",
@@ -34,7 +39,7 @@ _CAUSES = {
         "the bucket is in another region. Set AWS_REGION."
     ),
     "InvalidObjectState": "it is archived, and must be restored first",
-    "code: (401|403)": "access is denied",
+    "code: (401|403)": _DENIED,
     "code: (429|503)": "the server kept asking to slow down. Run again later, or with fewer jobs.",
     r"status code: (\d{3}[A-Za-z ]*)": r"the server answered \1",
     "Range request not supported": "its server cannot send part of a file. Download it.",
@@ -42,7 +47,7 @@ _CAUSES = {
     "(?i)certificate": "the server's certificate is not trusted",
     "(?i)token request|account must be specified|credential": "no usable credentials were found",
     "(?i)kind: Connect|dns error": "the server cannot be reached",
-    "(?i)kind: (Timeout|Interrupted|Request)|body": "the connection kept breaking off",
+    "(?i)kind: (Timeout|Interrupted|Request)|body": _BROKEN,
 }
 
 
@@ -55,24 +60,30 @@ def _request(send: Callable[Concatenate[Url, P], R]) -> Callable[Concatenate[Url
     @relayed_after_fork
     @functools.wraps(send)
     def explained(url: Url, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        try:
-            return send(url, *arguments, **keywords)
-        except UserError as error:
-            raise StorageError(f"{url}: {error}") from None
-        except MemoryError:
-            raise
-        except Exception as error:  # obstore raises its own kinds, and several of Python's.
-            raise _explain(url, error) from None
+        for attempt in itertools.count(1):
+            try:
+                return send(url, *arguments, **keywords)
+            except UserError as error:
+                raise StorageError(f"{url}: {error}") from None
+            except MemoryError:
+                raise
+            except Exception as error:  # obstore raises its own kinds, and several of Python's.
+                cause = _cause(error)
+            # obstore gives up on some answers that break off, such as a page of a listing.
+            if cause != _BROKEN or attempt == _MAX_ATTEMPTS:
+                break
+            time.sleep(attempt / 10)
+        raise (AccessDenied if cause == _DENIED else StorageError)(f"{url}: {cause}")
 
     return explained
 
 
-def _explain(url: Url, error: Exception) -> StorageError:
+def _cause(error: Exception) -> str:
     text = re.sub(r"https?://\S+", "", str(error))  # The key may hold any word.
-    cause = next((found.expand(c) for sign, c in _CAUSES.items() if (found := re.search(sign, text))), "")
-    if cause == "access is denied":
-        return AccessDenied(f"{url}: {cause}. Check the credentials, and what they may do.")
-    return StorageError(f"{url}: {cause or f'{type(error).__name__} in obstore'}")
+    for sign, cause in _CAUSES.items():
+        if found := re.search(sign, text):
+            return found.expand(cause)
+    return f"{type(error).__name__} in obstore"
 
 
 def _store(url: Url) -> Any:
@@ -114,16 +125,25 @@ def list_folder(url: Url) -> tuple[dict[str, Version], list[str]]:
     return objects, [prefix[start:] for prefix in found["common_prefixes"]]
 
 
-@_request
 def list_below(url: Url) -> dict[str, Version]:
     """Every object in it, by its path from there."""
-    start, pages = len(url.key) + bool(url.key), _store(url).list(url.key, chunk_size=1000)
-    return {meta["path"][start:]: _version(meta) for page in pages for meta in page}
+    return _list_on(url, {})
+
+
+@_request
+def _list_on(url: Url, found: dict[str, Version]) -> dict[str, Version]:
+    """Adds to `found`, so that a second attempt goes on from there. Azure cannot do that."""
+    start, last = len(url.key) + bool(url.key), next(reversed(found), "")
+    offset = url.child(last).key if last and url.scheme != "az" else None
+    for page in _store(url).list(url.key, offset=offset, chunk_size=1000):
+        found.update((meta["path"][start:], _version(meta)) for meta in page)
+    return found
 
 
 @_request
 def put(url: Url, data: IO[bytes], size: int, mark: str) -> Version:
     """The object appears whole or not at all."""
+    data.seek(0)
     parts = {"chunk_size": max(_PART_BYTES, size // _MAX_PARTS), "max_concurrency": 4}
     done = _store(url).put(url.key, data, attributes={_MARK: mark}, **parts)
     return _version(done | {"size": size, "last_modified": ""})

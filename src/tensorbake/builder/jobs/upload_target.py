@@ -82,7 +82,6 @@ class _Uploader:
                 raise UserError(
                     f"{path} differs from its digest in {CHECKSUMS}. Delete it, and run again."
                 )
-            file.seek(0)
             sent = requests.put(self._url.child(name), file, status.st_size, mark_of(name, digest))
             if not agree(stamp(os.fstat(file.fileno())), stamp(status)):
                 requests.delete(self._url.child(name))
