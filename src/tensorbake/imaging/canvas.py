@@ -6,6 +6,7 @@ applied in one pass with the padding and the layout.
 """
 
 import functools
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -139,11 +140,23 @@ class Canvas:
         if self._border:
             self._border = self._border._replace(fill=compute(self._border.fill))
 
-    def map_channels(self, compute: Operation, channels: int) -> None:
-        """Give each pixel `channels` new values, of the same type."""
+    def take_channels(self, channels: Sequence[int]) -> None:
         self._flatten()
-        self._add(compute)
-        self.channels = channels
+        self._add(lambda pixels: pixels.take(channels, axis=2))
+        self.channels = len(channels)
+
+    def weigh_channels(self, weights: Sequence[int], bits: int) -> None:
+        """Make one channel of bytes. The weights have `bits` fractional bits."""
+
+        def weigh(pixels: NDArray[Any]) -> NDArray[Any]:
+            sums = np.full(pixels.shape[:2], 1 << (bits - 1), np.uint32)
+            for channel, weight in enumerate(weights):
+                sums += pixels[..., channel].astype(np.uint32) * weight
+            return (sums >> bits).astype(np.uint8)[..., None]
+
+        self._flatten()
+        self._add(weigh)
+        self.channels = 1
 
     def to_floats(self) -> None:
         self._flatten()

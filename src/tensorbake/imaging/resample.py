@@ -84,7 +84,8 @@ def _span(old: int, new: int, start: int, count: int, reach: float) -> tuple[int
 
 def pillow_13_takes_height_first(source: tuple[int, ...], size: Size) -> bool:
     """Each pass rounds to 8 bits, so their order decides bytes."""
-    return source[0] - size[0] > max(0, 2 * (source[1] - size[1]))
+    rows = source[0] - size[0]
+    return (rows > 0) & (rows > 2 * (source[1] - size[1]))
 
 
 def _nearest(pixels: NDArray[Any], library: str, job: Resampling) -> NDArray[Any]:

@@ -64,7 +64,7 @@ class Derived(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
         """`size` is the main tensor's, with its padding."""
         if self.derive == "valid_mask":
             return -(-size[0] // self.stride), -(-size[1] // self.stride)
-        return () if self.derive == "label" else (len(self._axes),)
+        return () if self.derive == "label" else (len(self.order),)
 
     def compute(self, metadata: Mapping[str, Any], label: int | None) -> NDArray[Any]:
         import numpy as np
@@ -85,8 +85,8 @@ class Derived(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
         values = {"y": height, "x": width}
         if self.derive == "scale_factor":
             values = metadata["scale"] or dict(zip("xy", metadata["scale_factor"], strict=True))
-        return np.array([abs(values[axis]) for axis in self._axes], self.type)
+        return np.array([abs(values[axis]) for axis in self.order], self.type)
 
     @property
-    def _axes(self) -> str:
+    def order(self) -> str:
         return self.axes or ("xy" if self.derive == "scale_factor" else "yx")

@@ -73,6 +73,11 @@ class Recipe(Pipeline):
     def spec(self) -> dict[str, Any]:
         return {"engine": "recipe", "steps": self.steps}
 
+    @property
+    def running_steps(self) -> Sequence[Step]:
+        """In the order in which they run, with those that others have postponed."""
+        return self._steps
+
     def prepare_key(self) -> str:
         key = _key(self._preparing)
         if not self.functions:

@@ -116,5 +116,9 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
         return size
 
     def apply(self, canvas: Canvas) -> None:
-        """Record the work for images of the canvas's size. It runs once for each such size."""
+        """Record the work for images of the canvas's size. It runs once for each such size.
+
+        `export` also runs it on a size that is a value of a graph. So round with `math`'s functions
+        or `round`, as `int` and `float` cannot give such a value.
+        """
         raise NotImplementedError

@@ -30,7 +30,7 @@ class Channels(Step, frozen=True):
         outline.channels = len(self.take)
 
     def apply(self, canvas: Canvas) -> None:
-        canvas.map_channels(lambda pixels: pixels.take(self.take, axis=2), len(self.take))
+        canvas.take_channels(self.take)
         if canvas.channels == 1:
             canvas.color = "gray"
 

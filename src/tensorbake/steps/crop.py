@@ -92,7 +92,7 @@ class Crop(Step, frozen=True, kw_only=True):
             return height - height % self.multiple, width - width % self.multiple
         if aspect := self.aspect:
             ratio = max(aspect.height / height, aspect.width / width)
-            return int(aspect.height / ratio), int(aspect.width / ratio)
+            return math.trunc(aspect.height / ratio), math.trunc(aspect.width / ratio)
         if self.window:
             top, left, bottom, right = self._edges(self.window, size)
             return bottom - top, right - left

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from tensorbake.steps import Outline, Step
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from tensorbake.imaging.canvas import Canvas
 
 # The weights of red, green and blue, and their fractional bits.
@@ -33,18 +31,8 @@ class Gray(Step, frozen=True):
         outline.channels = 1
 
     def apply(self, canvas: Canvas) -> None:
-        import numpy as np
-
         by_color, bits = WEIGHTS[self.like]
-        weights = by_color[:: -1 if (self.order or canvas.color) == "bgr" else 1]
-
-        def weigh(pixels: NDArray[Any]) -> NDArray[Any]:
-            sums = np.full(pixels.shape[:2], 1 << (bits - 1), np.uint32)
-            for channel, weight in enumerate(weights):
-                sums += pixels[..., channel].astype(np.uint32) * weight
-            return (sums >> bits).astype(np.uint8)[..., None]
-
-        canvas.map_channels(weigh, 1)
+        canvas.weigh_channels(by_color[:: -1 if (self.order or canvas.color) == "bgr" else 1], bits)
         canvas.color = "gray"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Literal
 
 from tensorbake.errors import BadSample
@@ -48,14 +49,14 @@ class ResizeDetr(SizeRule, frozen=True):
         wanted = self._unrounded_short_side(size)
         if round(wanted) == short and not (self.like == "yolos" and size[0] > size[1]):
             return size
-        sides = max(1, round(wanted)), int(wanted * long / short)
+        sides = max(1, round(wanted)), math.trunc(wanted * long / short)
         return sides if size[0] <= size[1] else (sides[1], sides[0])
 
     def _as_vilt(self, size: Size) -> Size:
         short, long = float(self.short_side), max(size) * (self.short_side / min(size))
         if long > self.max_long_side:
             short, long = (side * (self.max_long_side / long) for side in (short, long))
-        sides = int(short + 0.5), int(long + 0.5)
+        sides = math.trunc(short + 0.5), math.trunc(long + 0.5)
         return sides if size[0] < size[1] else (sides[1], sides[0])
 
     def _unrounded_short_side(self, size: Size) -> float:

@@ -67,7 +67,7 @@ class ResizeHeight(SizeRule, frozen=True, kw_only=True):
         if self.max_width and self.min_width in (None, self.max_width):
             return self.max_width
         assert self.min_width
-        width = int(self.height * max(self.min_width / self.height, aspect))
+        width = math.trunc(self.height * max(self.min_width / self.height, aspect))
         return min(width, self.max_width or width)
 
     def _divisible(self, width: int) -> int:

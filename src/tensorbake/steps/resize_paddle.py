@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Literal
 
 from tensorbake.steps import Size
@@ -26,7 +27,9 @@ class ResizePaddle(SizeRule, frozen=True, kw_only=True):
         size = _padded(size)
         ratio = self.limit_side_len / (min(size) if self.limit_type == "min" else max(size))
         ratio = {"max": min(ratio, 1), "min": max(ratio, 1)}.get(self.limit_type, ratio)
-        height, width = (max(round(int(side * ratio) / MULTIPLE), 1) * MULTIPLE for side in size)
+        height, width = (
+            max(round(math.trunc(side * ratio) / MULTIPLE), 1) * MULTIPLE for side in size
+        )
         return height, width
 
     def apply(self, canvas: Canvas) -> None:

@@ -28,10 +28,10 @@ def check_model(config: Config, resolved: Resolved) -> dict[str, ModelInput]:
         return {}
     inputs = read_model(Path(target.model).expanduser(), index_folder(config.cache_dir)).inputs
     paired = pair_inputs(inputs, target, where)
-    variants = [_foreseen(tensors, size) for size in PROBE_SIZES[:2]]
+    variants = [foreseen(tensors, size) for size in PROBE_SIZES[:2]]
     if variants[0] != variants[1]:
         sizes = probed_sizes(resolved, config.limits)
-        variants = [_foreseen(tensors, size) for size in sizes]
+        variants = [foreseen(tensors, size) for size in sizes]
     is_exact = config.on_error == "fail" and not tensors.main.makes_tiles
     count = sum(map(len, resolved.splits.values())) if is_exact else None
     check_fit(paired, target, tensors, variants, count, where)
@@ -53,7 +53,7 @@ def rank_warnings(resolved: Resolved, paired: dict[str, ModelInput]) -> list[str
     ]
 
 
-def _foreseen(tensors: TensorSet, size: Size) -> Outputs:
+def foreseen(tensors: TensorSet, size: Size) -> Outputs:
     outputs = {}
     for name, pipeline in tensors.pipelines.items():
         with contextlib.suppress(BadSample):

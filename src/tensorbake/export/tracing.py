@@ -1,0 +1,109 @@
+"""Run Python's size rules on values of the graph.
+
+Arithmetic on a value adds a node. At a branch both ways are taken, and `Where` joins their results.
+"""
+
+import builtins
+import functools
+import math
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
+
+from tensorbake.errors import BadSample
+from tensorbake.export.graph import Fork, Graph, Value
+from tensorbake.steps import Step
+
+
+class Outcome(NamedTuple):
+    is_refused: Any  # 1 where it raises BadSample, and else 0
+    result: Any  # None if it always does
+
+
+def trace(graph: Graph, rule: Callable[[], Any]) -> Outcome:
+    """`rule` gives numbers, in tuples, lists and dicts that have one form on every way."""
+
+    def follow(assumed: dict[str, bool]) -> Outcome:
+        graph.assumed = assumed
+        try:
+            return Outcome(0, rule())
+        except BadSample:
+            return Outcome(1, None)
+        except Fork as fork:
+            condition = fork.condition
+        true, false = (follow(assumed | {condition.name: way}) for way in (True, False))
+        return Outcome(*_join(condition, tuple(true), tuple(false)))
+
+    try:
+        return follow({})
+    finally:
+        graph.assumed = {}
+
+
+def _join(condition: Value, true: Any, false: Any) -> Any:
+    if true is false or false is None:
+        return true
+    if true is None:
+        return false
+    if isinstance(true, tuple | list):
+        return tuple(_join(condition, *pair) for pair in zip(true, false, strict=True))
+    if isinstance(true, dict):
+        return {k: _join(condition, true.get(k, 0), false.get(k, 0)) for k in true | false}
+    if not isinstance(true, Value) and not isinstance(false, Value) and true == false:
+        return true
+    return condition.graph.where(condition, true, false)
+
+
+class _Recorder:
+    """The part of a `Canvas` that moves pixels. It only notes the calls."""
+
+    def __init__(self, size: tuple[Any, Any]) -> None:
+        self.size = size
+        self.calls: list[tuple[str, tuple[Any, ...]]] = []
+
+    def resize(
+        self, size: tuple[Any, Any], filter: str, ratio: Any = None, by_factor: bool = False
+    ) -> None:
+        # The filter may depend on the size, so each has a number that says whether it is chosen.
+        self._note("resize", size, {filter: 1}, ratio if by_factor else None, size=size)
+
+    def crop(self, top: Any, left: Any, size: tuple[Any, Any]) -> None:
+        self._note("crop", top, left, size, size=size)
+
+    def pad(self, top: Any, left: Any, size: tuple[Any, Any], value: Any) -> None:
+        self._note("pad", top, left, size, value, size=size)
+
+    def flip(self, axis: int) -> None:
+        self._note("flip", axis, size=self.size)
+
+    def to_floats(self) -> None:
+        self._note("to_floats", size=self.size)
+
+    def _note(self, method: str, *arguments: Any, size: tuple[Any, Any]) -> None:
+        self.calls.append((method, arguments))
+        self.size = size
+
+
+def trace_step(graph: Graph, step: Step, size: tuple[Any, Any]) -> Outcome:
+    """Its result is the calls that the step makes on a canvas of that size."""
+
+    def record() -> Any:
+        step.apply(cast(Any, recorder := _Recorder(size)))
+        return recorder.calls
+
+    return trace(graph, record)
+
+
+def without_branches(function: Any) -> Any:
+    """A copy in which `min`, `max` and `int` add nodes. Each would otherwise double the ways."""
+    names = {"min": _extreme("minimum", min), "max": _extreme("maximum", max), "int": math.trunc}
+    scope = function.__globals__ | {"__builtins__": vars(builtins) | names}
+    return types.FunctionType(function.__code__, scope, argdefs=function.__defaults__)
+
+
+def _extreme(method: str, plain: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def of_two(one: Any, other: Any) -> Any:
+        one, other = (one, other) if isinstance(one, Value) else (other, one)
+        return getattr(one, method)(other) if isinstance(one, Value) else plain(one, other)
+
+    return lambda *numbers: functools.reduce(of_two, numbers if numbers[1:] else numbers[0])
