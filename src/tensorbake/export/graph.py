@@ -125,7 +125,7 @@ class Value:
     __truediv__ = _binary("Div")  # For integers it rounds toward zero.
     __lt__, __gt__ = _binary("Less", dtype=BOOL), _binary("Less", True, BOOL)
     __eq__: Any = _binary("Equal", dtype=BOOL)
-    __and__ = _binary("And")
+    __and__ = __rand__ = _binary("And")
     __neg__, __abs__, __invert__ = _unary("Neg"), _unary("Abs"), _unary("Not")
     __floor__ = floor = _unary("Floor")
     __ceil__ = ceil = _unary("Ceil")

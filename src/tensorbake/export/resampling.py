@@ -67,24 +67,39 @@ def resample(pixels: Value, filter: str, job: Job, values: np.dtype[Any]) -> Val
         for number, axis in enumerate(job[:2]):
             pixels = pixels.take(_nearest(pixels.graph, name, axis, job.factor, values), number)
         return pixels
+    # A pass works on whole rows of a matrix, and runtimes transpose a matrix fastest.
+    matrix = pixels.reshape(0, -1)
     if name == "opencv-linear":
-        return _opencv_linear(pixels, job)
-    rows, columns = job[:2]
-    if passes:
+        return _opencv_linear(matrix, job)
+    return _two_passes(matrix, name, bool(passes), job).reshape(0, -1, job.channels)
+
+
+def _columns_of(matrix: Value, job: Job) -> Value:
+    """A row for each column of pixels."""
+    return matrix.transpose(1, 0).reshape(job.columns.old, -1)
+
+
+def _rows_of(columns: Value, job: Job) -> Value:
+    return columns.reshape(job.columns.count * job.channels, -1).transpose(1, 0)
+
+
+def _two_passes(matrix: Value, name: str, may_swap: bool, job: Job) -> Value:
+    graph, rows, columns = matrix.graph, job.rows, job.columns
+    if may_swap:
         # Where the other order holds, a pass keeps the size, which changes no pixel.
         is_first = pillow_13_takes_height_first((rows.old, columns.old), (rows.new, columns.new))
         kept, done = (Axis(side, side, 0, side) for side in (rows.old, rows.count))
         early, rows = (
-            Axis(*(pixels.graph.where(is_first, *pair) for pair in zip(*ways, strict=True)))
+            Axis(*(graph.where(is_first, *pair) for pair in zip(*ways, strict=True)))
             for ways in ((rows, kept), (done, rows))
         )
-        pixels = _convolve(pixels, *_taps(pixels.graph, name, early), job.channels)
-    sources, weights, bits = _taps(pixels.graph, name, rows)
+        matrix = _convolve(matrix, *_taps(graph, name, early))
+    sources, weights, one = _taps(graph, name, rows)
     # The width pass leaves out the rows that the other one does not read.
-    top, last = (pixels.graph.op(kind, sources, keepdims=0) for kind in ("ReduceMin", "ReduceMax"))
-    turned = pixels.slice([top], [last + 1]).transpose(1, 0, 2)
-    narrow = _convolve(turned, *_taps(pixels.graph, name, columns), job.channels)
-    return _convolve(narrow.transpose(1, 0, 2), sources - top, weights, bits, job.channels)
+    top, last = (graph.op(kind, sources, keepdims=0) for kind in ("ReduceMin", "ReduceMax"))
+    turned = _columns_of(matrix.slice([top], [last + 1]), job)
+    narrow = _rows_of(_convolve(turned, *_taps(graph, name, columns)), job)
+    return _convolve(narrow, sources - top, weights, one)
 
 
 def _taps(graph: Graph, name: str, axis: Axis) -> tuple[Value, Value, Any]:
@@ -114,15 +129,9 @@ def _taps(graph: Graph, name: str, axis: Axis) -> tuple[Value, Value, Any]:
     return sources.minimum(old - 1), fixed.cast(np.int32), one.cast(np.int32)
 
 
-def _weighed(rows: Value, sources: Value, weights: Value, channels: int) -> Value:
-    """Each new row as the weighted sum of its sources, in int32."""
-    graph = rows.graph
-    gathered = rows.cast(np.int32).reshape(0, -1).take(sources, 0)
-    return graph.op("MatMul", weights.unsqueeze(1), gathered).reshape(0, -1, channels)
-
-
-def _convolve(rows: Value, sources: Value, weights: Value, one: Value, channels: int) -> Value:
-    sums = _weighed(rows, sources, weights, channels) + one / 2
+def _convolve(rows: Value, sources: Value, weights: Value, one: Value) -> Value:
+    gathered = rows.cast(np.int32).take(sources, 0)
+    sums = rows.graph.op("MatMul", weights.unsqueeze(1), gathered).reshape(0, -1) + one / 2
     return (sums.clip(0, one * 255) / one).cast(np.uint8)
 
 
@@ -143,8 +152,8 @@ def _opencv_step(graph: Graph, axis: Axis, factor: Any) -> Any:
     return 1 / (graph.number(axis.new) / axis.old if factor is None else graph.number(factor))
 
 
-def _opencv_linear(pixels: Value, job: Job) -> Value:
-    graph = pixels.graph
+def _opencv_linear(matrix: Value, job: Job) -> Value:
+    graph = matrix.graph
 
     def taps(axis: Axis, is_across: bool) -> tuple[list[Any], list[Any]]:
         places = graph.range(axis.count) + axis.start
@@ -157,15 +166,15 @@ def _opencv_linear(pixels: Value, job: Job) -> Value:
         return [one.clip(0, last) for one in (first, first + 1)], weights
 
     sources, (left, right) = taps(job.columns, True)
-    turned = pixels.transpose(1, 0, 2)
+    turned = _columns_of(matrix, job)
     one, other = (turned.take(columns, 0).cast(np.int32) for columns in sources)
-    across = one * left.unsqueeze(1, 2) + other * right.unsqueeze(1, 2)
-    narrow = (across / 16).transpose(1, 0, 2)
+    across = one * left.unsqueeze(1) + other * right.unsqueeze(1)
+    narrow = _rows_of(across / 16, job)
     upper, lower = (
-        narrow.take(rows, 0) * weights.unsqueeze(1, 2) / 65536
+        narrow.take(rows, 0) * weights.unsqueeze(1) / 65536
         for rows, weights in zip(*taps(job.rows, False), strict=True)
     )
-    sums = upper + lower
+    sums = (upper + lower).reshape(0, -1, job.channels)
     if job.factor is not None:
         sums = sums - _rounds_down(sums, job).cast(np.int32)
     return ((sums + 2) / 4).cast(np.uint8)  # type: ignore[no-any-return]
