@@ -197,6 +197,9 @@ def test_resnet18_beside_its_int8_form(shared, example):
     run("export_timm.py", "resnet18.a1_in1k", "float.onnx")
     said = project.tensorbake("run", "fp32", "calibration", *config).err
     assert "fp32: 205 samples: top-1 83.41% (171), top-5 95.12% (195)" in said
+    project.tensorbake("export", "resnet18", "--onnx=served.onnx", "--model=float.onnx", *config)
+    classify = [BIN / "python", folder / "classify.py", "served.onnx", shared / "data/imagenet"]
+    assert project.execute(classify).out == "171 of 205\n"
     run("quantise.py", "float.onnx", "results/calibration", "int8.onnx", python=BIN / "python")
     table = json.loads(project.tensorbake("compare", "fp32", "int8", "--json", *config).out)
     assert table["samples"] == 205 - 32 and table["rows"][0]["score"] == 142 / 173

@@ -11,6 +11,8 @@ from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
+# OpenVINO never finishes compiling some chains of these on float64 constants.
+_FOLDED = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
 
 
 class Fork(Exception):
@@ -50,6 +52,8 @@ class Graph:
         return self.op("Concat", *(self.number(one).unsqueeze(0) for one in numbers), axis=0)
 
     def range(self, count: Any) -> Value:
+        if not isinstance(count, Value):
+            return self.constant(np.arange(count), self.real)
         return self.op("Range", self.number(0), self.number(count), self.number(1))
 
     def where(self, condition: Any, true: Any, false: Any) -> Any:
@@ -81,6 +85,9 @@ class Graph:
             else (one if isinstance(one, Value) else self.constant(one, common)).name
             for one in inputs
         ]
+        if kind in _FOLDED and all(name in self.constants for name in names):
+            arrays = (numpy_helper.to_array(self.constants[name]) for name in names)
+            return self.constant(_FOLDED[kind](*arrays), common)
         if (key := (kind, *names, repr(attributes))) not in self._known:
             name = f"tensorbake/{label or kind}_{len(self._known)}"
             self._known[key] = Value(self, name, np.dtype(dtype or common))

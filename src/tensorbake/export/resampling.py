@@ -126,13 +126,14 @@ def _taps(graph: Graph, name: str, axis: Axis) -> tuple[Value, Value, Any]:
         kept = graph.range(axis.count) + axis.start
         sources, weights = sources.take(kept, 0), weights.take(kept, 0)
     fixed = weights * one + graph.where(weights < 0, -0.5, 0.5)
-    return sources.minimum(old - 1), fixed.cast(np.int32), one.cast(np.int32)
+    return sources.minimum(old - 1), fixed.cast(np.int32), one
 
 
 def _convolve(rows: Value, sources: Value, weights: Value, one: Value) -> Value:
     gathered = rows.cast(np.int32).take(sources, 0)
-    sums = rows.graph.op("MatMul", weights.unsqueeze(1), gathered).reshape(0, -1) + one / 2
-    return (sums.clip(0, one * 255) / one).cast(np.uint8)
+    sums = rows.graph.op("MatMul", weights.unsqueeze(1), gathered).reshape(0, -1)
+    # Dividing the integers would do, but OpenVINO multiplies matrices as floats, and would round.
+    return (sums.cast(one.dtype) * (1 / one) + 0.5).floor().clip(0, 255).cast(np.uint8)
 
 
 def _nearest(graph: Graph, name: str, axis: Axis, factor: Any, values: np.dtype[Any]) -> Any:
