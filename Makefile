@@ -11,7 +11,7 @@ run: .venv/installed
 	@echo "  $(BIN)/snakemake --cores 32 imagenet_val_bin --config imagenet=/data/ilsvrc2012"
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -160,7 +160,8 @@ class Project:
 
     def execute(self, command, ok=True, env=None):
         logs = set(self.folder.glob(".snakemake/log/*"))
-        if command[0] == BIN / "snakemake" and not env:
+        is_run = command[0] == BIN / "snakemake" or list(command[:2]) == [BIN / "tensorbake", "run"]
+        if is_run and not env:
             done = warm_snakemake.run(command, self.folder)
         else:
             options = {"cwd": self.folder, "env": os.environ | (env or {}), "errors": "replace"}

@@ -1,10 +1,11 @@
 """Run Snakemake's own `main` in a fresh fork of a process that has already imported it.
 
 Its imports are half of a small run, and the suite makes hundreds. Nothing of tensorbake is loaded
-beforehand, and `tensorbake run` still starts the usual way.
+beforehand. A run with an `env` starts the usual way, and so do the tests of installing.
 """
 
 import atexit
+import importlib
 import multiprocessing
 import os
 import subprocess
@@ -44,8 +45,19 @@ def _serve(command, folder, environment, logs):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+
+    def hand_over(program, words):
+        """`tensorbake run` would start Snakemake anew, and so would forget itself."""
+        for name in [name for name in sys.modules if name.partition(".")[0] == "tensorbake"]:
+            del sys.modules[name]
+        sys.argv = ["snakemake", *words[words.index("snakemake") + 1 :]]
+        sys.exit(main())
+
     sys.argv = command
     try:
+        if command[1:2] == ["run"]:
+            os.execv = hand_over
+            sys.exit(importlib.import_module("tensorbake.cli").main())
         main()
     finally:
         atexit._run_exitfuncs()  # A forked process would skip them.

@@ -5,11 +5,15 @@ import os
 import signal
 import subprocess
 import time
+from unittest.mock import Mock
 
 import pytest
 from project import ROOT, contents, small_recipe
+from snakemake.settings.types import StorageSettings
 
+from tensorbake.driver.engine import Engine
 from tensorbake.driver.job_status import cancel_command, job_status
+from tensorbake.errors import UserError
 
 # Stands in for qsub: it notes what was asked for, and makes the first job fail.
 SUBMIT = """#!/bin/bash
@@ -154,8 +158,10 @@ def test_ctrl_c_cancels_the_jobs_under_lsf(project, monkeypatch):
         "bkill": '#!/bin/sh\necho "$@" > killed',
     }
     monkeypatch.setenv("PATH", install(project.folder, **scripts))
+    monkeypatch.setenv("CI", "true")  # Snakemake then asks for the first status at once.
     process = project.set(shard_size=10).start(
-        *("t", "--profile", ROOT / "profiles/generic", "--cluster-generic-submit-cmd", "bsub")
+        *("t", "--profile", ROOT / "profiles/generic", "--cluster-generic-submit-cmd", "bsub"),
+        *("--seconds-between-status-checks", "1"),
     )
     while not (project.folder / "asked").exists():
         assert process.poll() is None, process.stderr.read()
@@ -165,13 +171,15 @@ def test_ctrl_c_cancels_the_jobs_under_lsf(project, monkeypatch):
     assert (project.folder / "killed").read_text() == "77\n"
 
 
+def test_a_mode_without_shared_files_is_refused(project):
+    run = project.tensorbake("run", "t", "--shared-fs-usage", "none", ok=False)
+    assert "set a dataset's `path` and a target's `upload` to URLs" in run.err
+
+
 @pytest.mark.parametrize(
-    "words",
-    [
-        ("--executor", "cluster-generic", "--cluster-generic-submit-cmd", "false", "--jobs", "1"),
-        ("-n",),
-    ],
+    "settings", [{"shared_fs_usage": frozenset()}, {"default_storage_provider": "s3"}]
 )
-def test_a_mode_without_shared_files_is_refused(project, words):
-    run = project.snakemake("t", *words, "--shared-fs-usage", "persistence", ok=False)
-    assert "shared" in run.text and not (project.folder / "results").exists()
+def test_the_workflow_refuses_such_a_mode_too(settings):
+    workflow = Mock(storage_settings=StorageSettings(**settings))
+    with pytest.raises(UserError, match="need a shared file system"):
+        Engine(workflow).require_shared_files()

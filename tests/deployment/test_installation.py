@@ -40,7 +40,7 @@ def environment_without_tensorbake(folder):
 def build_demo(folder, requirement, **environment):
     python = environment_without_tensorbake(folder / "venv")
     install = [python, "-m", "pip", "install", "--no-deps", "--ignore-installed", requirement]
-    run(*install, env=os.environ | environment)
+    run(*install, "--no-build-isolation", env=os.environ | environment)
     where = run(python, "-P", "-c", "import tensorbake; print(tensorbake.__file__)")
     assert Path(where.strip()).is_relative_to(folder)
     empty = Project(folder / "empty")
@@ -50,9 +50,16 @@ def build_demo(folder, requirement, **environment):
     return said
 
 
-def test_a_wheel_built_from_the_sdist(checkout, tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, checkout)
-    (wheel,) = tmp_path.glob("*.whl")
+@pytest.fixture(scope="module")
+def distributions(checkout, tmp_path_factory):
+    """The sdist, and the wheel that is built from it."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, checkout)
+    return folder
+
+
+def test_a_wheel_built_from_the_sdist(distributions, tmp_path):
+    (wheel,) = distributions.glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert {
         f"tensorbake/bundle/{n}" for n in ("envs/core.yaml", "profiles/slurm/config.yaml")
@@ -60,9 +67,8 @@ def test_a_wheel_built_from_the_sdist(checkout, tmp_path):
     assert "slower path" not in build_demo(tmp_path, wheel)
 
 
-def test_an_sdist_without_a_compiler(checkout, tmp_path):
-    run(sys.executable, "-m", "build", "--sdist", "--outdir", tmp_path, checkout)
-    (sdist,) = tmp_path.glob("*.tar.gz")
+def test_an_sdist_without_a_compiler(distributions, tmp_path):
+    (sdist,) = distributions.glob("*.tar.gz")
     assert "slower path" in build_demo(tmp_path, sdist, CC="/bin/false", PIP_NO_CACHE_DIR="1")
 
 

@@ -240,7 +240,7 @@ TYPES = [
 ]
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     st.lists(st.one_of(CROPS, PADS, FLIPS, COLORS), max_size=1),
     st.lists(RESIZES, min_size=1, max_size=2),

@@ -6,9 +6,12 @@ job leaves an entry without pixels, which names that digest.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tensorbake.cache.pixel_store import PixelStore
 from tensorbake.imaging import ImageArray
 from tensorbake.imaging.decoding.salt import every_salt
+from tensorbake.imaging.native import libjpeg
 from tensorbake.samples import Sample
 from tensorbake.support.digests import fingerprint
 from tensorbake.support.limits import Limits
@@ -26,7 +29,7 @@ class KnownObjects:
     """For one `Pipeline.prepare_key`."""
 
     def __init__(self, cache_dir: str, key: str, writer: str, expected: int) -> None:
-        own = fingerprint("objects", VERSION, key, every_salt())
+        own = fingerprint("objects", VERSION, key, every_salt(), libjpeg.if_untested())
         self.store = PixelStore(cache_dir, own, Limits(), writer, expected)
 
     @staticmethod
@@ -40,6 +43,4 @@ class KnownObjects:
         return Known(*found[0][0].metadata["known"]) if found else None
 
     def put(self, name: str, known: Known) -> None:
-        import numpy as np
-
         self.store.put(name, ImageArray(np.zeros(1, np.uint8), {"known": list(known)}))

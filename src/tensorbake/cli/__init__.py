@@ -47,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     elif unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
-        for value in () if arguments.takes_urls else vars(arguments).values():
+        own = vars(arguments) | {"passed_on": None}
+        for value in () if arguments.takes_urls else own.values():
             refuse_url(value, f"`tensorbake {words[0]}`", arguments.url_advice)
         status: int = arguments.run(arguments)
         return status

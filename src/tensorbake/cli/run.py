@@ -17,12 +17,16 @@ from tensorbake.cli._launch import launch
 from tensorbake.cli._settings import add_config_options, config_files, overrides, read_config
 from tensorbake.config.loading import check_goal, load_config, rule_names
 from tensorbake.config.reading import read_config_file
+from tensorbake.driver.engine import NEEDS_SHARED_FILES
+from tensorbake.errors import UserError
 from tensorbake.support.digests import digest
 from tensorbake.support.files import write_atomically
 
 VERBOSE_VARIABLE = "TENSORBAKE_VERBOSE"  # Our logger plugin reads it.
 # With any other option, only Snakemake can say what a run would do.
 PLAN_KNOWS = re.compile(r"( (-c|--cores|-j|--jobs)[ =]?\w+| (--sdm[ =]conda|--use-conda))*")
+# Snakemake's own refusal of the second would lead to the first.
+UNSHARED = re.compile(r"--default-storage-provider|--shared-fs-usage(?!.*input-output)")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     # Snakemake would answer some mistakes in these with a traceback.
     config = load_config(overrides(arguments))
     words = list(arguments.passed_on)
+    if UNSHARED.search(" ".join(words)):
+        raise UserError(NEEDS_SHARED_FILES)
     rest = [word for word in words if word not in ("-n", "--dry-run", "--dryrun")]
     names = list(takewhile(lambda word: not word.startswith("-"), rest))
     for name in names:

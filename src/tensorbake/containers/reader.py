@@ -138,9 +138,9 @@ class SampleReader:
                 return CONTAINERS[first.reader](self, read).read_batch(samples)
             finally:
                 # A change explains any failure above, so it is reported in place of one.
-                changed = not agree(stamp(os.fstat(descriptor)), first.stamp)
+                now = stamp(os.fstat(descriptor))
                 os.close(descriptor)
-                if changed:
+                if now != first.stamp and not agree(now, first.stamp):
                     raise _changed(first, "changed")
         except BadSample as cause:
             return [cause] * len(samples)

@@ -4,7 +4,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -233,7 +232,7 @@ def find_places(
 
 def first_names(folder: Path, depth: int) -> list[str]:
     """A glimpse, which costs the same for a folder of any size."""
-    entries = list(islice((entry for entry in scan(folder) if entry.name[:1] != b"."), 16))
+    entries = [entry for entry in scan(folder, most=1024) if entry.name[:1] != b"."][:16]
     inner = [path for entry in entries if depth > 1 and (path := as_path(entry.path)).is_dir()]
     names = [os.fsdecode(entry.name) for entry in entries]
     return names + [name for path in inner for name in first_names(path, depth - 1)]

@@ -15,6 +15,12 @@ from tensorbake.driver.machine import usable_cores, usable_memory_mb
 from tensorbake.errors import UserError
 
 SECONDS_BETWEEN_LOOKS = 0.1
+NEEDS_SHARED_FILES = (
+    "the jobs hand each other files that Snakemake does not know of, so they need a shared file "
+    "system. Run on one machine or on a cluster that has one, without `--default-storage-provider` "
+    "and with `input-output` in `--shared-fs-usage`. For object storage, set a dataset's `path` "
+    "and a target's `upload` to URLs."
+)
 
 
 class Engine:
@@ -83,12 +89,7 @@ class Engine:
         storage = self._workflow.storage_settings
         shared = {usage.name for usage in storage.shared_fs_usage}
         if storage.default_storage_provider or "INPUT_OUTPUT" not in shared:
-            raise UserError(
-                "the jobs hand each other files that Snakemake does not know of, so they need a "
-                "shared file system. Run on one machine or on a cluster that has one, without "
-                "`--default-storage-provider` and with `input-output` in `--shared-fs-usage`. For "
-                "object storage, set a dataset's `path` and a target's `upload` to URLs."
-            )
+            raise UserError(NEEDS_SHARED_FILES)
 
     def ignore_clock(self) -> None:
         """On a node. Snakemake fails a job whose output looks older than its input.

@@ -12,6 +12,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path, PosixPath
 from stat import S_ISDIR, S_ISREG
 from typing import IO, Any, NamedTuple
@@ -89,8 +90,8 @@ def absolute(path: AnyPath) -> Path:
 
 
 def stat(path: AnyPath) -> os.stat_result:
-    if not is_url(path):
-        return os.stat(path)
+    if (isinstance(path, bytes) and path[:1] == b"/" and b":" not in path) or not is_url(path):
+        return os.stat(path)  # The first test spares a call for each file of a dataset.
     from tensorbake.storage import catalog
 
     if (found := catalog.find(url := parse_url(path))) is None:
@@ -126,18 +127,17 @@ def searchable(folders: Iterable[Path]) -> Iterator[Path]:
             yield folder
 
 
-def scan(folder: AnyPath, whole: bool = False) -> Iterator[Entry]:
+def scan(folder: AnyPath, whole: bool = False, most: int | None = None) -> list[Entry]:
     """In any order. `whole` says that every folder below it will be scanned too."""
     if not is_url(folder):
         with os.scandir(os.fsencode(folder)) as entries:
-            yield from entries
-        return
+            return list(islice(entries, most))
     from tensorbake.storage import catalog
 
     found, start = catalog.listed(url := parse_url(folder), whole), f"{url}/".encode()
-    for is_folder, names in ((False, list(found.objects)), (True, sorted(found.folders))):
-        for name in map(str.encode, names):
-            yield ObjectEntry(name, start + name, is_folder)
+    kinds = (False, found.objects), (True, sorted(found.folders))
+    named = ((name.encode(), is_folder) for is_folder, names in kinds for name in names)
+    return [ObjectEntry(name, start + name, kind) for name, kind in islice(named, most)]
 
 
 def names_in(folder: Path) -> list[str]:

@@ -6,6 +6,12 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tensorbake.user_code.reads import stamp_at
+
+if TYPE_CHECKING:
+    from importlib.metadata import Distribution
 
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 SYSTEM_FOLDERS = (
@@ -48,18 +54,14 @@ def _software_folders() -> tuple[str, ...]:
 
 def library_versions(modules: Iterable[str], search_path: list[str]) -> dict[str, str]:
     """With the libraries that those require: torchvision's resize is Pillow's."""
-    from importlib import metadata
-
-    wanted = set(modules)
-    found: dict[str, metadata.Distribution] = {}
-    pending = []
-    for distribution in metadata.distributions(path=search_path) if wanted else ():
-        name = _normal(_field(distribution.read_text("METADATA"), "Name"))
-        if name and found.setdefault(name, distribution) is distribution:
-            listed = (
-                f"{distribution.read_text('top_level.txt')}\n{distribution.read_text('RECORD')}"
-            )
-            if name in wanted or not wanted.isdisjoint(re.findall(r"^\w+", listed, re.MULTILINE)):
+    wanted, pending = set(modules), []
+    found: dict[str, Distribution] = {}
+    for folder in search_path if wanted else ():
+        for name, distribution, tops in _distributions(
+            folder, stamp_at(os.fsencode(folder or "."))
+        ):
+            is_first = found.setdefault(name, distribution) is distribution
+            if is_first and (name in wanted or not wanted.isdisjoint(tops)):
                 pending.append(name)
     versions: dict[str, str] = {}
     while pending:
@@ -69,6 +71,19 @@ def library_versions(modules: Iterable[str], search_path: list[str]) -> dict[str
             requires = found[name].requires or () if name != "tensorbake" else ()
             pending += [_normal(line) for line in requires if "extra" not in line.partition(";")[2]]
     return versions
+
+
+@functools.lru_cache(maxsize=64)
+def _distributions(folder: str, stamp: int) -> list[tuple[str, "Distribution", set[str]]]:
+    """Each one's name and top-level modules. Installing one changes the folder's stamp."""
+    from importlib import metadata
+
+    found = []
+    for one in metadata.distributions(path=[folder]):
+        if name := _normal(_field(one.read_text("METADATA"), "Name")):
+            listed = f"\n{one.read_text('top_level.txt')}\n{one.read_text('RECORD')}"
+            found.append((name, one, set(re.findall(r"\n(\w+)", listed))))
+    return found
 
 
 def _field(text: str | None, name: str) -> str:

@@ -44,8 +44,8 @@ class Folder(Struct, frozen=True):
 
     def altered(self, names: list[str], stamps: list[int]) -> list[str]:
         """The files that have changed or gone since their `stamps` were taken."""
-        pairs = zip(names, stamps, strict=True)
-        return [name for name, then in pairs if not agree(stamp_of(self.path(name)), then)]
+        rows = zip(names, stamps, self.stamps(names), strict=True)
+        return [name for name, then, now in rows if now != then and not agree(now, then)]
 
     @property
     def shown(self) -> str:

@@ -1,6 +1,6 @@
 """Recognise the last run's sources through another mount, or after a remount."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 
 from tensorbake.builder.state import State
@@ -39,8 +39,6 @@ def restore_stamps(state: State, samples: Iterable[Sample]) -> bool:
     return restored
 
 
-def _files(samples: Iterable[Sample]) -> Iterator[Sample]:
-    for sample in samples:
-        yield sample
-        if sample.partners:
-            yield from sample.partners.values()
+def _files(samples: Iterable[Sample]) -> list[Sample]:
+    files = list(samples)
+    return files + [file for one in files if one.partners for file in one.partners.values()]

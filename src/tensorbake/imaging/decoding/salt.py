@@ -5,7 +5,6 @@ from itertools import takewhile
 
 from tensorbake.imaging.decoding import markers, png_chunks
 from tensorbake.imaging.decoding.signatures import HEIF
-from tensorbake.imaging.native import libjpeg
 from tensorbake.support import versions
 
 # Raise one when files of that kind come to get other pixels, warnings or verdicts.
@@ -22,7 +21,7 @@ def every_salt() -> list[str]:
     """All that `cache_salt` may go by, for a key that is made without the file's bytes."""
     libraries = map(versions.installed, ("pillow", "opencv", "pillow_heif", "simplejpeg"))
     revisions = IRREGULAR_JPEG, ANIMATED_PNG, PALETTE_AS_GREY, OTHER_FORMAT
-    return [*revisions, *libraries, libjpeg.if_untested()]
+    return [*revisions, *libraries]
 
 
 def cache_salt(data: bytes, library: str, color: str = "gray") -> str:
