@@ -25,6 +25,7 @@ AWKWARD_SIZES = [
     *((375, 500), (500, 333), (427, 640), (641, 639), (1009, 1511), (2003, 701)),
 ]
 MAX_VALUES = 20_000_000  # A thin image may grow without bounds.
+MAX_SOURCE_VALUES = 150_000_000  # A graph may take 3 GB for so many.
 
 Outputs = dict[str, NDArray[Any]]
 
@@ -97,7 +98,7 @@ class Runtime:
 def compare(
     runtime: Runtime, tensors: Tensors, images: Iterable[tuple[str, bytes]], limits: Limits
 ) -> Tally:
-    """`images` are names and files. Those that do not decode to bytes are passed over."""
+    """`images` are names and files. Huge ones, and those that give no bytes, are passed over."""
     tally, step = Tally(), tensors.decode
     for name, data in images:
         try:
@@ -106,7 +107,7 @@ def compare(
             )
         except BadSample:
             continue
-        if pixels.dtype == np.uint8:
+        if pixels.dtype == np.uint8 and pixels.size <= MAX_SOURCE_VALUES:
             _count(tally, name, runtime.run(pixels), expected_outputs(tensors, data, limits))
     return tally
 
