@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# One more than there are cores, as many tests wait for a scheduler's next look.
+WORKERS ?= $(shell expr $$(nproc) + 1)
 BIN := .venv/bin
 SOURCES := pyproject.toml setup.py $(wildcard src/tensorbake/imaging/native/*.[ch])
 
@@ -11,7 +13,7 @@ run: .venv/installed
 	@echo "  $(BIN)/snakemake --cores 32 imagenet_val_bin --config imagenet=/data/ilsvrc2012"
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -34,8 +36,10 @@ $(BIN)/pip:
 	$(BIN)/python -m compileall -q src
 	@touch $@
 
+# pip would compile on one core, and the libraries' own tests too.
 .venv/installed-dev: $(SOURCES) | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[lint,test]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[lint,test]'
+	-$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib
 	$(BIN)/python -m compileall -q src
 	@touch $@ .venv/installed
 
