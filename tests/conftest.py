@@ -31,3 +31,8 @@ def in_the_project(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     monkeypatch.setattr(sys, "path", list(sys.path))
     project.set(cache_dir=str(project.folder / "cache")).target(naming="stem")
+
+
+def pytest_make_parametrize_id(val, argname):
+    """An archive's bytes hold the time, and every worker must give its tests the same names."""
+    return argname if isinstance(val, bytes) else None
