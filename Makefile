@@ -1,6 +1,4 @@
 PYTHON ?= python3
-# One more than there are cores, as many tests wait for a scheduler's next look.
-WORKERS ?= $(shell expr $$(nproc) + 1)
 BIN := .venv/bin
 SOURCES := pyproject.toml setup.py $(wildcard src/tensorbake/imaging/native/*.[ch])
 
@@ -13,7 +11,7 @@ run: .venv/installed
 	@echo "  $(BIN)/snakemake --cores 32 imagenet_val_bin --config imagenet=/data/ilsvrc2012"
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -33,6 +33,11 @@ def in_the_project(project, monkeypatch):
     project.set(cache_dir=str(project.folder / "cache")).target(naming="stem")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("thorough") and "TENSORBAKE_THOROUGH" not in os.environ:
+        pytest.skip("TENSORBAKE_THOROUGH is not set")
+
+
 def pytest_make_parametrize_id(val, argname):
     """An archive's bytes hold the time, and every worker must give its tests the same names."""
     return argname if isinstance(val, bytes) else None

@@ -160,7 +160,8 @@ class Project:
 
     def execute(self, command, ok=True, env=None):
         logs = set(self.folder.glob(".snakemake/log/*"))
-        is_run = command[0] == BIN / "snakemake" or list(command[:2]) == [BIN / "tensorbake", "run"]
+        is_ours = command[0] == BIN / "tensorbake" and command[1:2] in (["run"], ["compat"])
+        is_run = is_ours or command[0] == BIN / "snakemake"
         if is_run and not env:
             done = warm_snakemake.run(command, self.folder)
         else:

@@ -55,7 +55,7 @@ def _serve(command, folder, environment, logs):
 
     sys.argv = command
     try:
-        if command[1:2] == ["run"]:
+        if Path(command[0]).name == "tensorbake":
             os.execv = hand_over
             sys.exit(importlib.import_module("tensorbake.cli").main())
         main()

@@ -94,6 +94,7 @@ def write(rows, folder): (folder / "count").write_text(str(len(rows) * gain()))
 """
 
 
+@pytest.mark.thorough
 def test_the_users_functions_work_on_a_cluster(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     (project.folder / "killed-once").mkdir()

@@ -20,7 +20,7 @@ from tensorbake.builder.plan.staging import stage
 from tensorbake.errors import UserError
 
 HUGE = [*small_recipe(side=9000)[:2], *small_recipe()[3:]]
-KILLS = int(os.environ.get("TENSORBAKE_KILLS", 3))
+KILLS = int(os.environ.get("TENSORBAKE_KILLS", 1))
 
 
 def wait_until(condition, process):

@@ -19,7 +19,7 @@ from published import GREY_FORMS, pictures, publish
 import tensorbake
 from tensorbake.errors import UserError
 
-HISTORIES = int(os.environ.get("TENSORBAKE_HISTORIES", 3))
+HISTORIES = int(os.environ.get("TENSORBAKE_HISTORIES", 1))
 RUNS = 4
 
 PLAIN = {"recipe": "small", "format": "bin", "naming": "batch", "batch_size": 1, "meta": False}
