@@ -118,6 +118,7 @@ def test_a_preset_comes_back_in_its_own_words(matched, name):
     assert steps[:3] == preset_steps(name)[:3]
 
 
+@pytest.mark.thorough
 def test_more_pairs_narrow_what_is_open(matched):
     resize = {"short_side": 80, "filter": "opencv-area", "enlarge": "opencv-cubic"}
     steps = [
@@ -140,6 +141,7 @@ def test_more_pairs_narrow_what_is_open(matched):
     assert "rounding could" not in message and "exif could" not in message
 
 
+@pytest.mark.thorough
 def test_without_an_exact_match_the_nearest_is_printed(matched):
     data = photograph(90, 120)
     resize = {"resize": {"exact": {"height": 64, "width": 64}, "filter": "pillow-bicubic"}}
@@ -157,6 +159,7 @@ def test_a_step_that_recipes_lack_is_no_match(matched):
     assert status == 1 and steps[0] == DECODE and "uint32" in message
 
 
+@pytest.mark.thorough
 def test_the_wrong_image_is_pointed_out(matched):
     status, _, message = matched([(photograph(60, 70), noise(32, 32))], "--shape", "3,32,32")
     assert status == 1 and "does not seem to show this image" in message
