@@ -17,7 +17,7 @@ RUN = """
 import sys
 sys.modules["openvino_telemetry"] = None
 import numpy, openvino
-model = openvino.Core().compile_model("graph.onnx", "CPU")
+model = openvino.Core().compile_model("graph.onnx", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 numpy.savez("outputs", *(model(image)[0] for image in numpy.load("inputs.npz").values()))
 """
 
@@ -33,7 +33,8 @@ def test_few_values_differ(shared, tmp_path, name, share, levels):
     tensors = find_subject(load_config({}), name).tensors
     onnx.save(model := build_model(tensors, True, name), tmp_path / "graph.onnx")
     np.savez(tmp_path / "inputs", *images)
-    subprocess.run([os.environ["TENSORBAKE_OPENVINO"], "-c", RUN], cwd=tmp_path, timeout=120)
+    command = [os.environ["TENSORBAKE_OPENVINO"], "-c", RUN]
+    subprocess.run(command, cwd=tmp_path, timeout=120, check=True)
     runtime, std = Runtime(model), min(tensors.recipes["image"].normalization[1])
     exact = np.stack([runtime.run(image)["tensor"] for image in images])
     apart = np.abs(np.stack(list(np.load(tmp_path / "outputs.npz").values())) - exact) * std
