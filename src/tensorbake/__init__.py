@@ -5,10 +5,11 @@ The names in `__all__` and in `tensorbake.extend` are the whole Python API. All 
 
 from typing import TYPE_CHECKING, Any
 
+from tensorbake.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from tensorbake.api import BuiltTarget, UserError, apply_recipe, build_target, open_target
 
-__version__ = "0.1.0"
 __all__ = ["BuiltTarget", "UserError", "apply_recipe", "build_target", "open_target"]
 
 

@@ -157,7 +157,7 @@ def imported(config, *options):
     """The steps that `tensorbake import` prints for a config."""
 
     def steps(folder):
-        from tensorbake.tools.importers import import_recipe
+        from tensorbake.importers import import_recipe
 
         (folder / "settings.json").write_text(json.dumps(config))
         return import_recipe(str(folder / "settings.json"), *options)[0]

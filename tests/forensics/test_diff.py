@@ -179,8 +179,8 @@ def test_outputs_in_npy_files(diff, shape):
 
 @pytest.mark.parametrize("options", [[], ["--shape", "3,96,96"]])
 def test_large_files_are_streamed(tmp_path, capsys, monkeypatch, options):
-    monkeypatch.setattr("tensorbake.tools.forensics.readings.MAX_LOADED_BYTES", 1 << 20)
-    monkeypatch.setattr("tensorbake.tools.forensics.readings.BLOCK_VALUES", 1 << 16)
+    monkeypatch.setattr("tensorbake.diagnose.readings.MAX_LOADED_BYTES", 1 << 20)
+    monkeypatch.setattr("tensorbake.diagnose.readings.BLOCK_VALUES", 1 << 16)
     batch = np.stack([tensor()] * 200)
     batch.tofile(tmp_path / "a")
     batch[-1] = tensor(filter="pillow-bicubic")

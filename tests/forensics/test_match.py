@@ -5,8 +5,8 @@ from PIL import Image, ImageFilter
 from recipes.support import DECODE, FLOATS, NORMALIZE, bake, encode, noise, scene
 
 from tensorbake.cli import main
+from tensorbake.diagnose.stored import wide_type
 from tensorbake.presets import preset_steps
-from tensorbake.tools.forensics.stored import wide_type
 
 OPENCV = "- decode: {library: opencv, exif: apply, color: bgr}"
 PILLOW = "- decode: {library: pillow, exif: ignore, color: rgb}"

@@ -8,8 +8,8 @@ from recipes.support import DECODE, FLOATS, NORMALIZE, assert_same, encode, ever
 
 import tensorbake
 from tensorbake.errors import BadSample, UserError
+from tensorbake.preview.pictures import tensor_picture
 from tensorbake.recipes.recipe import compile_recipe
-from tensorbake.tools.preview.pictures import tensor_picture
 
 INDEX = {"decode": {"library": "pillow", "exif": "ignore", "color": "index"}}
 SMALL = np.array([[0, 7, 8], [20, 7, 255]], np.uint8)

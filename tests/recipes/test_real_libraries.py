@@ -10,8 +10,8 @@ import PIL
 import pytest
 from recipes.support import assert_same, bake, opened
 
+from tensorbake.importers import import_recipe
 from tensorbake.presets import preset_steps
-from tensorbake.tools.importers import import_recipe
 
 torch = pytest.importorskip("torch")
 torchvision = pytest.importorskip("torchvision")

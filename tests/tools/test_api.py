@@ -49,7 +49,7 @@ def test_a_real_model_gives_the_same_logits_as_on_timms_own_transform(project, s
     import torch
     from PIL import Image
 
-    from tensorbake.tools.importers import import_recipe
+    from tensorbake.importers import import_recipe
 
     name, images = "resnet18.a1_in1k", shared / "data/imagenet"
     model = timm.create_model(name, pretrained=True).eval()

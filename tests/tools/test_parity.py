@@ -8,12 +8,12 @@ from project import small_tensor
 from recipes.support import BYTES, DECODE, assert_same, bake, encode, noise
 
 from tensorbake.config.loading import load_config
+from tensorbake.diagnose.parity import Reference, Tensor
+from tensorbake.diagnose.parity.jobs import check_parity
+from tensorbake.diagnose.parity.libraries import calls
+from tensorbake.diagnose.parity.requests import make_request
 from tensorbake.errors import UserError
 from tensorbake.support.files import write_record
-from tensorbake.tools.parity import Reference, Tensor
-from tensorbake.tools.parity.jobs import check_parity
-from tensorbake.tools.parity.libraries import calls
-from tensorbake.tools.parity.requests import make_request
 
 
 def test_one_differing_bit_fails_the_check(project, tmp_path):

@@ -1,3 +1,3 @@
-from tensorbake.tools.parity.jobs import check_parity, run
+from tensorbake.diagnose.parity.jobs import check_parity, run
 
 run(check_parity)

@@ -1,3 +1,3 @@
-from tensorbake.tools.parity.jobs import compute_reference, run
+from tensorbake.diagnose.parity.jobs import compute_reference, run
 
 run(compute_reference)

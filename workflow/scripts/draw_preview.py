@@ -1,6 +1,6 @@
 import sys
 from pathlib import Path
 
-from tensorbake.tools.preview import draw_for_report
+from tensorbake.preview import draw_for_report
 
 draw_for_report(Path(sys.argv[1]))

@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
-from tensorbake import __version__
 from tensorbake.builder.outputs.folder import FORMAT_VERSION, PROVENANCE
 from tensorbake.builder.records import Build, Validation
 from tensorbake.errors import UserError
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.recipes.tensors import MAIN, TensorDefinition
 from tensorbake.support import versions
+from tensorbake.version import __version__
 
 LIBRARIES = ("pillow", "opencv", "simplejpeg")
 

@@ -9,10 +9,10 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from tensorbake import __version__
 from tensorbake.errors import UserError, describe_os_error
 from tensorbake.storage.urls import refuse_url
 from tensorbake.support.plugins import plugin_names
+from tensorbake.version import __version__
 
 
 def build_parser(wanted: str | None) -> argparse.ArgumentParser:

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from tensorbake.builder.state import STATE_FOLDER
 from tensorbake.cli._launch import launch
+from tensorbake.compat import Translation
 from tensorbake.support.digests import digest
 from tensorbake.support.files import write_atomically
 from tensorbake.support.plugins import plugin_names
-from tensorbake.tools.compat import Translation
 
-PACKAGE = "tensorbake.tools.compat"
+PACKAGE = "tensorbake.compat"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from tensorbake.tools.forensics import investigating
+from tensorbake.diagnose import investigating
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 @investigating()
 def run(arguments: argparse.Namespace) -> int:
-    from tensorbake.tools.forensics.diff import compare
-    from tensorbake.tools.forensics.readings import parse_shape
+    from tensorbake.diagnose.diff import compare
+    from tensorbake.diagnose.readings import parse_shape
 
     report = compare(arguments.first, arguments.second, parse_shape(arguments.shape))
     # A file's name need not be valid in the terminal's encoding.

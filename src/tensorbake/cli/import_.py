@@ -47,8 +47,8 @@ def import_options(arguments: argparse.Namespace) -> dict[str, object]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from tensorbake.importers.models import model_recipe
     from tensorbake.recipes.text import recipe_yaml
-    from tensorbake.tools.importers.models import model_recipe
 
     steps, notes, *_ = model_recipe(arguments.sources, **import_options(arguments))
     print(recipe_yaml(steps), end="")

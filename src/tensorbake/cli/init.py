@@ -26,7 +26,7 @@ from tensorbake.support.plugins import plugin_names
 from tensorbake.support.wording import printable
 
 if TYPE_CHECKING:
-    from tensorbake.tools.importers.models import ModelRecipe
+    from tensorbake.importers.models import ModelRecipe
 
 MODEL_RECIPE = "model"
 MAX_CANDIDATES = 12
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     defaults = load_config({})
     model = None
     if arguments.model:
-        from tensorbake.tools.importers.models import model_recipe
+        from tensorbake.importers.models import model_recipe
 
         model = model_recipe(arguments.model, **import_options(arguments))
     elif any(import_options(arguments).values()):

@@ -10,8 +10,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from tensorbake.diagnose import investigating
 from tensorbake.errors import UserError
-from tensorbake.tools.forensics import investigating
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,11 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 @investigating()
 def run(arguments: argparse.Namespace) -> int:
+    from tensorbake.diagnose.match.many_pairs import survey
+    from tensorbake.diagnose.match.verdict import describe
+    from tensorbake.diagnose.pairing import pairs_of
+    from tensorbake.diagnose.readings import parse_shape
     from tensorbake.recipes.text import recipe_yaml
-    from tensorbake.tools.forensics.pairing import pairs_of
-    from tensorbake.tools.forensics.readings import parse_shape
-    from tensorbake.tools.forensics.survey import survey
-    from tensorbake.tools.forensics.verdict import describe
 
     files = arguments.files
     if len(files) % 2:

@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tensorbake.tools.preview import draw_preview
+    from tensorbake.preview import draw_preview
 
     if not 1 <= arguments.count <= 600:
         raise UserError("--count: expected 1 to 600")

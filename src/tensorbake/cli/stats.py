@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tensorbake.tools.statistics import equal_sources, measure
+    from tensorbake.diagnose.stats import equal_sources, measure
 
     if arguments.json and "shared" in arguments.targets:
         raise UserError("`shared` is a field of the JSON, so a target of that name cannot be in it")

@@ -33,8 +33,12 @@ class Parity:
         return Path(self._session.state, target, "parity", self._check)
 
     def _plan(self) -> None:
-        from tensorbake.tools.parity.libraries import NoEquivalent
-        from tensorbake.tools.parity.requests import make_request, stage_request, targets_to_check
+        from tensorbake.diagnose.parity.libraries import NoEquivalent
+        from tensorbake.diagnose.parity.requests import (
+            make_request,
+            stage_request,
+            targets_to_check,
+        )
 
         config = self._session.config
         for target in targets_to_check(config):

@@ -75,7 +75,7 @@ class Session:
         """Contact sheets for `--report`, which runs no job, so finished targets get theirs here."""
         if not self.engine.only_describes:
             return []
-        from tensorbake.tools.preview import draw_for_report
+        from tensorbake.preview import draw_for_report
 
         paths = []
         for plan in (plan for plan in self.plans(*targets) if not plan.stale):

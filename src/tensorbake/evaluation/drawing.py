@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tensorbake.evaluation.geometry import View, merged
 from tensorbake.evaluation.inputs import Inputs
-from tensorbake.tools.preview.pictures import tensor_picture
+from tensorbake.preview.pictures import tensor_picture
 
 PALETTE = np.array(
     [

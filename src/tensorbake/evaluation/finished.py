@@ -14,8 +14,8 @@ from tensorbake.evaluation.report import render_report
 from tensorbake.evaluation.run import Run
 from tensorbake.evaluation.scoring import Scorer, Scores
 from tensorbake.evaluation.store import StoredOutputs
+from tensorbake.preview.sources import source_dataset
 from tensorbake.support.files import read_record, write_atomically
-from tensorbake.tools.preview.sources import source_dataset
 
 
 def open_scorer(build: EvaluationBuild, inputs: Inputs) -> Scorer:

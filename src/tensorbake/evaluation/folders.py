@@ -14,9 +14,9 @@ from tensorbake.evaluation.inputs import Inputs
 from tensorbake.evaluation.outputs import OutputFiles
 from tensorbake.evaluation.run import Run
 from tensorbake.evaluation.scoring import Scorer
+from tensorbake.preview.sources import source_dataset
 from tensorbake.support.files import write_atomically
 from tensorbake.support.wording import counted, some_of
-from tensorbake.tools.preview.sources import source_dataset
 
 MAX_MOVED = 5
 

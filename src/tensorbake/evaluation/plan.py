@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from tensorbake import __version__
 from tensorbake.builder.environments import environment_source
 from tensorbake.builder.model.onnx_file import read_model
 from tensorbake.builder.plan.attempts import Attempts
@@ -47,6 +46,7 @@ from tensorbake.support.files import read_record
 from tensorbake.support.wording import counted, printable
 from tensorbake.user_code import check_sendable
 from tensorbake.user_code.function import UserFunction
+from tensorbake.version import __version__
 
 if TYPE_CHECKING:
     from tensorbake.evaluation.store import StoredOutputs

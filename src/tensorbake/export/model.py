@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from tensorbake import __version__
 from tensorbake.errors import UserError
 from tensorbake.export.canvas import GraphCanvas, Inexact
 from tensorbake.export.graph import Graph, Value
@@ -19,6 +18,7 @@ from tensorbake.recipes.recipe import Recipe
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.steps import Step
 from tensorbake.steps.decode import Decode
+from tensorbake.version import __version__
 
 INPUT, TENSOR, SCALE, OFFSET = "image", "tensor", "scale", "offset"
 # `Resize` gained `antialias` in opset 18.

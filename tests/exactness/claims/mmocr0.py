@@ -5,8 +5,8 @@ import functools
 from exactness.mmocr_claims import STATISTICS, claim_of, step
 from exactness.support import PHOTOGRAPHS, Claim, default_recipe
 
+from tensorbake.diagnose.parity.libraries import calls
 from tensorbake.presets import preset_steps
-from tensorbake.tools.parity.libraries import calls
 
 NEEDS = {"mmocr": "0.6.3", "mmdet": "2.28.2", "mmcv": "1.7.1", "cv2": "4."}
 LOAD = step("LoadImageFromFile")

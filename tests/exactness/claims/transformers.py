@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from exactness.support import SMALL, Claim, imported, opened
 
-from tensorbake.tools.importers.huggingface.table import PROCESSORS
+from tensorbake.importers.huggingface.table import PROCESSORS
 
 NEEDS = {"PIL": "12.", "transformers": "5.", "torchvision": ""}
 

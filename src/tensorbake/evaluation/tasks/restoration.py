@@ -13,7 +13,7 @@ from tensorbake.evaluation.geometry import merged
 from tensorbake.evaluation.outputs import Outputs
 from tensorbake.evaluation.run import misshapen, only, with_axes
 from tensorbake.evaluation.tasks import Figure, Tallies, Task, Verdict
-from tensorbake.tools.preview.pictures import color_of, pixel_values
+from tensorbake.preview.pictures import color_of, pixel_values
 
 Pixels = NDArray[np.uint8]  # height, width, RGB or grey
 MAX_PSNR = 100.0  # in place of infinity, which JSON lacks and a mean cannot bear

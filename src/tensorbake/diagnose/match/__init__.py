@@ -1,0 +1,1 @@
+"""`tensorbake match`: recover the recipe that made tensors from their source images."""

@@ -1,1 +1,0 @@
-"""What the commands do besides building: compare, import, preview and stand in for scripts."""
