@@ -17,7 +17,7 @@ from PIL import Image
 
 from tensorbake.builder.jobs.decode_shard import decode_shard
 from tensorbake.builder.jobs.emit_shard import emit_shard
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.jobs.make_demo import make_demo
 from tensorbake.builder.jobs.publish_target import publish_target
 from tensorbake.builder.jobs.screen_samples import screen_samples
@@ -207,7 +207,7 @@ class Project:
             for job in plan.build.jobs:
                 is_upload = plan.upload and plan.upload.reason and job == plan.upload.job
                 if (job in plan.stale or is_upload) and job.startswith(kind):
-                    work(Job(plan.state, job, cores))
+                    work(TargetJob(plan.state, job, cores))
         return Path(plan.build.folder.root)
 
     def clean_build(self, name="t"):

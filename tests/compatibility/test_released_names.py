@@ -68,7 +68,7 @@ def test_a_command_succeeds(released, command):
 
 @pytest.mark.parametrize("flags", DROP_INS)
 def test_a_drop_in_command_takes_its_flags(flags):
-    """`tests/tools/test_compat.py` runs each of them."""
+    """`tests/compat/test_compat.py` runs each of them."""
     assert not build_parser("compat").parse_known_args(["compat", *flags.split()])[1]
 
 

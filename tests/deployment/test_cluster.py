@@ -37,7 +37,7 @@ def test_the_generic_profile_groups_shards_and_retries_with_more_memory(project)
     # Listing the dataset in a job would fail it.
     (project.folder / "sitecustomize.py").write_text(
         "import sys\nif 'remote' in sys.orig_argv:\n"
-        "    import tensorbake.datasets.folder as f; f.Dataset.list_samples = None\n"
+        "    import tensorbake.datasets.folder as f; f.DATASET.list_samples = None\n"
     )
     project.set(shard_size=8).snakemake(
         *("t", "--profile", ROOT / "profiles/generic", "--seconds-between-status-checks", "1"),
@@ -94,7 +94,7 @@ def write(rows, folder): (folder / "count").write_text(str(len(rows) * gain()))
 """
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_the_users_functions_work_on_a_cluster(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     (project.folder / "killed-once").mkdir()

@@ -72,7 +72,7 @@ def test_an_sdist_without_a_compiler(distributions, tmp_path):
     assert "slower path" in build_demo(tmp_path, sdist, CC="/bin/false", PIP_NO_CACHE_DIR="1")
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_git_url(checkout, tmp_path):
     repository = shutil.copytree(checkout, tmp_path / "repository")
     git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.com"]

@@ -12,7 +12,7 @@ from input_files import tar_bytes
 from project import ROOT, contents, draw, identities, small_recipe
 from scoring import Evaluated
 
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.locks import join_run, lock_target
 from tensorbake.builder.outputs import writer
 from tensorbake.builder.plan.staging import stage
@@ -158,7 +158,7 @@ def test_another_node_knows_the_files_of_a_killed_run(project, mount):
     earlier = identities(project.bake())
     project.set(recipes={"small": small_recipe(mean=0.1)})
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Job, "finish", _interrupt_emitting(Job.finish))
+        patch.setattr(TargetJob, "finish", _interrupt_emitting(TargetJob.finish))
         project.bake()
     written = identities(project.out).items() - earlier.items()
     mount.become(**SSHFS)
@@ -179,11 +179,11 @@ def _interrupt_emitting(finish):
 
 def test_a_job_of_a_killed_run_cannot_join_the_next(project):
     stage(first := project.plan())
-    running = Job(first.state, first.build.emit_shards[0].job, 1)
+    running = TargetJob(first.state, first.build.emit_shards[0].job, 1)
     stage(second := project.plan())
     assert first.stale.isdisjoint(second.stale)
     with pytest.raises(UserError, match="belongs to an earlier run"):
-        Job(first.state, first.build.decode_shards[0].job, 1)
+        TargetJob(first.state, first.build.decode_shards[0].job, 1)
     with pytest.raises(UserError, match="another has taken over"):
         running.check_run()
 

@@ -48,7 +48,7 @@ def test_only_new_bytes_reach_the_model(tmp_path, runner):
     project.check("few", "part")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TENSORBAKE_HISTORIES", 1))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TENSORBAKE_HISTORIES", 3))))
 def test_a_random_history_ends_each_step_with_the_true_number(tmp_path, seed):
     chance = random.Random(seed)
     project = Evaluated(tmp_path, list(RUNNERS)[seed % 3])

@@ -6,7 +6,7 @@ import platform
 
 import pytest
 from exactness.support import digest_of, digests_file, load, places, topics
-from recipes.support import every_tile
+from pictures import every_tile
 
 from tensorbake.presets import preset_names
 from tensorbake.recipes.recipe import compile_recipe

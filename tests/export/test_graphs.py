@@ -14,7 +14,7 @@ from PIL import Image
 from tensorbake.config.loading import load_config
 from tensorbake.errors import UserError
 from tensorbake.export.checking import Runtime, compare
-from tensorbake.export.model import Tensors, build_model
+from tensorbake.export.model import ExportedTensors, build_model
 from tensorbake.export.subject import find_subject
 from tensorbake.presets import preset_names
 from tensorbake.recipes.derived import Derived
@@ -57,7 +57,7 @@ def load(tensors, is_exact=True):
 
 
 def of_steps(*steps, derived=None):
-    return Tensors({"image": compile_recipe([DECODE, *steps])}, derived or {})
+    return ExportedTensors({"image": compile_recipe([DECODE, *steps])}, derived or {})
 
 
 @functools.cache
@@ -276,7 +276,7 @@ def test_a_mask_with_numbers_that_no_byte_holds(dtype):
             {"tensor": {"layout": "hw", "dtype": dtype}},
         ]
     )
-    tensors = Tensors({"image": recipe}, {})
+    tensors = ExportedTensors({"image": recipe}, {})
     assert tally_of(load(tensors), tensors, *((n, 90) for n in range(20, 60))).equal == 40
 
 

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from recipes.support import BYTES, DECODE, FLOATS, NORMALIZE, bake, encode, noise
+from pictures import BYTES, DECODE, FLOATS, NORMALIZE, bake, encode, noise
 
 from tensorbake.errors import UserError
 from tensorbake.recipes.pipeline import load_pipeline

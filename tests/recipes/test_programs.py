@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from recipes.support import assert_same, encode, noise
+from pictures import assert_same, encode, noise
 
 from tensorbake.containers import planes
 from tensorbake.errors import BadSample

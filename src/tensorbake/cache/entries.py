@@ -33,21 +33,21 @@ MAX_REMEMBERED_HEADER = 4096
 Description = tuple[str, tuple[int, ...], dict[str, Any], tuple[str, ...]]
 
 
-class _Header(msgspec.Struct, array_like=True):
+class _EntryHeader(msgspec.Struct, array_like=True):
     limits: tuple[int, ...]
     described: list[msgspec.Raw]
     reads: str = ""  # It is left out when empty, as earlier releases take only two parts.
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode_header = msgspec.msgpack.Decoder(_Header).decode
+_decode_header = msgspec.msgpack.Decoder(_EntryHeader).decode
 _decode_description = msgspec.msgpack.Decoder(Description).decode
 _decode_shape = msgspec.msgpack.Decoder(
     tuple[str, tuple[int, ...], msgspec.Raw, msgspec.Raw]
 ).decode
 
 
-class Entry(NamedTuple):
+class CachedPixels(NamedTuple):
     limits: tuple[int, ...]  # those that it was made under
     images: Sequence[ImageArray]
     reads: str  # the name of a link in `read_chains`, or empty
@@ -96,7 +96,7 @@ def encode_tiles(
         yield from body()
 
 
-def decode(name: str, data: bytes | memoryview) -> Entry | None:
+def decode(name: str, data: bytes | memoryview) -> CachedPixels | None:
     """The arrays are views of `data`. None if it is damaged."""
     if len(data) < PREFIX.size:
         return None
@@ -112,10 +112,10 @@ def decode(name: str, data: bytes | memoryview) -> Entry | None:
         ImageArray(np.ndarray(shape, dtype, body, offset), metadata, warnings)
         for offset, (dtype, shape, metadata, warnings) in arrays
     ]
-    return Entry(header.limits, images, header.reads)
+    return CachedPixels(header.limits, images, header.reads)
 
 
-def open_large(name: str, descriptor: int, offset: int, size: int) -> Entry | None:
+def open_large(name: str, descriptor: int, offset: int, size: int) -> CachedPixels | None:
     """As `decode`, for an entry in a file. It is checked now, and read array by array."""
     recorded, length = PREFIX.unpack(read_all(descriptor, PREFIX.size, offset).ljust(PREFIX.size))
     start, stop = offset + PREFIX.size, offset + size
@@ -125,7 +125,7 @@ def open_large(name: str, descriptor: int, offset: int, size: int) -> Entry | No
         return None
     header = _decode_header(read_all(descriptor, length, start))
     images = _StoredImages(descriptor, start, header.described, _offsets(length, header.described))
-    return Entry(header.limits, images, header.reads)
+    return CachedPixels(header.limits, images, header.reads)
 
 
 class _StoredImages(Sequence[ImageArray]):
@@ -154,7 +154,7 @@ class _StoredImages(Sequence[ImageArray]):
         return ImageArray(np.ndarray(shape, dtype, data), metadata, warnings)
 
 
-def _parse(data: bytes) -> tuple[_Header, list[tuple[int, Description]]]:
+def _parse(data: bytes) -> tuple[_EntryHeader, list[tuple[int, Description]]]:
     header = _decode_header(data)
     offsets = _offsets(len(data), header.described)
     return header, list(zip(offsets, map(_decode_description, header.described), strict=True))

@@ -101,8 +101,8 @@ class PixelStore:
 
     def _read_entries(
         self, names: Sequence[str], locations: Sequence[Location]
-    ) -> list[entries.Entry | None]:
-        found: list[entries.Entry | None] = []
+    ) -> list[entries.CachedPixels | None]:
+        found: list[entries.CachedPixels | None] = []
         for pack, neighbours in groupby(locations, itemgetter(0)):
             spans = [location[1:] for location in neighbours]
             if pack == self._writer.name:
@@ -119,7 +119,7 @@ class PixelStore:
 
     def _read(
         self, pack: str, names: Sequence[str], spans: list[tuple[int, int]]
-    ) -> list[entries.Entry | None]:
+    ) -> list[entries.CachedPixels | None]:
         descriptor = self._open(pack)
         if max(map(itemgetter(1), spans)) <= entries.MAX_HELD_BYTES:
             return list(

@@ -14,7 +14,7 @@ PREFIX = struct.Struct("<8s8sQ")  # magic, checksum of the name and all that fol
 ALIGNMENT = 16
 
 
-class Header(msgspec.Struct, array_like=True):
+class Version1Header(msgspec.Struct, array_like=True):
     dtype: str
     shape: tuple[int, ...]
     metadata: dict[str, Any]
@@ -34,6 +34,6 @@ def read_entry(folder: Path, digest: str) -> tuple[ImageArray, tuple[int, ...]] 
     if magic != MAGIC or checksum != xxhash.xxh3_64_digest(digest.encode() + data[16:]):
         return None
     end = PREFIX.size + length
-    header = msgspec.msgpack.decode(data[PREFIX.size : end], type=Header)
+    header = msgspec.msgpack.decode(data[PREFIX.size : end], type=Version1Header)
     array = np.frombuffer(data, header.dtype, offset=end + -end % ALIGNMENT)
     return ImageArray(array.reshape(header.shape), header.metadata, header.warnings), header.limits

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tensorbake.builder.model import shape_text
 from tensorbake.builder.model.onnx_file import OnnxModel
-from tensorbake.cli._first_target import Draft
+from tensorbake.cli._first_target import FirstTarget
 from tensorbake.config.loading import UNDECIDED
 from tensorbake.datasets import Context, load_dataset
 from tensorbake.errors import UserError
@@ -22,7 +22,7 @@ class FirstEvaluation(NamedTuple):
 
 
 def draft_evaluation(
-    draft: Draft, listing: Listing, model: OnnxModel, context: Context
+    draft: FirstTarget, listing: Listing, model: OnnxModel, context: Context
 ) -> FirstEvaluation:
     keys, obstacle = _task(draft, listing, model, context)
     if not obstacle and importlib.util.find_spec("onnxruntime") is None:
@@ -31,7 +31,9 @@ def draft_evaluation(
     return FirstEvaluation({"target": draft.name, "runner": runner, **keys}, obstacle)
 
 
-def _task(draft: Draft, listing: Listing, model: OnnxModel, context: Context) -> FirstEvaluation:
+def _task(
+    draft: FirstTarget, listing: Listing, model: OnnxModel, context: Context
+) -> FirstEvaluation:
     shape, *others = [*model.outputs.values()] or [()]
     sides = [side for side in (shape or ())[1:] if side != 1]
     gives = f"the model gives {' and '.join(map(shape_text, model.outputs.values()))}"

@@ -26,7 +26,7 @@ SMALL_IMAGES = {"cifar": ("rgb", 0, 1), "mnist": ("gray", 0, 1), "insightface": 
 PROBED = 6
 
 
-class Draft(NamedTuple):
+class FirstTarget(NamedTuple):
     name: str
     dataset: dict[str, Any]
     target: dict[str, Any]
@@ -35,7 +35,7 @@ class Draft(NamedTuple):
     notes: list[str]
 
 
-def draft_target(account: Account, defaults: Config, context: Context) -> Draft:
+def draft_target(account: Account, defaults: Config, context: Context) -> FirstTarget:
     settings, samples = account.reading.settings, account.listing.samples
     kind = settings["kind"]
     dataset = "images" if kind == "folder" else kind
@@ -71,7 +71,7 @@ def draft_target(account: Account, defaults: Config, context: Context) -> Draft:
     notes += _note_no_images(samples, context) if default.recipe else []
     target = {key: value for key, value in keys.items() if value is not None}
     name = DEFAULT_TARGETS.get(kind, f"{dataset}_bin")
-    return Draft(name, settings, target, account.reading.reason, bool(bad), notes)
+    return FirstTarget(name, settings, target, account.reading.reason, bool(bad), notes)
 
 
 def _whole_image(color: str, mean: object, std: object, exif: str = "ignore") -> Steps:

@@ -7,29 +7,35 @@ with their counts. Where the files can be read in several ways, it writes each, 
 import argparse
 import os
 import shlex
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.cache import index_folder
 from tensorbake.cli._config_text import Candidate, config_text, evaluation_text, inline
-from tensorbake.cli._findings import candidate_lines, finding_lines
 from tensorbake.cli._first_evaluation import NAME, draft_evaluation
-from tensorbake.cli._first_target import Draft, draft_target
+from tensorbake.cli._first_target import FirstTarget, draft_target
 from tensorbake.cli.import_ import add_import_options, import_options
 from tensorbake.config.loading import UNDECIDED, load_config
 from tensorbake.config.model import Config
 from tensorbake.config.reading import PROJECT_CONFIG
 from tensorbake.datasets import Context
-from tensorbake.datasets.detect import Unreadable, Verdict, detect
+from tensorbake.datasets.detect import Proposal, Unreadable, detect
+from tensorbake.datasets.detect.accounts import Account
+from tensorbake.datasets.detect.inventory import summary_of
 from tensorbake.errors import UserError
+from tensorbake.samples import Listing
 from tensorbake.support.plugins import plugin_names
-from tensorbake.support.wording import printable
+from tensorbake.support.wording import counted, printable, table
 
 if TYPE_CHECKING:
     from tensorbake.importers.models import ModelRecipe
 
 MODEL_RECIPE = "model"
 MAX_CANDIDATES = 12
+
+CLASSES_SHOWN = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -107,7 +113,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _detect(arguments: argparse.Namespace, context: Context) -> Verdict:
+def _detect(arguments: argparse.Namespace, context: Context) -> Proposal:
     try:
         return detect(arguments.path, context, arguments.kind)
     except Unreadable as error:
@@ -119,7 +125,9 @@ def _detect(arguments: argparse.Namespace, context: Context) -> Verdict:
         ) from None
 
 
-def _text(drafts: list[Draft], asks: bool, model: "ModelRecipe | None", defaults: Config) -> str:
+def _text(
+    drafts: list[FirstTarget], asks: bool, model: "ModelRecipe | None", defaults: Config
+) -> str:
     name, datasets, candidates = drafts[0].name, {}, []
     for number, draft in enumerate(drafts, 1):
         dataset = f"reading_{number}" if asks else draft.target["dataset"]
@@ -164,3 +172,64 @@ def _output_dir(dataset: Path) -> str:
             f"Change to a folder outside it, then: tensorbake init {shlex.quote(str(dataset))}"
         )
     return os.path.relpath(beside)
+
+
+def finding_lines(account: Account) -> Iterator[str]:
+    reading, listing = account.reading, account.listing
+    kind = reading.settings["kind"]
+    yield f"Found a dataset of kind `{kind}`, because {printable(reading.reason)}."
+    yield f"It has {_size(account)}."
+    yield from _annotations(listing)
+    if roles := _roles(account):
+        yield f"Its files:\n{roles}"
+    for note in filter(None, (*listing.basis.choices, reading.note, *listing.notes)):
+        yield printable(note if note.startswith("warning:") else f"note: {note}")
+    if account.unused:
+        yield f"warning: this reading does not use {summary_of(account.unused)}"
+
+
+def candidate_lines(accounts: list[Account], questions: list[str]) -> Iterator[str]:
+    yield from (f"warning: {printable(question)}" for question in questions)
+    for number, account in enumerate(accounts, 1):
+        reading, listing = account.reading, account.listing
+        keys = {key: value for key, value in reading.settings.items() if key != "kind"}
+        classes = len({sample.label for sample in listing.samples} - {None})
+        yield f"{number}. `kind: {reading.settings['kind']}`, because {printable(reading.reason)}."
+        yield f"   {inline(keys)}"
+        labels = f"in {classes:,} class{'es' * (classes > 1)}" if classes else "without classes"
+        yield f"   That gives {_size(account)}, {labels}."
+        yield from (f" {line}" for line in _roles(account).splitlines())
+
+
+def _size(account: Account) -> str:
+    others = ", ".join(other for other in account.splits if other != account.split)
+    where = f" in its split `{account.split}`" + (f" (there is also {others})" if others else "")
+    return printable(counted(len(account.listing.samples), "sample") + where * bool(account.split))
+
+
+def _roles(account: Account) -> str:
+    rows = [
+        (f"{role} ({counted(len(sources), 'file')})", summary_of(sources))
+        for role, sources in sorted(account.roles.items(), key=lambda pair: pair[0] != "samples")
+        if sources
+    ]
+    return table(rows) if rows else ""
+
+
+def _annotations(listing: Listing) -> Iterator[str]:
+    extras = [(sample.source, sample.extra or {}) for sample in listing.samples]
+    counts = Counter(sample.label for sample in listing.samples if sample.label is not None)
+    boxes = Counter(box[0] for _, extra in extras for box in extra.get("boxes", ()))
+    counts, noun = (counts, "sample") if counts else (boxes, "object")
+    if counts:
+        more = len(counts) - CLASSES_SHOWN
+        yield f"Its classes, by label{f' (and {more:,} more)' if more > 0 else ''}:"
+        shown, names = sorted(counts)[:CLASSES_SHOWN], dict(enumerate(listing.class_names))
+        width = len(str(shown[-1]))
+        yield table(
+            [(f"{n:{width}}  {names.get(n, ''):.50}", counted(counts[n], noun)) for n in shown]
+        )
+    elif texts := [(source, extra["text"]) for source, extra in extras[:3] if "text" in extra]:
+        yield f"Its first texts:\n{table(texts)}"
+    else:
+        yield "They have no class labels."

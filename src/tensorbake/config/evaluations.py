@@ -114,7 +114,7 @@ class Scoring(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
         return [self.output] if isinstance(self.output, str) else self.output or []
 
 
-class Runner(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class RunnerKeys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """One of `onnx`, `command`, `python` and `outputs`."""
 
     onnx: Text | None = None
@@ -157,7 +157,7 @@ class Evaluation(Scoring, frozen=True, kw_only=True):
     """A target, the runner of a model, and the keys that score its outputs."""
 
     target: Text
-    runner: Runner
+    runner: RunnerKeys
     require: dict[str, float] | None = None
     resources: Resources = field(default_factory=dict)  # the same as the runner's
 

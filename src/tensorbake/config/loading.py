@@ -3,18 +3,19 @@
 import os
 import re
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 import msgspec
 
 from tensorbake.config.evaluations import Evaluation
-from tensorbake.config.model import Config, Steps, Target, Tensor
+from tensorbake.config.model import Config, FurtherTensor, Steps, Target
 from tensorbake.config.reading import merge, read_config_file, retyped
-from tensorbake.config.urls import check_dataset_urls, check_uploads, refuse_urls
 from tensorbake.datasets import load_dataset
 from tensorbake.errors import UserError, suggest
 from tensorbake.formats import find_format, format_class
 from tensorbake.recipes.recipe import compile_recipe
+from tensorbake.storage.urls import check_url, is_url, parse_url, refuse_url
 from tensorbake.support.installation import workflow_root
 from tensorbake.support.plugins import plugin_names
 from tensorbake.support.validation import validate
@@ -29,6 +30,20 @@ UPLOAD_RULE = "upload_target"
 EVALUATION_RULES = {"run_model", "score_outputs", "check_requirements", "show_report"}
 UNDECIDED = "CHOOSE"  # What `init` and `import` write for a value that they will not guess.
 COMMON_KEYS = set(Target.__struct_fields__) - {"format_keys", "list_functions"}
+
+_ADVICE = {
+    "output_dir": "Build in a local folder, and set the target's `upload` to the URL.",
+    "cache_dir": "The cache must lie on a disk, or on a file system that the nodes share.",
+}
+_CODE_KEYS = {"function", "depends", "env"}
+_LOCAL_KEYS = {
+    "": set(_ADVICE),
+    "targets": {"model", "mmocr_config", "list"},
+    "evaluations": {"onnx", "outputs", "python", "postprocess", *_CODE_KEYS},
+}
+_DATASET_KEYS = ("path", "annotations", "labels", "classes", "detections", "root")
+# What lies below these is not ours to judge.
+_FREE_KEYS = {"args", "resources", "providers", "replace"}
 
 
 def load_config(overrides: Mapping[str, Any]) -> Config:
@@ -152,7 +167,7 @@ def _load_target(settings: object, where: str) -> Target:
     if isinstance(tensors := common.get("tensors"), Mapping):
         common["tensors"] = {name: keys for name, keys in tensors.items() if keys is not None}
         for name, keys in common["tensors"].items():  # One by one, so that an error names its own.
-            validate(keys, Tensor, f"{where}.tensors.{name}")
+            validate(keys, FurtherTensor, f"{where}.tensors.{name}")
     target = validate(common, Target, where)
     rest = {key: value for key, value in settings.items() if key not in COMMON_KEYS}
     if isinstance(naming := rest.get("naming"), Mapping) and not _names_function(naming):
@@ -236,3 +251,45 @@ def _check_exclusions(config: Config, name: str) -> None:
             if other not in seen:
                 seen.add(other)
                 pending.append(other)
+
+
+def refuse_urls(settings: object, where: str = "") -> None:
+    """For the config as it was written, before any path is tidied."""
+    if isinstance(settings, list):
+        for index, item in enumerate(settings):
+            refuse_urls(item, f"{where}[{index}]")
+    elif isinstance(settings, Mapping):
+        local = _LOCAL_KEYS.get(where.partition(".")[0], set())
+        local = local | _CODE_KEYS if "function" in settings else local
+        for key, value in settings.items():
+            place = f"{where}.{key}".lstrip(".")
+            if key in local:
+                refuse_url(value, f"`{place}`", _ADVICE.get(place, ""))
+            if key not in _FREE_KEYS:
+                refuse_urls(value, place)
+
+
+def check_dataset_urls(keys: Mapping[str, Any], where: str, opens_files_itself: bool) -> None:
+    if opens_files_itself:
+        refuse_url(keys.get("path"), f"`{where}.path`, with `kind: {keys['kind']}`,")
+        return
+    for key in _DATASET_KEYS:
+        for value in given if isinstance(given := keys.get(key), list) else [given]:
+            check_url(str(value), f"{where}.{key}")
+
+
+def check_uploads(config: Config) -> None:
+    places = {}
+    for name, target in config.targets.items():
+        if target.upload is None:
+            continue
+        check_url(target.upload, where := f"targets.{name}.upload")
+        if not is_url(target.upload) or (url := parse_url(target.upload)).is_web:
+            raise UserError(f"{where}: expected a URL such as `s3://bucket/prefix`")
+        places[name] = url
+    for (name, url), (other, its_url) in combinations(places.items(), 2):
+        if url.holds(its_url) or its_url.holds(url):
+            raise UserError(
+                f"the targets `{name}` and `{other}` would both be uploaded into "
+                f"{min(url, its_url)}. Give each a prefix of its own."
+            )

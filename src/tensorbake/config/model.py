@@ -44,7 +44,7 @@ class Subset(Section, frozen=True):
         return (self.exclude,) if isinstance(self.exclude, str) else tuple(self.exclude or ())
 
 
-class Tensor(Section, frozen=True):
+class FurtherTensor(Section, frozen=True):
     """A further tensor: a `recipe` on the image or on the partner `source`, or a `derive`d one."""
 
     recipe: str | Steps | None = None
@@ -81,7 +81,7 @@ class Target(Section, frozen=True):
     dataset: str | None = None
     split: str | None = None
     recipe: str | Steps | None = None
-    tensors: dict[str, Tensor] = field(default_factory=dict)
+    tensors: dict[str, FurtherTensor] = field(default_factory=dict)
     mmocr_config: Text | None = None
     engine: Literal["auto", "mmocr"] = "auto"
     subset: Subset | None = None

@@ -12,7 +12,7 @@ from tensorbake.user_code import Call
 
 def config_schema() -> dict[str, Any]:
     steps = {name: _inline(module.STEP) for name, module in _plugins("steps").items()}
-    kinds = {name: _inline(module.Dataset) for name, module in _plugins("datasets").items()}
+    kinds = {name: _inline(module.DATASET) for name, module in _plugins("datasets").items()}
     schema = _inline(Config)
     sections = schema["properties"]
     recipe = {
@@ -55,7 +55,7 @@ def _plugins(package: str) -> dict[str, Any]:
 
 
 def _inline(model: type) -> dict[str, Any]:
-    """Models of different plugins share names, so each is spelled out without references."""
+    """A model's schema, with each reference replaced by what it refers to."""
     root = msgspec.json.schema(model)
 
     def expand(node: Any) -> Any:

@@ -11,7 +11,7 @@ from tensorbake.support.limits import Limits
 KEYS = ("data", "label", "shape")
 
 
-class Table(NamedTuple):
+class ArrayListing(NamedTuple):
     samples: list[Sample]
     shape: tuple[int, int, int]
 

@@ -32,7 +32,7 @@ class JsonRows(Struct):
     shape: tuple[int, int, int]
 
 
-def list_json_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_rows.Table:
+def list_json_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_rows.ArrayListing:
     rows, file_stamp = indexed(path, JsonRows, lambda: _scan(path, limits), index_dir)
     location, split = os.fsencode(path), path.stem
     samples = [
@@ -43,7 +43,7 @@ def list_json_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_
             zip(rows.offsets, rows.sizes, rows.labels, strict=True)
         )
     ]
-    return array_rows.Table(samples, rows.shape)
+    return array_rows.ArrayListing(samples, rows.shape)
 
 
 def _scan(path: Path, limits: Limits) -> JsonRows:

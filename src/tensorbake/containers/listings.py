@@ -31,7 +31,8 @@ def indexed(
     """The result of `scan`, and the stamp of the file that it holds for.
 
     `settings` are whatever else the result depends on. A file has one record, which a later
-    state of the file replaces.
+    state of the file replaces. The name of `model` is part of that record's name, so renaming the
+    class would discard the listings that users have stored.
     """
     status, real = path.stat(), path.resolve()
     current, folder = stamp(status), FolderState.of(os.fsencode(real.parent))

@@ -27,7 +27,7 @@ class NpzRows(Struct):
     row_bytes: int
 
 
-class _Header(NamedTuple):
+class _ArrayHeader(NamedTuple):
     shape: tuple[int, ...]
     fortran_order: bool
     dtype: Any
@@ -37,7 +37,7 @@ class _Header(NamedTuple):
         return int(math.prod(self.shape[1:]) * self.dtype.itemsize)
 
 
-def list_npz_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_rows.Table:
+def list_npz_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_rows.ArrayListing:
     """A sample's `offset` is the number of its row."""
     rows, file_stamp = indexed(path, NpzRows, lambda: _scan(path, limits), index_dir)
     location, split, size = os.fsencode(path), path.stem, rows.row_bytes
@@ -45,7 +45,7 @@ def list_npz_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_r
         Sample(array_rows.row_name(split, row), "npz", location, file_stamp, row, size, label=label)
         for row, label in enumerate(rows.labels)
     ]
-    return array_rows.Table(samples, rows.shape)
+    return array_rows.ArrayListing(samples, rows.shape)
 
 
 @contextlib.contextmanager
@@ -107,7 +107,9 @@ def _scan(path: Path, limits: Limits) -> NpzRows:
     return NpzRows(labels, shape, header.row_bytes)
 
 
-def _check_data(header: _Header, size: int, packed_size: int, path: Path, limits: Limits) -> None:
+def _check_data(
+    header: _ArrayHeader, size: int, packed_size: int, path: Path, limits: Limits
+) -> None:
     if header.dtype.kind not in "buif" or len(header.shape) < 2:
         raise UserError(
             f"{path}: `data` must be rows of numbers, all of one length, "
@@ -138,12 +140,12 @@ def _read_values(stream: IO[bytes], rows: int, where: str) -> Any:
     return np.lib.format.read_array(stream, allow_pickle=False).tolist()
 
 
-def _read_header(stream: IO[bytes]) -> _Header:
+def _read_header(stream: IO[bytes]) -> _ArrayHeader:
     from numpy.lib import format as npy
 
     is_first_version = npy.read_magic(stream) == (1, 0)
     read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    return _Header(*read(stream))
+    return _ArrayHeader(*read(stream))
 
 
 @contextlib.contextmanager

@@ -272,7 +272,7 @@ class ZipMembers(Container):
         return read_zip_member(self.read_at, sample)
 
 
-class NpzRows(Container):
+class NpzArrays(Container):
     """The row `offset` of an array."""
 
     def read(self, sample: Sample) -> bytes:
@@ -303,7 +303,7 @@ CONTAINERS: dict[Storage, type[Container]] = {
     "planes": Planes,
     "parquet": ParquetRows,
     "zip": ZipMembers,
-    "npz": NpzRows,
+    "npz": NpzArrays,
     "lmdb": LmdbValues,
 }
 

@@ -1,4 +1,4 @@
-"""Dataset kinds. Each module or package but the `HELPERS` defines `Dataset`, a `BaseDataset`."""
+"""Dataset kinds. Each module or package but the `HELPERS` defines `DATASET`, a `BaseDataset`."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from tensorbake.errors import Undecided, UserError, describe_os_error
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.samples import Basis, Listing, Sample
 from tensorbake.samples.names import existing_path
-from tensorbake.samples.objects import Annotations
+from tensorbake.samples.objects import DetectionTruth
 from tensorbake.storage import as_path, is_url
 from tensorbake.support.limits import Limits
 from tensorbake.support.plugins import find_plugin
@@ -83,7 +83,7 @@ class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 
     def objects(
         self, split: str | None, lines: Sequence[Mapping[str, Any]], context: Context
-    ) -> Annotations:
+    ) -> DetectionTruth:
         """The truth for detection, for these lines of a manifest."""
         raise UserError(
             f"detection needs a dataset of the kind `coco`, `yolo` or `voc`, not `{self.kind}`"
@@ -102,7 +102,7 @@ def load_dataset(settings: Mapping[str, Any], where: str) -> BaseDataset:
         from tensorbake.datasets.foreign import load_foreign
 
         return load_foreign(settings, plugin, where)
-    dataset: BaseDataset = validate(settings, plugin.load("Dataset"), where)
+    dataset: BaseDataset = validate(settings, plugin.load("DATASET"), where)
     return dataset
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from tensorbake.containers.array_rows import Table
+from tensorbake.containers.array_rows import ArrayListing
 from tensorbake.containers.json_rows import list_json_rows
 from tensorbake.containers.npz import list_npz_rows
 from tensorbake.datasets import BaseDataset, Context, refuse_devkit_order, reporting_os_errors
@@ -19,7 +19,7 @@ from tensorbake.samples.names import existing_path
 _LISTERS = {".json": list_json_rows, ".npz": list_npz_rows}
 
 
-class Dataset(BaseDataset, frozen=True, kw_only=True):
+class ArrayDataset(BaseDataset, frozen=True, kw_only=True):
     """Values are never rescaled: `scale` only tells the statistics what white is."""
 
     scale: Literal[1, 255] | None = None  # None: decide from the data
@@ -83,5 +83,8 @@ def _shared_shape(files: dict[str, Path], context: Context) -> tuple[int, int, i
     return next(iter(shapes.values()))
 
 
-def _read(file: Path, context: Context) -> Table:
+def _read(file: Path, context: Context) -> ArrayListing:
     return _LISTERS[file.suffix](file, context.index_dir, context.limits)
+
+
+DATASET = ArrayDataset

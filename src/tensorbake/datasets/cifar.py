@@ -41,7 +41,7 @@ class _Batch(Struct):
     rows: int
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class CifarDataset(ImageDataset, frozen=True, kw_only=True):
     """`label` chooses between CIFAR-100's 100 `fine` classes and its 20 `coarse` ones."""
 
     label: Literal["fine", "coarse"] = "fine"
@@ -163,3 +163,6 @@ def _scan(file: Sample, files: Files) -> _Batch:
     labels = {key: whole_numbers(value) for key, value in batch.items() if key.endswith("labels")}
     found = {key: numbers for key, numbers in labels.items() if numbers is not None}
     return _Batch(found, find_strings(data, [pixels.data]), pixels.shape[0])
+
+
+DATASET = CifarDataset

@@ -18,7 +18,7 @@ _EXTRA = "train_extra"
 _IMAGE_ARCHIVE = r"leftImg8bit_(trainvaltest|trainextra)\.zip"
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class CityscapesDataset(ImageDataset, frozen=True, kw_only=True):
     """`masks` ends the masks' names. By default `gtFine_labelIds`, or `gtCoarse_labelIds` for
     `train_extra`, which has no others."""
 
@@ -75,3 +75,6 @@ def _split_folders(files: Files) -> dict[str, str]:
             f"the folder that holds {IMAGES} and gtFine, or their zips."
         )
     return prefixes
+
+
+DATASET = CityscapesDataset

@@ -13,7 +13,7 @@ from tensorbake.datasets.classes import Numbering, is_number, number_names, whol
 from tensorbake.errors import Undecided, UserError
 from tensorbake.support.text import numbered_lines, parse_json, read_text
 from tensorbake.support.wording import printable, some_of
-from tensorbake.tables.columns import Header, heading
+from tensorbake.tables.columns import TableHeader, heading
 from tensorbake.tables.delimited import DELIMITERS, bare
 
 _HEADING = re.compile(
@@ -143,7 +143,7 @@ def _from_columns(text: str, file: Path, names: Collection[str]) -> list[str]:
     lines = [(n, line) for n, line in numbered_lines(text) if re.search(r"\w", line)]
     for top, delimiter in itertools.product(range(min(5, len(lines))), DELIMITERS):
         cells, *rows = csv.reader((line[:4096] for _, line in lines[top:]), delimiter=delimiter)
-        header, every = Header(file, cells), set(range(len(cells)))
+        header, every = TableHeader(file, cells), set(range(len(cells)))
         numbered = header.headed([_ID_HEADING, "label|class"], every)[:1]
         if not numbered or not (named := header.headed([_NAME_HEADING], every - {*numbered})):
             continue

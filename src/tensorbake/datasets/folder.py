@@ -21,12 +21,12 @@ from tensorbake.errors import UserError
 from tensorbake.samples import Listing, Sample, file_name
 from tensorbake.samples.names import confine
 from tensorbake.support.wording import counted, some_of
-from tensorbake.tables.delimited import Table
+from tensorbake.tables.delimited import DelimitedTable
 
 TINY_LABELS = "val_annotations.txt"  # Tiny ImageNet's
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class FolderDataset(ImageDataset, frozen=True, kw_only=True):
     """An image's class is its top folder, within its split's folder if there are any.
 
     `root` is the folder within `path` that holds the splits or classes. `class_from` may make an
@@ -233,7 +233,7 @@ def _connected(own: set[str], others: list[set[str]]) -> list[set[str]]:
 
 def _group_by_table(samples: list[Sample], file: Sample, files: Files) -> None:
     """Tiny ImageNet's validation images lie in one folder, with a table of their classes."""
-    table = Table(files.text(file), files.describe(file), columns=2)
+    table = DelimitedTable(files.text(file), files.describe(file), columns=2)
     classes: dict[str, str] = {}
     for row in table.bare_rows():
         if len(row.cells) < 2 or classes.setdefault(row.cells[0], row.cells[1]) != row.cells[1]:
@@ -242,3 +242,6 @@ def _group_by_table(samples: list[Sample], file: Sample, files: Files) -> None:
         sample.group = classes.get(file_name(sample), "")
     if unnamed := [sample.source for sample in samples if not sample.group]:
         raise UserError(f"{table.where} gives no class to {some_of(unnamed)}")
+
+
+DATASET = FolderDataset

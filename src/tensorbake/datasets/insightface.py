@@ -29,7 +29,7 @@ class _Pairs(Struct):
     matches: list[int]
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class InsightFaceDataset(ImageDataset, frozen=True, kw_only=True):
     """Both images of a pair have the label 1 if they show the same person, and else 0."""
 
     def list_split(self, split: str | None, context: Context) -> Listing:
@@ -58,3 +58,6 @@ def _scan(path: Path, file: Sample, files: Files) -> _Pairs:
         raise UserError(f"{path} has {len(images):,} images for {len(matches):,} pairs")
     are_png = [image.startswith(b"\x89PNG") for image in images]
     return _Pairs(list(map(len, images)), find_strings(data, images), are_png, matches)
+
+
+DATASET = InsightFaceDataset

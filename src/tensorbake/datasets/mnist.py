@@ -43,12 +43,12 @@ class _Idx(Struct):
         return 4 + 4 * len(self.shape)
 
 
-class _Pair(NamedTuple):
+class _IdxFiles(NamedTuple):
     images: Path
     labels: Path | None
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class MnistDataset(ImageDataset, frozen=True, kw_only=True):
     """`path` is the folder, or one file of images with its labels beside it."""
 
     def find_splits(self, context: Context) -> list[str]:
@@ -85,7 +85,7 @@ def find_idx_files(root: Path) -> list[Path]:
     return files_in(root, lambda name: bool(NAME.fullmatch(name)))
 
 
-def _find_pairs(root: Path) -> dict[str, _Pair]:
+def _find_pairs(root: Path) -> dict[str, _IdxFiles]:
     """By split, which is empty for a name that tells none. A plain file comes before its `.gz`."""
     found: dict[tuple[str, str], dict[Path, Path]] = {}
     for file in find_idx_files(root if root.is_dir() else root.parent):
@@ -93,7 +93,7 @@ def _find_pairs(root: Path) -> dict[str, _Pair]:
         # Kaggle's copy has each file a second time, in a folder of the same name.
         folder = file.parent.parent if NAME.fullmatch(file.parent.name) else file.parent
         found.setdefault((start, kind), {}).setdefault(folder, file)
-    pairs: dict[str, _Pair] = {}
+    pairs: dict[str, _IdxFiles] = {}
     for (start, kind), files in found.items():
         for folder, file in files.items():
             if kind != "images" or not (root.is_dir() or _parse(root) == (start, kind)):
@@ -108,7 +108,7 @@ def _find_pairs(root: Path) -> dict[str, _Pair]:
                     [{"path": str(images)} for images in sets],
                 )
             images = file if root.is_dir() else root
-            pairs[split] = _Pair(images, found.get((start, "labels"), {}).get(folder))
+            pairs[split] = _IdxFiles(images, found.get((start, "labels"), {}).get(folder))
     if not pairs:
         raise UserError(
             f"{root} is not a folder with idx files such as train-images-idx3-ubyte.gz, nor one "
@@ -159,3 +159,6 @@ def _scan(read: Read, size: int, file: Path, axes: int, context: Context) -> _Id
     if axes == 1:
         idx.values = read(idx.shape[0], idx.offset)
     return idx
+
+
+DATASET = MnistDataset

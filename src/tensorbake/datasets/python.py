@@ -34,7 +34,7 @@ RESERVED = {
 }
 
 
-class Row(Struct, omit_defaults=True):
+class YieldedSample(Struct, omit_defaults=True):
     """The keys that we know among those that the function yields. The others go beside it."""
 
     image: Text
@@ -45,7 +45,7 @@ class Row(Struct, omit_defaults=True):
     partners: dict[Text, Text | None] | None = None
 
 
-Rows = list[tuple[Row, dict[str, Any]]]
+Rows = list[tuple[YieldedSample, dict[str, Any]]]
 
 
 class KeptList(Struct):
@@ -56,7 +56,7 @@ class KeptList(Struct):
     rows: bytes  # `Rows` as JSON
 
 
-class Dataset(BaseDataset, frozen=True, kw_only=True):
+class FunctionDataset(BaseDataset, frozen=True, kw_only=True):
     """`function(path, split, **args)` yields a dict for each sample."""
 
     function: Text
@@ -132,7 +132,7 @@ def _encode(listed: object) -> bytes:
     if isinstance(listed, Mapping | str | bytes) or not isinstance(listed, Iterable):
         raise WrongResult(f"yield a dict for each sample, and returned {describe_value(listed)}")
     encode = msgspec.json.Encoder(enc_hook=_plain).encode
-    known = {one.encode_name for one in msgspec.structs.fields(Row)}
+    known = {one.encode_name for one in msgspec.structs.fields(YieldedSample)}
     rows = []
     for number, keys in enumerate(listed, 1):
         if number > MAX_SAMPLES:
@@ -159,13 +159,13 @@ def _encode(listed: object) -> bytes:
 
 def _divided(
     keys: Mapping[Any, Any], known: set[str], encode: Callable[[Any], bytes]
-) -> tuple[Row, dict[Any, Any]]:
+) -> tuple[YieldedSample, dict[Any, Any]]:
     if taken := RESERVED.intersection(keys):
         raise ValueError(f"the manifest has a `{min(taken)}` of its own, so rename that key")
     own = {key: keys[key] for key in known.intersection(keys)}
     if isinstance(image := own.get("image"), str | os.PathLike):
         own["image"] = spell(os.fsencode(image))
-    row = msgspec.json.decode(encode(own), type=Row)
+    row = msgspec.json.decode(encode(own), type=YieldedSample)
     extra = msgspec.json.decode(encode({key: keys[key] for key in keys if key not in known}))
     msgspec.msgpack.encode(extra)  # The jobs get it in this form, which has no huge numbers.
     return row, extra
@@ -180,7 +180,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"the manifest cannot hold {describe_value(value)}")
 
 
-def _sample(row: Row, extra: dict[str, Any], partners: list[str], files: Files) -> Sample:
+def _sample(row: YieldedSample, extra: dict[str, Any], partners: list[str], files: Files) -> Sample:
     sample = _file(row.image, files)
     sample.label, sample.group, sample.box = row.label, row.group, row.box
     sample.extra = (extra if row.text is None else {"text": row.text} | extra) or None
@@ -206,3 +206,6 @@ def _stamps_under(path: Path) -> list[tuple[bytes, int]]:
         paths = (os.path.join(parent, name) for name in names)
         found += [(one, stamp_at(one)) for one in paths]
     return sorted(found)
+
+
+DATASET = FunctionDataset

@@ -13,16 +13,16 @@ from tensorbake.datasets.splits import choose_split, name_splits, split_named
 from tensorbake.errors import BadSample, Undecided, UserError
 from tensorbake.samples import Listing, Sample
 from tensorbake.samples.names import TAR_SUFFIX, existing_path
-from tensorbake.samples.objects import AnnotatedImage, AnnotatedObject, Annotations
+from tensorbake.samples.objects import AnnotatedImage, AnnotatedObject, DetectionTruth
 from tensorbake.support.wording import some_of
-from tensorbake.tables.delimited import SPACES, Table
+from tensorbake.tables.delimited import SPACES, DelimitedTable
 
 _ARCHIVE = rf"VOC(trainval|test|2012test).*{TAR_SUFFIX}"
 _LISTS = {"segmentation": "ImageSets/Segmentation/", "main": "ImageSets/Main/"}
 _IMAGES = "JPEGImages"
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class VocDataset(ImageDataset, frozen=True, kw_only=True):
     """A split is a list of the `task`. `masks` is the folder that the partner `mask` lies in."""
 
     year: int | None = None
@@ -71,8 +71,8 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
     def objects(
         self, split: str | None, lines: Sequence[Mapping[str, Any]], context: Context
-    ) -> Annotations:
-        """The classes are the names in all of `Annotations`, sorted, whatever the split."""
+    ) -> DetectionTruth:
+        """The classes are the names in all of `DetectionTruth`, sorted, whatever the split."""
         files = self.unpacked(context)
         top = self._top(files)
         folder = f"{top}Annotations/"
@@ -92,7 +92,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             image.instances = files.file(f"{top}SegmentationObject/{stem}.png")
             images.append(image)
         used = [*read.values(), *(image.instances for image in images if image.instances)]
-        return Annotations(list(enumerate(classes)), images, used)
+        return DetectionTruth(list(enumerate(classes)), images, used)
 
     def _top(self, files: Files) -> str:
         """The prefix of the year's folder."""
@@ -155,7 +155,7 @@ def _parse_objects(data: bytes | BadSample, where: str) -> tuple[AnnotatedImage,
 
 def _read_stems(file: Sample, files: Files) -> list[str]:
     """A class's list follows each stem with a number. SBD's give two paths in place of it."""
-    table = Table(files.text(file), files.describe(file), separators=(SPACES,))
+    table = DelimitedTable(files.text(file), files.describe(file), separators=(SPACES,))
     names = [*table.titles, *(cells[0] for _, cells in table.bare_rows())]
     stems = [name.rpartition(f"{_IMAGES}/")[2].removesuffix(".jpg") for name in names]
     if not stems:
@@ -164,3 +164,6 @@ def _read_stems(file: Sample, files: Files) -> list[str]:
         repeated = [stem for stem, count in Counter(stems).items() if count > 1]
         raise UserError(f"{table.where} names images twice: {some_of(repeated)}")
     return stems
+
+
+DATASET = VocDataset

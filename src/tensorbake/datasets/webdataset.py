@@ -23,12 +23,12 @@ _FIELD = "json."
 _MAX_VALUE_BYTES = 1 << 20
 
 
-class _Value(NamedTuple):
+class _MemberText(NamedTuple):
     text: str | None = None
     error: str = ""
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class ShardDataset(ImageDataset, frozen=True, kw_only=True):
     """`image`, `label` and `text` are members' extensions, or `json.NAME` for a field in JSON."""
 
     image: Text | None = None
@@ -149,37 +149,39 @@ def _sample_of(
     return sample
 
 
-def _values(shard: Path, groups: dict[str, Group], name: str, context: Context) -> list[_Value]:
+def _values(
+    shard: Path, groups: dict[str, Group], name: str, context: Context
+) -> list[_MemberText]:
     """What each sample has under an extension, or in a field of its JSON."""
     field = name.removeprefix(_FIELD) if name.startswith(_FIELD) else None
     members = [group.get("json" if field else _extension(name)) for group in groups.values()]
 
-    def parse(data: bytes | BadSample) -> _Value:
+    def parse(data: bytes | BadSample) -> _MemberText:
         if isinstance(data, BadSample):
-            return _Value(error=f"its `{name}`: {data}")
+            return _MemberText(error=f"its `{name}`: {data}")
         try:
             value = (
                 data.decode() if field is None else parse_json(data, dict, "its JSON").get(field)
             )
         except UnicodeDecodeError:
-            return _Value(error=f"its `{name}` is not UTF-8")
+            return _MemberText(error=f"its `{name}` is not UTF-8")
         except UserError as cause:
-            return _Value(error=str(cause))
+            return _MemberText(error=str(cause))
         if isinstance(value, list | dict):
-            return _Value(error=f"its `{name}` is a list or an object, and not one value")
-        return _Value(None if value is None else str(value))
+            return _MemberText(error=f"its `{name}` is a list or an object, and not one value")
+        return _MemberText(None if value is None else str(value))
 
-    def scan() -> list[_Value]:
+    def scan() -> list[_MemberText]:
         present = [member for member in members if member]
         if large := next((one for one in present if one.size > _MAX_VALUE_BYTES), None):
             raise UserError(f"{shard}: {large.source} is over 1 MB, too large for a label or text")
         with SampleReader(context.limits) as reader:
             values = map(parse, reader.read_all(present))
-            return [next(values) if member else _Value() for member in members]
+            return [next(values) if member else _MemberText() for member in members]
 
     if not any(members):
-        return [_Value()] * len(members)
-    return indexed(shard, list[_Value], scan, context.index_dir, name, "with errors")[0]
+        return [_MemberText()] * len(members)
+    return indexed(shard, list[_MemberText], scan, context.index_dir, name, "with errors")[0]
 
 
 def _add_labels(samples: list[Sample], cells: list[str | None], name: str) -> None:
@@ -191,3 +193,6 @@ def _add_labels(samples: list[Sample], cells: list[str | None], name: str) -> No
             sample.error = sample.error or f"it has no `{name}`, as other samples have"
         elif sample.label is None and not sample.error:
             sample.error = f"its `{name}` is `{printable(cell.strip()):.40}`, not a whole number"
+
+
+DATASET = ShardDataset

@@ -23,7 +23,7 @@ from tensorbake.datasets.splits import choose_split, find_split_folders, split_n
 from tensorbake.errors import BadSample, Undecided, UserError
 from tensorbake.samples import Basis, Listing, Sample
 from tensorbake.samples.names import existing_path, spell
-from tensorbake.samples.objects import AnnotatedImage, AnnotatedObject, Annotations
+from tensorbake.samples.objects import AnnotatedImage, AnnotatedObject, DetectionTruth
 from tensorbake.storage import absolute, as_path, rooted
 from tensorbake.support.text import decode_text, numbered_lines
 from tensorbake.support.validation import validate
@@ -36,7 +36,7 @@ _MARGIN = 0.01  # by which rounding may take a coordinate beyond its image
 _Places = str | list[str] | None
 
 
-class _Description(Struct):
+class _DataYaml(Struct):
     path: str | None = None
     train: _Places = None
     val: _Places = None
@@ -46,7 +46,7 @@ class _Description(Struct):
     kpt_shape: object = None
 
 
-class _Layout(NamedTuple):
+class _YoloLayout(NamedTuple):
     files: Files
     splits: dict[str, list[str]]  # the folders and lists of each, as paths from the root
     names: list[str]
@@ -54,7 +54,7 @@ class _Layout(NamedTuple):
     has_keypoints: bool = False
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class YoloDataset(ImageDataset, frozen=True, kw_only=True):
     """`path` is a `data.yaml`, or a folder or archive with one or with `images` and `labels`."""
 
     def find_splits(self, context: Context) -> Iterable[str]:
@@ -94,7 +94,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
     def objects(
         self, split: str | None, lines: Sequence[Mapping[str, Any]], context: Context
-    ) -> Annotations:
+    ) -> DetectionTruth:
         files, _, names, _, has_keypoints = self._layout(context._replace(basis=(basis := Basis())))
         images, labels = [], [label_file(line["source"], files) for line in lines]
         for file, data in zip(labels, files.read_many(labels), strict=True):
@@ -110,9 +110,9 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             images.append(AnnotatedImage(objects, in_shares=True))
         last = max((one.category for image in images for one in image.objects), default=0)
         categories = list(enumerate(names or map(str, range(last + 1))))
-        return Annotations([*categories], images, [*basis.annotations, *labels])
+        return DetectionTruth([*categories], images, [*basis.annotations, *labels])
 
-    def _layout(self, context: Context) -> _Layout:
+    def _layout(self, context: Context) -> _YoloLayout:
         path = absolute(existing_path(self.path))
         if path.suffix.lower() in YAML_SUFFIXES:
             return self._described(file_at(path), self._files_at(path.parent, context), context)
@@ -133,12 +133,12 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
             names = parse_class_list(files.text(file), Path(file.source), (), context).class_names
         folders = find_split_folders(files, self.globs())
         splits = {split: folders.of(name) for split, name in folders.names.items()}
-        return _Layout(files, splits or {"": [top]}, names)
+        return _YoloLayout(files, splits or {"": [top]}, names)
 
     def _files_at(self, root: Path, context: Context) -> Files:
         return replace(self, path=str(root)).files(context)
 
-    def _described(self, file: Sample, files: Files, context: Context) -> _Layout:
+    def _described(self, file: Sample, files: Files, context: Context) -> _YoloLayout:
         context.used(file)
         given, where = _read_description(file, files), files.describe(file)
         places, absent = {}, {}
@@ -163,7 +163,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
                 for split, own in places.items()
             }
             files = self._files_at(as_path(above), context)
-        return _Layout(files, places, _class_names(given, where), absent, bool(given.kpt_shape))
+        return _YoloLayout(files, places, _class_names(given, where), absent, bool(given.kpt_shape))
 
 
 def _text_of(data: bytes | BadSample) -> str:
@@ -185,7 +185,7 @@ def find_descriptions(files: Files) -> list[Sample]:
     ]
 
 
-def _read_description(file: Sample, files: Files) -> _Description:
+def _read_description(file: Sample, files: Files) -> _DataYaml:
     """Every value is read as text, so that the classes `no` and `007` keep their names."""
     where = files.describe(file)
     try:
@@ -194,10 +194,10 @@ def _read_description(file: Sample, files: Files) -> _Description:
         raise UserError(f"{where} is not valid YAML: {' '.join(str(error).split())}") from None
     if isinstance(given, dict):
         given = {split_named(k) or k: v for k, v in given.items() if v not in ("", "null", "~")}
-    return validate(given, _Description, where)
+    return validate(given, _DataYaml, where)
 
 
-def _class_names(given: _Description, where: str) -> list[str]:
+def _class_names(given: _DataYaml, where: str) -> list[str]:
     names = given.names or []
     if isinstance(names, dict):
         if set(names) != set(map(str, range(len(names)))):
@@ -211,7 +211,7 @@ def _class_names(given: _Description, where: str) -> list[str]:
     return names or list(map(str, range(count)))
 
 
-def _locate(entry: str, given: _Description, file: Sample, files: Files) -> str | None:
+def _locate(entry: str, given: _DataYaml, file: Sample, files: Files) -> str | None:
     """A split's folder or list, as a path from the root.
 
     `path` is often that of another machine, and Roboflow starts each entry with a needless `../`.
@@ -279,3 +279,6 @@ def _parse_objects(
             (left, right), (top, bottom) = ((min(v), max(v)) for v in (values[::2], values[1::2]))
             values = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
         yield int(label), values, outline
+
+
+DATASET = YoloDataset

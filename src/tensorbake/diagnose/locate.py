@@ -25,7 +25,7 @@ ANCHORS: dict[Align, tuple[float, float]] = {
 }
 
 
-class Window(NamedTuple):
+class LocatedRegion(NamedTuple):
     """Edges as fractions of the whole picture, and 1 minus the correlation found there."""
 
     top: float
@@ -64,7 +64,7 @@ def thumbnail(grey: Floats, cells: int, edges: Any = (0, 1, 0, 1)) -> Floats:
     return _standardise((rows @ grey @ columns.T).ravel())
 
 
-def locate(whole: NDArray[Any], part: NDArray[Any], in_corners: bool = False) -> Window:
+def locate(whole: NDArray[Any], part: NDArray[Any], in_corners: bool = False) -> LocatedRegion:
     """Search all centred windows coarsely, then free the four edges of the best.
 
     With `in_corners`, unless that one is a very good fit, do the same for the corners' windows.
@@ -115,7 +115,7 @@ def _views(anchor: float) -> tuple[Any, Any, Any]:
     return views, views.sum(axis=1), (views.transpose(0, 2, 1) @ views).reshape(len(SHARES), -1)
 
 
-def _refined(grey: Floats, wanted: Floats, edges: Floats) -> Window:
+def _refined(grey: Floats, wanted: Floats, edges: Floats) -> LocatedRegion:
     y, x = edges.reshape(2, 2).mean(axis=1)
     for cells in COARSE_CELLS, FINE_CELLS:
         fit = least_squares(
@@ -130,7 +130,7 @@ def _refined(grey: Floats, wanted: Floats, edges: Floats) -> Window:
         )
         edges = fit.x
     top, bottom, left, right = map(float, edges)
-    return Window(top, bottom, left, right, float(fit.cost))
+    return LocatedRegion(top, bottom, left, right, float(fit.cost))
 
 
 def _averaging(pixels: int, cells: int, start: float, stop: float) -> Floats:

@@ -20,7 +20,7 @@ NAMINGS: tuple[Callable[[Path], str], ...] = (
 )
 
 
-class Pair(NamedTuple):
+class ImageAndTensor(NamedTuple):
     image: Path
     tensor: Path
 
@@ -38,10 +38,10 @@ def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     return files
 
 
-def pairs_of(images: Path, tensors: Path, notes: list[str]) -> list[Pair]:
+def pairs_of(images: Path, tensors: Path, notes: list[str]) -> list[ImageAndTensor]:
     """Two files are one pair. Two folders pair by name, or failing that, in order."""
     if not (images.is_dir() or tensors.is_dir()):
-        return [Pair(images, tensors)]
+        return [ImageAndTensor(images, tensors)]
     for path, other in (images, tensors), (tensors, images):
         if not path.is_dir():
             path.stat()
@@ -58,7 +58,7 @@ def pairs_of(images: Path, tensors: Path, notes: list[str]) -> list[Pair]:
                 f"{counted(len(sources), 'image')}. Give some pairs: IMAGE TENSOR IMAGE TENSOR …"
             )
         notes.append("No names agree, so the images and the tensors were paired in order.")
-        return list(map(Pair, sources, sorted(made, key=_numbers_by_value)))
+        return list(map(ImageAndTensor, sources, sorted(made, key=_numbers_by_value)))
     paired = {path for pair in pairs for path in pair}
     for files, noun, partner in (sources, "image", "tensor"), (made, "tensor", "image"):
         if alone := [file.name for file in files if file not in paired]:
@@ -70,7 +70,7 @@ def pairs_of(images: Path, tensors: Path, notes: list[str]) -> list[Pair]:
 
 def _by_name(
     images: Sequence[Path], tensors: Sequence[Path], naming: Callable[[Path], str]
-) -> Iterator[Pair]:
+) -> Iterator[ImageAndTensor]:
     """Of images with one name, the tensor belongs to that in the folder of its folder's name."""
     named: dict[tuple[str | None, str], list[Path]] = defaultdict(list)
     for image in images:
@@ -79,7 +79,7 @@ def _by_name(
     for tensor in tensors:
         for folder in None, tensor.parent.name:
             if len(found := named.get((folder, tensor.stem), [])) == 1:
-                yield Pair(found[0], tensor)
+                yield ImageAndTensor(found[0], tensor)
                 break
 
 

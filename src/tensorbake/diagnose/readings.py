@@ -38,7 +38,7 @@ PLAIN = "plain"  # The layout of numbers that form no picture.
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class TensorReading:
     """A batch of tensors. They are (height, width, channels), whatever the file's `layout`."""
 
     stored: Stored
@@ -115,7 +115,9 @@ def parse_shape(text: str | None) -> Shape | None:
     raise UserError(f"--shape {text}: expected C,H,W with 1 or 3 channels, such as 3,224,224")
 
 
-def read_tensor(path: Path, shape: Shape | None = None, dtype: str | None = None) -> list[Reading]:
+def read_tensor(
+    path: Path, shape: Shape | None = None, dtype: str | None = None
+) -> list[TensorReading]:
     """The ways to read the file, likeliest first. `dtype` is a hint for raw files."""
     if not path.is_file():
         path.stat()
@@ -140,7 +142,7 @@ def read_tensor(path: Path, shape: Shape | None = None, dtype: str | None = None
     if len(readings) > 1:
         shortlist = _smoothest_of_each_kind(readings, places=150, kept=6)
         readings = _smoothest_of_each_kind(shortlist, places=len(PLACES[0]), kept=2)
-    return readings or [Reading(choices[0])]
+    return readings or [TensorReading(choices[0])]
 
 
 def _raw_choices(path: Path, size: int, shape: Shape | None, dtype: str | None) -> list[Stored]:
@@ -156,7 +158,9 @@ def _raw_choices(path: Path, size: int, shape: Shape | None, dtype: str | None) 
     return [stored for name in RAW_TYPES for stored in as_type(name) if _is_plausible(stored)]
 
 
-def _smoothest_of_each_kind(readings: list[Reading], places: int, kept: int) -> list[Reading]:
+def _smoothest_of_each_kind(
+    readings: list[TensorReading], places: int, kept: int
+) -> list[TensorReading]:
     """Scores compare well within a kind, but less well between kinds, so none is ruled out."""
     seen: Counter[object] = Counter()
     best = []
@@ -167,7 +171,7 @@ def _smoothest_of_each_kind(readings: list[Reading], places: int, kept: int) -> 
     return best
 
 
-def _shaped_readings(stored: Stored, sides: tuple[int, ...]) -> Iterator[Reading]:
+def _shaped_readings(stored: Stored, sides: tuple[int, ...]) -> Iterator[TensorReading]:
     if sum(side > 1 for side in sides) < 2:
         yield from _flat_readings(stored, None)
         return
@@ -176,7 +180,7 @@ def _shaped_readings(stored: Stored, sides: tuple[int, ...]) -> Iterator[Reading
     shapes = {layout: shape for layout, shape in shapes.items() if shape[0] in (1, 3)}
     for layout, shape in (shapes or {"chw": (1, b, c)}).items():
         # A model's output may also have an axis of 1, but seldom one of 3 beside two long ones.
-        yield Reading(stored, layout, shape, shape[0] == 3 and min(shape[1:]) > SHORTEST_SIDE)
+        yield TensorReading(stored, layout, shape, shape[0] == 3 and min(shape[1:]) > SHORTEST_SIDE)
 
 
 def _is_plausible(stored: Stored) -> bool:
@@ -188,7 +192,7 @@ def _is_plausible(stored: Stored) -> bool:
         return bool(np.mean((sizes == 0) | ((sizes > 1e-9) & (sizes < 2e4))) > 0.99)
 
 
-def _flat_readings(stored: Stored, shape: Shape | None) -> Iterator[Reading]:
+def _flat_readings(stored: Stored, shape: Shape | None) -> Iterator[TensorReading]:
     if not shape:
         if stored.size * stored.dtype.itemsize > MAX_LOADED_BYTES:
             return
@@ -196,7 +200,7 @@ def _flat_readings(stored: Stored, shape: Shape | None) -> Iterator[Reading]:
     for sides in [shape] if shape else _shapes_of(stored.size):
         if stored.size % math.prod(sides) == 0:
             for layout in ("chw", "hwc") if sides[0] > 1 else ("chw",):
-                yield Reading(stored, layout, sides, is_declared=bool(shape))
+                yield TensorReading(stored, layout, sides, is_declared=bool(shape))
 
 
 def _shapes_of(count: int) -> Iterator[Shape]:
@@ -222,7 +226,7 @@ def finite(values: NDArray[Any]) -> NDArray[np.float64]:
     return np.clip(copy, -1e15, 1e15, out=copy)
 
 
-def _roughness(reading: Reading, count: int) -> float:
+def _roughness(reading: TensorReading, count: int) -> float:
     """Neighbours' differences over the values' spread, at `count` fixed places."""
     channels, height, width = reading.shape
     here, *neighbours = _neighbourhoods(reading.image, count)

@@ -21,14 +21,14 @@ VALUES_AT_A_TIME = 20_000_000
 Z_95 = 1.959964
 
 
-class Entry(NamedTuple):
+class ComparedRun(NamedTuple):
     name: str
     scorer: Scorer
     scores: Scores
 
 
 class Comparison:
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[ComparedRun]) -> None:
         tasks = {entry.scores.fields["task"]: entry.name for entry in entries}
         if len(tasks) > 1:
             listed = " and ".join(f"{name} is of {task}" for task, name in tasks.items())
@@ -148,7 +148,7 @@ def _verdict(row: dict[str, Any]) -> str:
     return "better" if low > 0 else "worse" if high < 0 else "within noise"
 
 
-def _common_places(entries: Sequence[Entry]) -> list[list[int]]:
+def _common_places(entries: Sequence[ComparedRun]) -> list[list[int]]:
     indexes = []
     for entry in entries:
         scorer, seen, index = entry.scorer, Counter[str](), {}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tensorbake.errors import UserError
-from tensorbake.evaluation.comparison import Comparison, Entry
+from tensorbake.evaluation.comparison import ComparedRun, Comparison
 from tensorbake.evaluation.inputs import Inputs
 from tensorbake.evaluation.outputs import OutputFiles, OutputSource
 from tensorbake.evaluation.records import BESIDE, REPORT, EvaluationBuild, EvaluationState
@@ -31,7 +31,7 @@ def open_scorer(build: EvaluationBuild, inputs: Inputs) -> Scorer:
     )
 
 
-def open_entry(state: EvaluationState, build: EvaluationBuild | None = None) -> Entry:
+def open_entry(state: EvaluationState, build: EvaluationBuild | None = None) -> ComparedRun:
     """Without a `build`, as its last run left it."""
     build, scores = (
         build or read_record(state.build, EvaluationBuild),
@@ -40,7 +40,7 @@ def open_entry(state: EvaluationState, build: EvaluationBuild | None = None) -> 
     if build is None or scores is None:
         raise UserError(f"{state.root.name} has not been scored")
     inputs = Inputs(Path(build.target_folder), build.class_names)
-    return Entry(build.name, open_scorer(build, inputs), scores)
+    return ComparedRun(build.name, open_scorer(build, inputs), scores)
 
 
 def draw_page(

@@ -9,7 +9,7 @@ from typing import Any
 from tensorbake.config.evaluations import TASKS, Scoring, given_tensors
 from tensorbake.config.model import Config
 from tensorbake.errors import UserError
-from tensorbake.evaluation.comparison import Comparison, Entry
+from tensorbake.evaluation.comparison import ComparedRun, Comparison
 from tensorbake.evaluation.inputs import Inputs
 from tensorbake.evaluation.outputs import OutputFiles
 from tensorbake.evaluation.run import Run
@@ -37,7 +37,7 @@ def score_folders(
             inputs, Run(source, keys, prefix), functools.partial(source_dataset, *places)
         )
         scorer.task.warnings += _staleness(inputs, source, keys)
-        entries.append(Entry(str(path), scorer, scorer.score()))
+        entries.append(ComparedRun(str(path), scorer, scorer.score()))
     report = entries[0].scores.fields
     if len(entries) == 1 and not html:
         return report

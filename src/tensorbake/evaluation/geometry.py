@@ -28,7 +28,7 @@ class View(NamedTuple):
         return self.planes.shape[1], self.planes.shape[2]
 
 
-class _Axis(NamedTuple):
+class _AxisMapping(NamedTuple):
     kept: slice  # of the tensor: the picture without its padding
     length: int  # of the tensor
     start: float  # where the picture begins in the scaled source
@@ -109,7 +109,7 @@ def whole_source(planes: NDArray[Any], line: Line) -> View:
     return View(planes, ((0, height), (0, width)))
 
 
-def _axes(line: Line) -> tuple[_Axis, _Axis]:
+def _axes(line: Line) -> tuple[_AxisMapping, _AxisMapping]:
     padding, found = line.get("padding", NO_PADDING), []
     # A recipe that ends in the user's function may leave nothing but a shape.
     size = line.get("img_shape") or size_of(line["shape"], None)
@@ -119,7 +119,7 @@ def _axes(line: Line) -> tuple[_Axis, _Axis]:
         if scale:
             offset = line["offset"][name]
             start = kept.start - offset if scale > 0 else offset - kept.stop
-        found.append(_Axis(kept, kept.stop + padding[after], start, scale))
+        found.append(_AxisMapping(kept, kept.stop + padding[after], start, scale))
     return found[0], found[1]
 
 

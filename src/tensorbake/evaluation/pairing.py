@@ -32,7 +32,7 @@ NAMES: list[Callable[[str], str]] = [
 ]
 
 
-class Pairing(NamedTuple):
+class OutputPaths(NamedTuple):
     folder: Path
     paths: list[dict[str, Path]]  # for each input, by the output's name. Empty if it lacks one.
     missing: list[str]
@@ -51,7 +51,7 @@ class Pairing(NamedTuple):
             raise UserError("\n  ".join([f"{self.folder} does not match the target", *problems]))
 
 
-def pair_outputs(inputs: list[str], folder: Path, wanted: Sequence[str] = ()) -> Pairing:
+def pair_outputs(inputs: list[str], folder: Path, wanted: Sequence[str] = ()) -> OutputPaths:
     """`inputs` are names within the tensors' folder. `wanted` are some of the model's outputs."""
     folder, files = _output_files(folder)
     results = [f"Result_{number}" for number in range(len(inputs))]
@@ -82,7 +82,7 @@ def pair_outputs(inputs: list[str], folder: Path, wanted: Sequence[str] = ()) ->
     if twice:
         raise UserError(f"{folder} holds several outputs of one input: {some_of(twice)}")
     known = {file for name in names for own in found.get(name, {}).values() for file in own}
-    return Pairing(
+    return OutputPaths(
         folder,
         paths,
         [name for name, own in zip(inputs, paths, strict=True) if not own],

@@ -9,7 +9,7 @@ import msgspec
 from tensorbake.builder.outputs.folder import CHECKSUMS
 from tensorbake.errors import UserError
 from tensorbake.evaluation import BadOutputs
-from tensorbake.evaluation.comparison import Comparison, Entry
+from tensorbake.evaluation.comparison import ComparedRun, Comparison
 from tensorbake.evaluation.finished import open_scorer
 from tensorbake.evaluation.job import EvaluationJob
 from tensorbake.evaluation.outputs import OutputFiles
@@ -72,7 +72,7 @@ def _score(job: EvaluationJob) -> Scored:
                 write_record(state.rejected, Rejected(build.basis, keys))
             raise
         with create(REPORT) as file:
-            file.write(render_report(Comparison([Entry(build.name, scorer, scores)])))
+            file.write(render_report(Comparison([ComparedRun(build.name, scorer, scores)])))
         with create(SCORE) as file:
             file.write(msgspec.json.format(msgspec.json.encode(scores.fields), indent=2) + b"\n")
         reads += scorer.reads

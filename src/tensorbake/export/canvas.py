@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from tensorbake.export import resampling
-from tensorbake.export.graph import Graph, Value
-from tensorbake.export.resampling import Axis, Job
+from tensorbake.export.graph import Graph, GraphValue
+from tensorbake.export.resampling import Resampling2D, ResizedAxis
 from tensorbake.export.tracing import trace, without_branches
 from tensorbake.imaging import PerChannel
 from tensorbake.imaging.placement import Placement
@@ -19,7 +19,7 @@ from tensorbake.imaging.whole_numbers import type_for
 Size = tuple[Any, Any]
 
 
-class Inexact(Exception):
+class NoExactOperators(Exception):
     """No standard operators are known to give a step's bytes. The message is the reason."""
 
 
@@ -29,7 +29,7 @@ class GraphCanvas:
     So a step that changes values only changes the table, with the very arithmetic of a job.
     """
 
-    def __init__(self, image: Value, channels: int, color: str, is_exact: bool) -> None:
+    def __init__(self, image: GraphValue, channels: int, color: str, is_exact: bool) -> None:
         self.graph: Graph = image.graph
         shape = self.graph.op("Shape", image, dtype=np.int64).cast(self.graph.real)
         size: Any = shape.take(0, 0), shape.take(1, 0)
@@ -38,7 +38,7 @@ class GraphCanvas:
         self.placement = Placement(self.size, ratio=None)
         self.table = _unchanged(channels)
         self._pixels, self.is_exact = image, is_exact
-        self._pending: tuple[str, Job] | None = None  # A resize waits for the crop.
+        self._pending: tuple[str, Resampling2D] | None = None  # A resize waits for the crop.
 
     @property
     def channels(self) -> int:
@@ -46,7 +46,7 @@ class GraphCanvas:
 
     def refuse(self, is_refused: Any, label: str) -> None:
         """ONNX cannot assert, but a shape that does not fit fails under the node's name."""
-        if isinstance(is_refused, Value):
+        if isinstance(is_refused, GraphValue):
             job = self._pending and self._pending[1]
             rows, columns = (job.rows.old, job.columns.old) if job else self.size
             self._pixels = self._pixels.reshape(
@@ -63,18 +63,21 @@ class GraphCanvas:
             factor = self.graph.where(is_same, 1, factor)
         for number, (filter, is_chosen) in enumerate(filters.items(), 1):
             if self.is_exact and filter.partition("@")[0] not in resampling.EXACT:
-                raise Inexact(f"the filter `{filter}` has no exact form")
+                raise NoExactOperators(f"the filter `{filter}` has no exact form")
             self._resample()
             # A filter that is not chosen keeps the size, and so the pixels.
-            chosen = isinstance(is_chosen, Value) and is_chosen == 1
+            chosen = isinstance(is_chosen, GraphValue) and is_chosen == 1
             own = size if number == len(filters) else self._either(chosen, size, self.size)
             ratio = factor
-            if factor is not None and isinstance(chosen, Value):
+            if factor is not None and isinstance(chosen, GraphValue):
                 ratio = self.graph.where(chosen, factor, 1)
             rows, columns = (
-                Axis(old, new, 0, new) for old, new in zip(self.size, own, strict=True)
+                ResizedAxis(old, new, 0, new) for old, new in zip(self.size, own, strict=True)
             )
-            self._pending, self.size = (filter, Job(rows, columns, self.channels, ratio)), own
+            self._pending, self.size = (
+                (filter, Resampling2D(rows, columns, self.channels, ratio)),
+                own,
+            )
 
     def crop(self, top: Any, left: Any, size: Size) -> None:
         if self._pending:
@@ -125,10 +128,10 @@ class GraphCanvas:
     def to_floats(self) -> None:
         """In an approximation, the pixels behind the floats are resized."""
         if self.is_exact:
-            raise Inexact("it resizes floats, whose sums depend on the processor")
+            raise NoExactOperators("it resizes floats, whose sums depend on the processor")
         self.map_values(lambda values: values.astype(np.float32))
 
-    def tensor(self, table: Value) -> Value:
+    def tensor(self, table: GraphValue) -> GraphValue:
         """With a batch axis. `table` is this one's, transposed, as a constant of the right type."""
         self._resample()
         planes = self._pixels.transpose(2, 0, 1).reshape(self.channels, -1).cast(np.int32)
@@ -143,13 +146,15 @@ class GraphCanvas:
             return
         (filter, job), self._pending = self._pending, None
         if len(self.table) > 256 and not filter.endswith("nearest"):
-            raise Inexact("it would blend a border that was added after the values were changed")
+            raise NoExactOperators(
+                "it would blend a border that was added after the values were changed"
+            )
         if self.is_exact:
             self._pixels = resampling.resample(self._pixels, filter, job, self.table.dtype)
         else:
             self._pixels = resampling.approximate(self._pixels, filter, job)
 
-    def _pad_with(self, value: PerChannel, added: Value) -> None:
+    def _pad_with(self, value: PerChannel, added: GraphValue) -> None:
         graph, dtype = self.graph, self.table.dtype
         if dtype.kind != "f":
             dtype = type_for(np.array(value, np.int64, ndmin=1).tolist(), dtype)
@@ -183,7 +188,7 @@ def _unchanged(channels: int) -> NDArray[Any]:
     return np.arange(256, dtype=np.uint8)[:, None].repeat(channels, axis=1)
 
 
-def _folded(places: Value, last: Value, mode: str) -> Any:
+def _folded(places: GraphValue, last: GraphValue, mode: str) -> Any:
     """The row or column that `numpy.pad` repeats at each place."""
     if mode == "edge":
         return places.clip(0, last)

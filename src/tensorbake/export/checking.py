@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from tensorbake.errors import BadSample
-from tensorbake.export.model import INPUT, OFFSET, SCALE, TENSOR, Tensors, output_name
+from tensorbake.export.model import INPUT, OFFSET, SCALE, TENSOR, ExportedTensors, output_name
 from tensorbake.formats._packs import values_of
 from tensorbake.imaging import Size, SourceImage
 from tensorbake.imaging.decoding import DecodeRequest, decode
@@ -40,7 +40,7 @@ class Tally(Struct):
     means: list[float] = field(default_factory=list)
 
 
-def generated_images(tensors: Tensors) -> Iterator[tuple[str, bytes]]:
+def generated_images(tensors: ExportedTensors) -> Iterator[tuple[str, bytes]]:
     """Noise, which shows every rounding, at odd sizes and at those that the recipe itself names."""
     recipe, random = tensors.recipes[MAIN], np.random.default_rng(0)
     sides = sorted({side for side in _numbers_in(recipe.steps) if 16 <= side <= 1400})[-3:]
@@ -62,7 +62,7 @@ def _numbers_in(keys: object) -> Iterator[int]:
         yield from _numbers_in(one)
 
 
-def _is_small(tensors: Tensors, size: Size) -> bool:
+def _is_small(tensors: ExportedTensors, size: Size) -> bool:
     try:
         specs = [recipe.foresee(size) for recipe in tensors.recipes.values()]
     except BadSample:
@@ -96,7 +96,7 @@ class Runtime:
 
 
 def compare(
-    runtime: Runtime, tensors: Tensors, images: Iterable[tuple[str, bytes]], limits: Limits
+    runtime: Runtime, tensors: ExportedTensors, images: Iterable[tuple[str, bytes]], limits: Limits
 ) -> Tally:
     """`images` are names and files. Huge ones, and those that give no bytes, are passed over."""
     tally, step = Tally(), tensors.decode
@@ -112,7 +112,7 @@ def compare(
     return tally
 
 
-def expected_outputs(tensors: Tensors, data: bytes, limits: Limits) -> Outputs | None:
+def expected_outputs(tensors: ExportedTensors, data: bytes, limits: Limits) -> Outputs | None:
     """What a job makes of the file, or None if it is a bad sample."""
     found = {}
     for name, recipe in tensors.recipes.items():

@@ -18,7 +18,7 @@ _FOLDED = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
 class Fork(Exception):
     """Python code has asked whether a value is true, which only the running graph knows."""
 
-    def __init__(self, condition: Value) -> None:
+    def __init__(self, condition: GraphValue) -> None:
         self.condition = condition
 
 
@@ -30,38 +30,40 @@ class Graph:
         self.assumed: dict[str, bool] = {}  # conditions, by name, for `Value.__bool__`
         self.constants: dict[str, onnx.TensorProto] = {}
         self._nodes: dict[str, onnx.NodeProto] = {}
-        self._known: dict[object, Value] = {}
+        self._known: dict[object, GraphValue] = {}
 
-    def constant(self, value: Any, dtype: DTypeLike | None = None) -> Value:
+    def constant(self, value: Any, dtype: DTypeLike | None = None) -> GraphValue:
         array = np.asarray(value, dtype)
         if (key := (array.dtype, array.shape, array.tobytes())) not in self._known:
-            made = self._known[key] = Value(self, f"tensorbake/{len(self._known)}", array.dtype)
+            made = self._known[key] = GraphValue(
+                self, f"tensorbake/{len(self._known)}", array.dtype
+            )
             self.constants[made.name] = numpy_helper.from_array(array, made.name)
         return self._known[key]
 
-    def number(self, value: Any) -> Value:
-        return value if isinstance(value, Value) else self.constant(value, self.real)
+    def number(self, value: Any) -> GraphValue:
+        return value if isinstance(value, GraphValue) else self.constant(value, self.real)
 
-    def indices(self, *numbers: Any) -> Value:
+    def indices(self, *numbers: Any) -> GraphValue:
         """A vector of int64, as for a shape."""
-        if not any(isinstance(number, Value) for number in numbers):
+        if not any(isinstance(number, GraphValue) for number in numbers):
             return self.constant(numbers, INDEX)
         return self.vector(numbers).cast(INDEX)
 
-    def vector(self, numbers: Sequence[Any]) -> Value:
+    def vector(self, numbers: Sequence[Any]) -> GraphValue:
         return self.op("Concat", *(self.number(one).unsqueeze(0) for one in numbers), axis=0)
 
-    def range(self, count: Any) -> Value:
-        if not isinstance(count, Value):
+    def range(self, count: Any) -> GraphValue:
+        if not isinstance(count, GraphValue):
             return self.constant(np.arange(count), self.real)
         return self.op("Range", self.number(0), self.number(count), self.number(1))
 
     def where(self, condition: Any, true: Any, false: Any) -> Any:
-        if not isinstance(condition, Value):
+        if not isinstance(condition, GraphValue):
             return true if condition else false
-        if not any(isinstance(one, Value) for one in (true, false)):
+        if not any(isinstance(one, GraphValue) for one in (true, false)):
             true = self.number(true)
-        dtype = (true if isinstance(true, Value) else false).dtype
+        dtype = (true if isinstance(true, GraphValue) else false).dtype
         return self.op("Where", condition, true, false, dtype=dtype, like=dtype)
 
     def op(
@@ -72,17 +74,17 @@ class Graph:
         like: DTypeLike | None = None,
         label: str = "",
         **attributes: Any,
-    ) -> Value:
+    ) -> GraphValue:
         """Plain numbers take the type `like`, and the result has `dtype`.
 
         Both default to that of the first value. None leaves an input out.
         """
-        given = (one.dtype for one in inputs if isinstance(one, Value))
+        given = (one.dtype for one in inputs if isinstance(one, GraphValue))
         common = np.dtype(like or next(given, self.real))
         names = [
             ""
             if one is None
-            else (one if isinstance(one, Value) else self.constant(one, common)).name
+            else (one if isinstance(one, GraphValue) else self.constant(one, common)).name
             for one in inputs
         ]
         if kind in _FOLDED and all(name in self.constants for name in names):
@@ -90,12 +92,12 @@ class Graph:
             return self.constant(_FOLDED[kind](*arrays), common)
         if (key := (kind, *names, repr(attributes))) not in self._known:
             name = f"tensorbake/{label or kind}_{len(self._known)}"
-            self._known[key] = Value(self, name, np.dtype(dtype or common))
+            self._known[key] = GraphValue(self, name, np.dtype(dtype or common))
             self._nodes[name] = helper.make_node(kind, names, [name], name, **attributes)
         return self._known[key]
 
     def finish(
-        self, outputs: Mapping[str, Value]
+        self, outputs: Mapping[str, GraphValue]
     ) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
         """The nodes and constants that lead to the outputs."""
         nodes = [helper.make_node("Identity", [v.name], [name]) for name, v in outputs.items()]
@@ -109,18 +111,18 @@ class Graph:
 
 def _binary(
     kind: str, is_swapped: bool = False, dtype: DTypeLike | None = None
-) -> Callable[[Value, Any], Value]:
-    def apply(self: Value, other: Any) -> Value:
+) -> Callable[[GraphValue, Any], GraphValue]:
+    def apply(self: GraphValue, other: Any) -> GraphValue:
         return self.graph.op(kind, *((other, self) if is_swapped else (self, other)), dtype=dtype)
 
     return apply
 
 
-def _unary(kind: str) -> Callable[[Value], Value]:
+def _unary(kind: str) -> Callable[[GraphValue], GraphValue]:
     return lambda self: self.graph.op(kind, self)
 
 
-class Value:
+class GraphValue:
     """A tensor of the graph. A real scalar stands in for one of Python's ints or floats."""
 
     def __init__(self, graph: Graph, name: str, dtype: np.dtype[Any]) -> None:
@@ -139,7 +141,7 @@ class Value:
     __round__ = round = _unary("Round")  # Both round a half to even.
     maximum, minimum = _binary("Max"), _binary("Min")
 
-    def __rtruediv__(self, other: Any) -> Value:
+    def __rtruediv__(self, other: Any) -> GraphValue:
         # ONNX Runtime would rewrite `1 / x * y` as `y / x`, which rounds otherwise.
         return (
             self.graph.op("Reciprocal", self) if other == 1 else self.graph.op("Div", other, self)
@@ -173,27 +175,27 @@ class Value:
     def __format__(self, spec: str) -> str:
         return self.name
 
-    def cast(self, dtype: DTypeLike) -> Value:
+    def cast(self, dtype: DTypeLike) -> GraphValue:
         if (wanted := np.dtype(dtype)) == self.dtype:
             return self
         return self.graph.op("Cast", self, dtype=wanted, to=helper.np_dtype_to_tensor_dtype(wanted))
 
-    def clip(self, low: Any, high: Any) -> Value:
+    def clip(self, low: Any, high: Any) -> GraphValue:
         return self.graph.op("Clip", self, low, high)
 
-    def unsqueeze(self, *axes: int) -> Value:
+    def unsqueeze(self, *axes: int) -> GraphValue:
         return self.graph.op("Unsqueeze", self, self.graph.indices(*axes))
 
-    def reshape(self, *shape: Any, label: str = "") -> Value:
+    def reshape(self, *shape: Any, label: str = "") -> GraphValue:
         return self.graph.op("Reshape", self, self.graph.indices(*shape), label=label)
 
-    def transpose(self, *order: int) -> Value:
+    def transpose(self, *order: int) -> GraphValue:
         return self.graph.op("Transpose", self, perm=order)
 
-    def take(self, indices: Any, axis: int) -> Value:
-        places = indices if isinstance(indices, Value) else self.graph.constant(indices, INDEX)
+    def take(self, indices: Any, axis: int) -> GraphValue:
+        places = indices if isinstance(indices, GraphValue) else self.graph.constant(indices, INDEX)
         return self.graph.op("Gather", self, places.cast(INDEX), axis=axis)
 
-    def slice(self, starts: Sequence[Any], stops: Sequence[Any]) -> Value:
+    def slice(self, starts: Sequence[Any], stops: Sequence[Any]) -> GraphValue:
         """Along its first axes."""
         return self.graph.op("Slice", self, self.graph.indices(*starts), self.graph.indices(*stops))

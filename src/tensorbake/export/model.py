@@ -9,8 +9,8 @@ import onnx
 from onnx import TensorProto, helper
 
 from tensorbake.errors import UserError
-from tensorbake.export.canvas import GraphCanvas, Inexact
-from tensorbake.export.graph import Graph, Value
+from tensorbake.export.canvas import GraphCanvas, NoExactOperators
+from tensorbake.export.graph import Graph, GraphValue
 from tensorbake.export.tracing import trace_step
 from tensorbake.recipes.checking import step_name
 from tensorbake.recipes.derived import Derived
@@ -33,7 +33,7 @@ _NO_GRAPH = {
 }
 
 
-class Tensors(NamedTuple):
+class ExportedTensors(NamedTuple):
     """What is exported, by name. The recipes share one `decode`, and `MAIN` is among them."""
 
     recipes: Mapping[str, Recipe]
@@ -50,14 +50,16 @@ def output_name(tensor: str) -> str:
     return TENSOR if tensor == MAIN else tensor
 
 
-def build_model(tensors: Tensors, is_exact: bool, where: str) -> onnx.ModelProto:
+def build_model(tensors: ExportedTensors, is_exact: bool, where: str) -> onnx.ModelProto:
     for recipe in tensors.recipes.values():
         _refuse_steps(recipe, where)
     graph, decode = Graph(np.float64 if is_exact else np.float32), tensors.decode
-    image, values, described = Value(graph, INPUT, np.dtype(np.uint8)), {}, []
+    image, values, described = GraphValue(graph, INPUT, np.dtype(np.uint8)), {}, []
 
-    def add(name: str, value: Value, shape: Any, kind: int | None = None) -> None:
-        sides = [f"{name}_{at}" if isinstance(one, Value) else one for at, one in enumerate(shape)]
+    def add(name: str, value: GraphValue, shape: Any, kind: int | None = None) -> None:
+        sides = [
+            f"{name}_{at}" if isinstance(one, GraphValue) else one for at, one in enumerate(shape)
+        ]
         kind = kind or helper.np_dtype_to_tensor_dtype(value.dtype)
         values[name] = value
         described.append(helper.make_tensor_value_info(name, kind, sides))
@@ -103,7 +105,7 @@ def _draw(canvas: GraphCanvas, recipe: Recipe, where: str) -> None:
     for step in recipe.running_steps[1:]:
         try:
             _apply(step, canvas)
-        except Inexact as cause:
+        except NoExactOperators as cause:
             advice = " `--approximate` uses ONNX's `Resize` for it." * canvas.is_exact
             raise UserError(
                 f"{where}: `{step_name(step)}` cannot be exported: {cause}.{advice}"
@@ -120,7 +122,7 @@ def _apply(step: Step, canvas: GraphCanvas) -> None:
         getattr(canvas, method)(*arguments)
 
 
-def _derive(derived: Derived, canvas: GraphCanvas) -> tuple[Value, tuple[Any, ...]]:
+def _derive(derived: Derived, canvas: GraphCanvas) -> tuple[GraphValue, tuple[Any, ...]]:
     """As `Derived.compute`, with its shape."""
     graph, placement, size = canvas.graph, canvas.placement, canvas.size
     top, left, bottom, right = placement.padding

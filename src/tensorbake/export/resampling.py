@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorbake.export.graph import Graph, Value
+from tensorbake.export.graph import Graph, GraphValue
 from tensorbake.imaging import like_torch
 from tensorbake.imaging.resample import pillow_13_takes_height_first
 
 PILLOW_BITS, OPENCV_BITS = 22, 11  # of a weight's fraction
 
 
-class Axis(NamedTuple):
+class ResizedAxis(NamedTuple):
     """Resize `old` rows or columns to `new`, and keep `count` of them from `start`."""
 
     old: Any
@@ -25,30 +25,30 @@ class Axis(NamedTuple):
     count: Any
 
 
-class Job(NamedTuple):
-    rows: Axis
-    columns: Axis
+class Resampling2D(NamedTuple):
+    rows: ResizedAxis
+    columns: ResizedAxis
     channels: int
     factor: Any  # OpenCV samples at this ratio, if there is one.
 
 
-def _sinc(x: Value) -> Any:
+def _sinc(x: GraphValue) -> Any:
     return x.graph.where(x == 0, 1, x.graph.op("Sin", x * math.pi) / (x * math.pi))
 
 
-def _hamming(x: Value, d: Value) -> Any:
+def _hamming(x: GraphValue, d: GraphValue) -> Any:
     """Its two constants are single precision. Runtimes have `Sin` for float64, but seldom `Cos`."""
     cosine = x.graph.op("Sin", (0.5 - d) * math.pi)
     window = float(np.float32(0.54)) + float(np.float32(0.46)) * cosine
     return x.graph.where(d == 0, 1, _sinc(d) * window)
 
 
-def _cubic(d: Value, outer: Any) -> Any:
+def _cubic(d: GraphValue, outer: Any) -> Any:
     return d.graph.where(d < 1, (1.5 * d - 2.5) * d * d + 1, outer)
 
 
 # Each filter's radius, and its response within that to an offset and its magnitude.
-KERNELS: dict[str, tuple[float, Callable[[Value, Value], Any]]] = {
+KERNELS: dict[str, tuple[float, Callable[[GraphValue, GraphValue], Any]]] = {
     "pillow-box": (0.5, lambda x, d: ((x > -0.5) & (x <= 0.5)).cast(x.dtype)),
     "pillow-bilinear": (1, lambda x, d: 1 - d),
     "pillow-hamming": (1, _hamming),
@@ -60,7 +60,9 @@ KERNELS: dict[str, tuple[float, Callable[[Value, Value], Any]]] = {
 EXACT = (*KERNELS, "pillow-nearest", "opencv-nearest", "opencv-linear")
 
 
-def resample(pixels: Value, filter: str, job: Job, values: np.dtype[Any]) -> Value:
+def resample(
+    pixels: GraphValue, filter: str, job: Resampling2D, values: np.dtype[Any]
+) -> GraphValue:
     """Pixels are (height, width, channels). They stand for `values`, which only nearest takes."""
     name, _, passes = filter.partition("@")
     if name.endswith("nearest"):
@@ -74,23 +76,23 @@ def resample(pixels: Value, filter: str, job: Job, values: np.dtype[Any]) -> Val
     return _two_passes(matrix, name, bool(passes), job).reshape(0, -1, job.channels)
 
 
-def _columns_of(matrix: Value, job: Job) -> Value:
+def _columns_of(matrix: GraphValue, job: Resampling2D) -> GraphValue:
     """A row for each column of pixels."""
     return matrix.transpose(1, 0).reshape(job.columns.old, -1)
 
 
-def _rows_of(columns: Value, job: Job) -> Value:
+def _rows_of(columns: GraphValue, job: Resampling2D) -> GraphValue:
     return columns.reshape(job.columns.count * job.channels, -1).transpose(1, 0)
 
 
-def _two_passes(matrix: Value, name: str, may_swap: bool, job: Job) -> Value:
+def _two_passes(matrix: GraphValue, name: str, may_swap: bool, job: Resampling2D) -> GraphValue:
     graph, rows, columns = matrix.graph, job.rows, job.columns
     if may_swap:
         # Where the other order holds, a pass keeps the size, which changes no pixel.
         is_first = pillow_13_takes_height_first((rows.old, columns.old), (rows.new, columns.new))
-        kept, done = (Axis(side, side, 0, side) for side in (rows.old, rows.count))
+        kept, done = (ResizedAxis(side, side, 0, side) for side in (rows.old, rows.count))
         early, rows = (
-            Axis(*(graph.where(is_first, *pair) for pair in zip(*ways, strict=True)))
+            ResizedAxis(*(graph.where(is_first, *pair) for pair in zip(*ways, strict=True)))
             for ways in ((rows, kept), (done, rows))
         )
         matrix = _convolve(matrix, *_taps(graph, name, early))
@@ -102,7 +104,7 @@ def _two_passes(matrix: Value, name: str, may_swap: bool, job: Job) -> Value:
     return _convolve(narrow, sources - top, weights, one)
 
 
-def _taps(graph: Graph, name: str, axis: Axis) -> tuple[Value, Value, Any]:
+def _taps(graph: Graph, name: str, axis: ResizedAxis) -> tuple[GraphValue, GraphValue, Any]:
     """For each new row: its source rows, their whole weights, and what those add up to."""
     (radius, response), old = KERNELS[name], graph.number(axis.old)
     is_torch = name.startswith("torch")
@@ -129,14 +131,16 @@ def _taps(graph: Graph, name: str, axis: Axis) -> tuple[Value, Value, Any]:
     return sources.minimum(old - 1), fixed.cast(np.int32), one
 
 
-def _convolve(rows: Value, sources: Value, weights: Value, one: Value) -> Value:
+def _convolve(
+    rows: GraphValue, sources: GraphValue, weights: GraphValue, one: GraphValue
+) -> GraphValue:
     gathered = rows.cast(np.int32).take(sources, 0)
     sums = rows.graph.op("MatMul", weights.unsqueeze(1), gathered).reshape(0, -1)
     # Dividing the integers would do, but OpenVINO multiplies matrices as floats, and would round.
     return (sums.cast(one.dtype) * (1 / one) + 0.5).floor().clip(0, 255).cast(np.uint8)
 
 
-def _nearest(graph: Graph, name: str, axis: Axis, factor: Any, values: np.dtype[Any]) -> Any:
+def _nearest(graph: Graph, name: str, axis: ResizedAxis, factor: Any, values: np.dtype[Any]) -> Any:
     """As `whole_numbers.nearest_places`."""
     old, kept = graph.number(axis.old), graph.range(axis.count) + axis.start
     if name == "opencv-nearest":
@@ -149,14 +153,14 @@ def _nearest(graph: Graph, name: str, axis: Axis, factor: Any, values: np.dtype[
     return places.floor().minimum(old - 1)
 
 
-def _opencv_step(graph: Graph, axis: Axis, factor: Any) -> Any:
+def _opencv_step(graph: Graph, axis: ResizedAxis, factor: Any) -> Any:
     return 1 / (graph.number(axis.new) / axis.old if factor is None else graph.number(factor))
 
 
-def _opencv_linear(matrix: Value, job: Job) -> Value:
+def _opencv_linear(matrix: GraphValue, job: Resampling2D) -> GraphValue:
     graph = matrix.graph
 
-    def taps(axis: Axis, is_across: bool) -> tuple[list[Any], list[Any]]:
+    def taps(axis: ResizedAxis, is_across: bool) -> tuple[list[Any], list[Any]]:
         places = graph.range(axis.count) + axis.start
         centres = ((places + 0.5) * _opencv_step(graph, axis, job.factor) - 0.5).cast(np.float32)
         first, last = centres.floor(), graph.number(axis.old - 1).cast(np.float32)
@@ -181,7 +185,7 @@ def _opencv_linear(matrix: Value, job: Job) -> Value:
     return ((sums + 2) / 4).cast(np.uint8)  # type: ignore[no-any-return]
 
 
-def _rounds_down(sums: Value, job: Job) -> Any:
+def _rounds_down(sums: GraphValue, job: Resampling2D) -> Any:
     """Halving takes the mean of four pixels. An odd side leaves two, whose half rounds to even."""
     graph = sums.graph
     rows, columns = (
@@ -192,7 +196,7 @@ def _rounds_down(sums: Value, job: Job) -> Any:
     return (graph.number(job.factor) == 0.5) & ~is_whole & is_tie
 
 
-def approximate(pixels: Value, filter: str, job: Job) -> Value:
+def approximate(pixels: GraphValue, filter: str, job: Resampling2D) -> GraphValue:
     """ONNX's own `Resize`, with the attributes that come nearest to the filter."""
     library, _, kernel = filter.partition("@")[0].partition("-")
     graph, rows, columns = pixels.graph, job.rows, job.columns

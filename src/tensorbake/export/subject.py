@@ -15,7 +15,7 @@ from tensorbake.config.loading import recipe_steps
 from tensorbake.config.model import Config, Target
 from tensorbake.containers import SampleReader
 from tensorbake.errors import UserError, suggest
-from tensorbake.export.model import OFFSET, SCALE, TENSOR, Tensors
+from tensorbake.export.model import OFFSET, SCALE, TENSOR, ExportedTensors
 from tensorbake.presets import preset_names
 from tensorbake.recipes.checking import PROBE_SIZES
 from tensorbake.recipes.recipe import Recipe, compile_recipe
@@ -32,7 +32,7 @@ class Subject(NamedTuple):
     name: str
     target: Target
     all_tensors: TensorSet
-    tensors: Tensors  # those that follow from the image alone
+    tensors: ExportedTensors  # those that follow from the image alone
     samples: Sequence[Sample] = ()
     notes: Sequence[str] = ()
 
@@ -90,7 +90,9 @@ def find_subject(config: Config, name: str) -> Subject:
         raise UserError(f"unknown recipe or target `{name}`. {hint}")
     recipe = compile_recipe(recipe_steps(config, name, "recipes"), name)
     tensors = TensorSet({MAIN: TensorDefinition(recipe.spec)}, {MAIN: recipe})
-    return Subject(name, Target(format="bin", dataset=name), tensors, Tensors({MAIN: recipe}, {}))
+    return Subject(
+        name, Target(format="bin", dataset=name), tensors, ExportedTensors({MAIN: recipe}, {})
+    )
 
 
 def _of_target(config: Config, name: str) -> Subject:
@@ -114,4 +116,6 @@ def _of_target(config: Config, name: str) -> Subject:
     if resolved.is_demo:
         samples = []
         notes.append("its dataset has no path, so none of its own images were tried")
-    return Subject(name, resolved.target, tensors, Tensors(recipes, derived), samples, notes)
+    return Subject(
+        name, resolved.target, tensors, ExportedTensors(recipes, derived), samples, notes
+    )

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 from tensorbake.errors import BadSample
-from tensorbake.export.graph import Fork, Graph, Value
+from tensorbake.export.graph import Fork, Graph, GraphValue
 from tensorbake.steps import Step
 
 
@@ -40,7 +40,7 @@ def trace(graph: Graph, rule: Callable[[], Any]) -> Outcome:
         graph.assumed = {}
 
 
-def _join(condition: Value, true: Any, false: Any) -> Any:
+def _join(condition: GraphValue, true: Any, false: Any) -> Any:
     if true is false or false is None:
         return true
     if true is None:
@@ -49,12 +49,12 @@ def _join(condition: Value, true: Any, false: Any) -> Any:
         return tuple(_join(condition, *pair) for pair in zip(true, false, strict=True))
     if isinstance(true, dict):
         return {k: _join(condition, true.get(k, 0), false.get(k, 0)) for k in true | false}
-    if not isinstance(true, Value) and not isinstance(false, Value) and true == false:
+    if not isinstance(true, GraphValue) and not isinstance(false, GraphValue) and true == false:
         return true
     return condition.graph.where(condition, true, false)
 
 
-class _Recorder:
+class _CallRecorder:
     """The part of a `Canvas` that moves pixels. It only notes the calls."""
 
     def __init__(self, size: tuple[Any, Any]) -> None:
@@ -88,7 +88,7 @@ def trace_step(graph: Graph, step: Step, size: tuple[Any, Any]) -> Outcome:
     """Its result is the calls that the step makes on a canvas of that size."""
 
     def record() -> Any:
-        step.apply(cast(Any, recorder := _Recorder(size)))
+        step.apply(cast(Any, recorder := _CallRecorder(size)))
         return recorder.calls
 
     return trace(graph, record)
@@ -103,7 +103,7 @@ def without_branches(function: Any) -> Any:
 
 def _extreme(method: str, plain: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def of_two(one: Any, other: Any) -> Any:
-        one, other = (one, other) if isinstance(one, Value) else (other, one)
-        return getattr(one, method)(other) if isinstance(one, Value) else plain(one, other)
+        one, other = (one, other) if isinstance(one, GraphValue) else (other, one)
+        return getattr(one, method)(other) if isinstance(one, GraphValue) else plain(one, other)
 
     return lambda *numbers: functools.reduce(of_two, numbers if numbers[1:] else numbers[0])

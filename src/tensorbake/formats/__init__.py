@@ -1,4 +1,4 @@
-"""Output formats. Each public module here defines `Format`, a subclass of `BaseFormat`.
+"""Output formats. Each public module here defines `FORMAT`, a subclass of `BaseFormat`.
 
 A format cuts each split into *output files*: runs of consecutive samples that are written together.
 Planning imports these modules, so they import numpy only where they write.
@@ -60,7 +60,7 @@ class Member(Struct, gc=False):
     tensors: Outputs = field(default_factory=dict)
 
 
-class Batch(Struct, gc=False):
+class TensorBatch(Struct, gc=False):
     """Consecutive members of one file, whose tensors have the same shapes and types."""
 
     members: list[Member]
@@ -163,7 +163,7 @@ class BaseFormat:
         return count * sample_bytes
 
     def write(
-        self, file: OutputFile, batches: Iterable[Batch], create: Create
+        self, file: OutputFile, batches: Iterable[TensorBatch], create: Create
     ) -> NDArray[Any] | None:
         """Write one file, taking every batch. It may return a float64 vector of statistics."""
         raise NotImplementedError
@@ -189,7 +189,7 @@ class BaseFormat:
         raise NotImplementedError
 
 
-def items_of(batches: Iterable[Batch]) -> Iterator[Item]:
+def items_of(batches: Iterable[TensorBatch]) -> Iterator[Item]:
     """For a format that encodes one sample at a time."""
     for batch in batches:
         for index, member in enumerate(batch.members):
@@ -203,7 +203,7 @@ def find_format(name: str, where: str) -> Plugin:
 
 
 def format_class(plugin: Plugin) -> type[BaseFormat]:
-    found: type[BaseFormat] = plugin.load("Format")
+    found: type[BaseFormat] = plugin.load("FORMAT")
     if plugin.is_ours:
         return found
     from tensorbake.formats._foreign import adapt

@@ -11,13 +11,13 @@ from tensorbake import extend
 from tensorbake.errors import UserError
 from tensorbake.formats import (
     BaseFormat,
-    Batch,
     Counts,
     Create,
     Item,
     Member,
     OutputFile,
     Sink,
+    TensorBatch,
     items_of,
 )
 from tensorbake.recipes.tensors import MAIN
@@ -51,7 +51,7 @@ def adapt(theirs: Any, reference: str) -> type[BaseFormat]:
     if not (isinstance(theirs, type) and issubclass(theirs, extend.Format)):
         raise UserError(f"the plugin {reference} is not a subclass of tensorbake.extend.Format")
 
-    class Format(BaseFormat):
+    class ForeignFormat(BaseFormat):
         Keys: ClassVar[Any] = theirs
         keys: extend.Format
         keys_not_in_files = frozenset[str]()
@@ -73,7 +73,7 @@ def adapt(theirs: Any, reference: str) -> type[BaseFormat]:
             return f"{first.split}/part-{index:05d}{self.keys.suffix}"
 
         def write(
-            self, file: OutputFile, batches: Iterable[Batch], create: Create
+            self, file: OutputFile, batches: Iterable[TensorBatch], create: Create
         ) -> NDArray[Any] | None:
             samples = (_sample(item) for item in items_of(batches))
             with create(file.name) as sink, blaming(reference):
@@ -91,7 +91,7 @@ def adapt(theirs: Any, reference: str) -> type[BaseFormat]:
                 array: NDArray[Any] = theirs.read(path, row)[tensor]
             return array
 
-    return Format
+    return ForeignFormat
 
 
 def _sample(item: Item) -> extend.Sample:

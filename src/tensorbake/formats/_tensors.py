@@ -15,7 +15,6 @@ from msgspec import Meta, field
 from tensorbake.errors import UserError
 from tensorbake.formats import (
     BaseFormat,
-    Batch,
     Contents,
     Counts,
     Create,
@@ -26,6 +25,7 @@ from tensorbake.formats import (
     Seed,
     Sink,
     TargetLayout,
+    TensorBatch,
     _aipp,
     raw_bytes,
 )
@@ -182,7 +182,7 @@ class TensorFormat(BaseFormat):
         return sample_bytes * (min(count, padded) if self.keys.tail == "short" else padded)
 
     def write(
-        self, file: OutputFile, batches: Iterable[Batch], create: Create
+        self, file: OutputFile, batches: Iterable[TensorBatch], create: Create
     ) -> NDArray[Any] | None:
         rows = file.size if self.keys.tail == "short" else self._batch_size(file.size)
         sinks: dict[str, Sink] = {}
@@ -278,7 +278,7 @@ class TensorFormat(BaseFormat):
 
         self._names.check(names())
 
-    def _write_meta(self, batch: Batch, create: Create) -> None:
+    def _write_meta(self, batch: TensorBatch, create: Create) -> None:
         import pickle
 
         for member, metadata in zip(batch.members, batch.tensors[MAIN].metadata, strict=True):

@@ -3,5 +3,8 @@
 from tensorbake.formats._tensors import TensorFormat
 
 
-class Format(TensorFormat):
+class BinFormat(TensorFormat):
     name = "bin"
+
+
+FORMAT = BinFormat

@@ -11,7 +11,6 @@ from tensorbake.errors import UserError
 from tensorbake.formats import (
     TRAINING,
     BaseFormat,
-    Batch,
     Contents,
     Counts,
     Create,
@@ -20,6 +19,7 @@ from tensorbake.formats import (
     OutputFile,
     Seed,
     TargetLayout,
+    TensorBatch,
     decode_image,
     items_of,
 )
@@ -45,7 +45,7 @@ class ConvnetKeys(FormatKeys, frozen=True):
     seed: Seed | None = None
 
 
-class Format(BaseFormat):
+class ConvnetFormat(BaseFormat):
     Keys = ConvnetKeys
     keys: ConvnetKeys
     takes_all_splits = True
@@ -99,7 +99,7 @@ class Format(BaseFormat):
         return f"data_batch_{batch}/data_batch_{batch}.{part}"
 
     def write(
-        self, file: OutputFile, batches: Iterable[Batch], create: Create
+        self, file: OutputFile, batches: Iterable[TensorBatch], create: Create
     ) -> NDArray[Any] | None:
         from tensorbake.formats._color_statistics import ColorSums
 
@@ -155,3 +155,6 @@ class Format(BaseFormat):
 def _jpegs_in(path: str, file_stamp: int) -> list[bytes]:
     jpegs: list[bytes] = load_plain(path)[b"data"]
     return jpegs
+
+
+FORMAT = ConvnetFormat

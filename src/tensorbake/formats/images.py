@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from tensorbake.formats import (
     BaseFormat,
-    Batch,
     Contents,
     Counts,
     Create,
@@ -16,6 +15,7 @@ from tensorbake.formats import (
     OutputFile,
     Placed,
     TargetLayout,
+    TensorBatch,
     items_of,
 )
 from tensorbake.formats._packs import file_bytes, file_suffix, read_file_bytes
@@ -35,7 +35,7 @@ class ImagesKeys(FormatKeys, frozen=True):
     naming: str | Call | None = None  # of a file within its class folder
 
 
-class Format(BaseFormat):
+class ImageFolderFormat(BaseFormat):
     Keys = ImagesKeys
     keys: ImagesKeys
     embeds_labels = True
@@ -101,7 +101,7 @@ class Format(BaseFormat):
         return self._file(tensor, placed.member)
 
     def write(
-        self, file: OutputFile, batches: Iterable[Batch], create: Create
+        self, file: OutputFile, batches: Iterable[TensorBatch], create: Create
     ) -> NDArray[Any] | None:
         for item in items_of(batches):
             for name, array in item.arrays.items():
@@ -134,3 +134,6 @@ def _class_folder(sample: Sample) -> str:
     name = sample.group or ("" if sample.label is None else str(sample.label))
     name = name.replace("/", "_")
     return f"_{name[1:]}" if name.startswith(".") else name
+
+
+FORMAT = ImageFolderFormat

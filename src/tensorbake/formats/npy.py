@@ -6,7 +6,7 @@ from tensorbake.formats._npy_header import npy_header
 from tensorbake.formats._tensors import TensorFormat
 
 
-class Format(TensorFormat):
+class NpyFormat(TensorFormat):
     name = "npy"
 
     def header(self, shape: tuple[int, ...], dtype: str) -> bytes:
@@ -18,3 +18,6 @@ class Format(TensorFormat):
 
         read_magic(file)
         read_array_header_1_0(file)
+
+
+FORMAT = NpyFormat

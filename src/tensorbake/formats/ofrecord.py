@@ -11,7 +11,6 @@ from msgspec import Meta, field
 from tensorbake.errors import UserError
 from tensorbake.formats import (
     TRAINING,
-    Batch,
     Contents,
     Counts,
     Create,
@@ -21,6 +20,7 @@ from tensorbake.formats import (
     OutputFile,
     Seed,
     TargetLayout,
+    TensorBatch,
     add_statistics,
     decode_image,
     items_of,
@@ -49,7 +49,7 @@ class OfrecordKeys(FormatKeys, frozen=True):
     )
 
 
-class Format(InParts):
+class OfrecordFormat(InParts):
     Keys = OfrecordKeys
     keys: OfrecordKeys
 
@@ -92,7 +92,7 @@ class Format(InParts):
         return count * sample_bytes * widening
 
     def write(
-        self, file: OutputFile, batches: Iterable[Batch], create: Create
+        self, file: OutputFile, batches: Iterable[TensorBatch], create: Create
     ) -> NDArray[Any] | None:
         sums = None
         with create(file.name) as sink:
@@ -217,3 +217,6 @@ def _feature_name(tensor: str, dtype: str) -> bytes:
 
 def _is_integers(tensor: str, dtype: str) -> bool:
     return "float" not in dtype and not (tensor == MAIN and dtype in MAIN_AS_FLOATS)
+
+
+FORMAT = OfrecordFormat

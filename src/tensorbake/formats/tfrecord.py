@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorbake.formats import (
-    Batch,
     Counts,
     Create,
     FormatKeys,
@@ -15,6 +14,7 @@ from tensorbake.formats import (
     Member,
     OutputFile,
     Seed,
+    TensorBatch,
     decode_image,
     items_of,
 )
@@ -39,7 +39,7 @@ class TfrecordKeys(FormatKeys, frozen=True):
     seed: Seed | None = None
 
 
-class Format(InParts):
+class TfrecordFormat(InParts):
     Keys = TfrecordKeys
     keys: TfrecordKeys
 
@@ -53,7 +53,7 @@ class Format(InParts):
         return f"{first.split}/part-{index:05d}.tfrecord"
 
     def write(
-        self, file: OutputFile, batches: Iterable[Batch], create: Create
+        self, file: OutputFile, batches: Iterable[TensorBatch], create: Create
     ) -> NDArray[Any] | None:
         crc32c = import_extra(CRC_MODULE).value
         with create(file.name) as sink:
@@ -105,3 +105,6 @@ def _feature(value: bytes | Sequence[int]) -> bytes:
 def _masked(crc: int) -> bytes:
     """A checksum as TFRecord stores it: rotated right by 15 bits, plus a constant."""
     return (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(CHECKSUM_BYTES, "little")
+
+
+FORMAT = TfrecordFormat

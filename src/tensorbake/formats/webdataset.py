@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from tensorbake.containers.tars import BLOCK, scan_plain_tar
 from tensorbake.formats import (
-    Batch,
     Contents,
     Counts,
     Create,
@@ -18,6 +17,7 @@ from tensorbake.formats import (
     Member,
     OutputFile,
     Seed,
+    TensorBatch,
     items_of,
 )
 from tensorbake.formats._packs import Packs, file_bytes, file_suffix, read_file_bytes
@@ -39,7 +39,7 @@ class WebdatasetKeys(FormatKeys, frozen=True):
     seed: Seed | None = None
 
 
-class Format(Packs):
+class WebdatasetFormat(Packs):
     Keys = WebdatasetKeys
     keys: WebdatasetKeys
 
@@ -63,7 +63,7 @@ class Format(Packs):
         return count * (sample_bytes + 2 * BLOCK * (len(self.tensors.specs) + 1))
 
     def write(
-        self, file: OutputFile, batches: Iterable[Batch], create: Create
+        self, file: OutputFile, batches: Iterable[TensorBatch], create: Create
     ) -> NDArray[Any] | None:
         with create(file.name) as sink:
             for item in items_of(batches):
@@ -114,3 +114,6 @@ def _samples_in(path: str, file_stamp: int) -> list[dict[str, tuple[int, int]]]:
         key, _, suffix = name.partition(".")
         samples.setdefault(key, {})[suffix] = offset, size
     return list(samples.values())
+
+
+FORMAT = WebdatasetFormat

@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorbake.errors import UserError
 from tensorbake.importers import huggingface, timm
-from tensorbake.importers.configs import Inexact, NotFetched, fetch_config, read_config
+from tensorbake.importers.configs import NoExactRecipe, NotFetched, fetch_config, read_config
 from tensorbake.recipes.recipe import compile_recipe
 
 SCHEMES = ("timm", "hf", "mmocr")
@@ -43,7 +43,7 @@ def import_recipe(
             steps = timm.translate(config, test_size, notes)
         else:
             steps = huggingface.translate(config, backend or "pil", notes)
-    except Inexact as reason:
+    except NoExactRecipe as reason:
         raise UserError(
             f"{source} cannot be matched exactly: {reason}. "
             "`tensorbake match` finds the nearest recipe from an image and its tensor."

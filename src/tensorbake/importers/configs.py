@@ -8,7 +8,7 @@ from typing import Any
 from tensorbake.errors import UserError
 
 
-class Inexact(Exception):
+class NoExactRecipe(Exception):
     """The settings ask for something that no recipe gives byte for byte."""
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from tensorbake.errors import UserError
-from tensorbake.importers.configs import Inexact, NotFetched, fetch_config
+from tensorbake.importers.configs import NoExactRecipe, NotFetched, fetch_config
 from tensorbake.support.validation import validate
 
 FILTERS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")
@@ -15,7 +15,7 @@ Count = Annotated[int, Meta(ge=1, le=65_500)]
 Share = Annotated[float, Meta(ge=0.01)]
 
 
-class Settings(Struct):
+class TimmSettings(Struct):
     """The defaults are timm's."""
 
     input_size: tuple[Count, Count, Count] = (3, 224, 224)
@@ -64,7 +64,7 @@ def translate(config: dict[str, Any], test_size: bool, notes: list[str]) -> list
     given = config.get("pretrained_cfg", config)
     if not isinstance(given, dict) or not given.keys() & {"input_size", "crop_pct", "mean"}:
         raise UserError("not a timm config: it has no `pretrained_cfg`")
-    settings = validate({k: v for k, v in given.items() if v}, Settings, "pretrained_cfg")
+    settings = validate({k: v for k, v in given.items() if v}, TimmSettings, "pretrained_cfg")
     for_tests = (
         settings.test_input_size or settings.input_size,
         settings.test_crop_pct or settings.crop_pct,
@@ -77,13 +77,13 @@ def translate(config: dict[str, Any], test_size: bool, notes: list[str]) -> list
             f"{for_tests[1]}; --test-size prints that recipe"
         )
     if channels not in (1, 3):
-        raise Inexact(f"it takes {channels} channels")
+        raise NoExactRecipe(f"it takes {channels} channels")
     if settings.interpolation not in FILTERS:
-        raise Inexact(f"its interpolation is `{settings.interpolation}`")
+        raise NoExactRecipe(f"its interpolation is `{settings.interpolation}`")
     if settings.crop_mode not in ("center", "squash", "border"):
-        raise Inexact(f"its crop_mode is `{settings.crop_mode}`")
+        raise NoExactRecipe(f"its crop_mode is `{settings.crop_mode}`")
     if "naflex" in str(config.get("architecture")):
-        raise Inexact("NaFlex models take sequences of patches")
+        raise NoExactRecipe("NaFlex models take sequences of patches")
 
     outer = {"height": math.floor(height / share), "width": math.floor(width / share)}
     by_ratio = {"rounding": "half-even", "first": "inverse"}

@@ -6,9 +6,9 @@ from pathlib import Path
 from tensorbake.containers.tree import file_sample
 from tensorbake.datasets import BaseDataset, Context, refuse_devkit_order, reporting_os_errors
 from tensorbake.datasets.ocr.annotations import Annotations, embedded_samples, read_annotations
-from tensorbake.datasets.ocr.texts import Entry, TextKeys
+from tensorbake.datasets.ocr.texts import TextEntry, TextKeys
 from tensorbake.errors import UserError
-from tensorbake.mmocr.evaluation import Columns, ImageSet
+from tensorbake.mmocr.evaluation import ImageSet, LineParser
 from tensorbake.samples import Listing, Sample
 from tensorbake.samples.names import confine, spell
 from tensorbake.support.text import numbered_lines, read_text
@@ -73,7 +73,7 @@ class ConfigDataset(BaseDataset, frozen=True, kw_only=True):
         return os.path.normpath(folder), samples
 
 
-def _select(entries: list[Entry], image_set: ImageSet, file: Path) -> list[Entry]:
+def _select(entries: list[TextEntry], image_set: ImageSet, file: Path) -> list[TextEntry]:
     if isinstance(image_set.indices, slice):
         entries = entries[image_set.indices]
     elif image_set.indices:
@@ -86,7 +86,7 @@ def _select(entries: list[Entry], image_set: ImageSet, file: Path) -> list[Entry
     return entries
 
 
-def _read_columns(file: Path, columns: Columns, notes: list[str]) -> list[Entry]:
+def _read_columns(file: Path, columns: LineParser, notes: list[str]) -> list[TextEntry]:
     """Split as the config's parser does, so that the texts are those that MMOCR scores against."""
     entries, cut = [], set()
     for number, line in numbered_lines(read_text(file)):
@@ -99,7 +99,7 @@ def _read_columns(file: Path, columns: Columns, notes: list[str]) -> list[Entry]
             )
         name = fields[columns.name]
         entries.append(
-            Entry(name, None if columns.text is None else {"text": fields[columns.text]})
+            TextEntry(name, None if columns.text is None else {"text": fields[columns.text]})
         )
         if columns.separator == " " and columns.text == last < len(fields) - 1:
             cut.add(name)

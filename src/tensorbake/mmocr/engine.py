@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from tensorbake.errors import UserError
 from tensorbake.imaging import ImageArray, Size
-from tensorbake.mmocr.evaluation import Evaluation, flatten, type_of
+from tensorbake.mmocr.evaluation import MmocrTestSetup, flatten, type_of
 from tensorbake.recipes.pipeline import Pipeline
 from tensorbake.support.digests import digest, fingerprint
 from tensorbake.support.limits import Limits
 
 if TYPE_CHECKING:
-    from tensorbake.mmocr.runner import Runner
+    from tensorbake.mmocr.runner import MmocrRunner
 
 # Raise it when the same config and libraries would give other bytes or metadata.
 VERSION = 1
@@ -37,10 +37,10 @@ class MmocrPipeline(Pipeline):
         self._spec = dict(spec)
         self.environment = f"mmocr{spec['version']}"
         self.dtype = spec["dtype"]
-        self._runner: Runner | None = None
+        self._runner: MmocrRunner | None = None
 
     @classmethod
-    def of(cls, evaluation: Evaluation, config: Path) -> MmocrPipeline:
+    def of(cls, evaluation: MmocrTestSetup, config: Path) -> MmocrPipeline:
         return cls(
             {
                 "engine": "mmocr",
@@ -71,9 +71,9 @@ class MmocrPipeline(Pipeline):
         return typical, typical
 
     def prepare(self, data: bytes, limits: Limits) -> ImageArray:
-        from tensorbake.mmocr.runner import Runner
+        from tensorbake.mmocr.runner import MmocrRunner
 
-        self._runner = self._runner or Runner(self.spec)
+        self._runner = self._runner or MmocrRunner(self.spec)
         return self._runner.run(data, limits)
 
 
@@ -90,7 +90,7 @@ def _literal(settings: object, config: Path) -> str:
     return text
 
 
-def _gives_floats(evaluation: Evaluation) -> bool:
+def _gives_floats(evaluation: MmocrTestSetup) -> bool:
     """Planning needs the type. The job checks it against the tensors."""
     return evaluation.preprocessor is not None or any(
         transform.get("to_float32")

@@ -22,7 +22,7 @@ _DATASETS = {
 }
 
 
-class Columns(NamedTuple):
+class LineParser(NamedTuple):
     """How `LineStrParser` splits a line."""
 
     separator: str
@@ -33,12 +33,12 @@ class Columns(NamedTuple):
 class ImageSet(Struct, frozen=True):
     annotations: str
     folder: str  # that the annotations' names start from
-    columns: Columns | None = None
+    columns: LineParser | None = None
     indices: slice | tuple[int, ...] = ()  # empty: all
     share: float = 1.0  # of the images, from the first
 
 
-class Evaluation(NamedTuple):
+class MmocrTestSetup(NamedTuple):
     version: int  # MMOCR's major version
     sets: tuple[ImageSet, ...]
     pipeline: list[Transform]
@@ -47,7 +47,7 @@ class Evaluation(NamedTuple):
     imports: tuple[str, ...]  # modules that register further transforms
 
 
-def read_evaluation(path: Path) -> Evaluation:
+def read_evaluation(path: Path) -> MmocrTestSetup:
     config = read_config(path)
     try:
         return _evaluation(config)
@@ -71,7 +71,7 @@ def flatten(pipeline: list[Transform]) -> Iterator[Transform]:
             yield from flatten([item for item in inner if isinstance(item, dict)])
 
 
-def _evaluation(config: dict[str, Any]) -> Evaluation:
+def _evaluation(config: dict[str, Any]) -> MmocrTestSetup:
     if loader := config.get("test_dataloader"):
         version, root = 1, loader["dataset"]
     elif root := (config.get("data") or {}).get("test"):
@@ -95,7 +95,7 @@ def _evaluation(config: dict[str, Any]) -> Evaluation:
         # The dataset fetches the bytes. Both loaders decode them with the same call.
         pipeline[0]["type"] = "LoadImageFromFile"
     imports = (config.get("custom_imports") or {}).get("imports") or ()
-    return Evaluation(
+    return MmocrTestSetup(
         version,
         tuple(_image_set(leaf, version) for leaf in leaves),
         pipeline,
@@ -157,13 +157,13 @@ def _image_set(dataset: dict[str, Any], version: int) -> ImageSet:
     )
 
 
-def _columns(parser: dict[str, Any] | None) -> Columns | None:
+def _columns(parser: dict[str, Any] | None) -> LineParser | None:
     if not parser or type_of(parser) != "LineStrParser":
         return None
     keys = parser.get("keys", ["filename", "text"])
     places = dict(zip(keys, map(int, parser.get("keys_idx", [0, 1])), strict=True))
     text = places.get("text", places[keys[1]] if len(keys) > 1 else None)
-    return Columns(parser.get("separator", " "), places.get("filename", places[keys[0]]), text)
+    return LineParser(parser.get("separator", " "), places.get("filename", places[keys[0]]), text)
 
 
 def _indices(dataset: dict[str, Any]) -> slice | tuple[int, ...]:

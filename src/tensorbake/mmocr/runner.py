@@ -28,7 +28,7 @@ _RESIZES = ("Resize", "ResizeOCR", "RescaleToHeight", "ShortScaleAspectJitter")
 _BYTES_PER_PIXEL = 24  # Two copies in float32.
 
 
-class Runner:
+class MmocrRunner:
     def __init__(self, spec: Mapping[str, Any]) -> None:
         self._version: int = spec["version"]
         self._dtype: str = spec["dtype"]

@@ -23,7 +23,7 @@ class AnnotatedImage(Struct, gc=False):
     instances: Sample | None = None  # a picture with an object's number in each pixel
 
 
-class Annotations(NamedTuple):
+class DetectionTruth(NamedTuple):
     categories: list[tuple[int | str, str]]  # the id and name of each, sorted by id
     images: list[AnnotatedImage]
     files: list[Sample]  # those that were read

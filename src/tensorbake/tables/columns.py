@@ -34,7 +34,7 @@ class Role(NamedTuple):
     advice: str = ""  # other ways to settle it
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     where: AnyPath
     cells: Sequence[str] = ()  # empty if the table has none
 

@@ -16,7 +16,7 @@ from tensorbake.errors import UserError
 from tensorbake.samples.names import PICTURE_SUFFIX
 from tensorbake.support.text import AnyPath, split_lines
 from tensorbake.support.wording import printable
-from tensorbake.tables.columns import NAME_HEADINGS, Column, Header, heading
+from tensorbake.tables.columns import NAME_HEADINGS, Column, TableHeader, heading
 
 DELIMITERS = ("\t", ";", "|", ",")
 SPACES, WHOLE_LINE = " ", ""
@@ -31,18 +31,18 @@ _FILLER = ',;|" \t\r\n\xa0\u3000'
 _LINES_TO_JUDGE_BY = 200
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int  # its number in the file
     cells: list[str]
 
 
-class _Layout(NamedTuple):
+class _Dialect(NamedTuple):
     separator: str
     split: Callable[..., list[str]]
     name_columns: Sequence[int] = range(64)  # where it allows a name
 
 
-class Table:
+class DelimitedTable:
     """`is_name` tells whether a cell names one of the images, where a suffix is not enough to tell.
 
     `image` declares the column of names, and `headings` are those of other columns. `separators`
@@ -74,7 +74,7 @@ class Table:
         self._padded = False
 
         filled = (
-            Row(number, [line[:4096].strip(" \r\n")])
+            TableRow(number, [line[:4096].strip(" \r\n")])
             for number, line in enumerate(self.lines, 1)
             if line.strip(_FILLER) and not line.startswith("sep=")
         )
@@ -85,7 +85,7 @@ class Table:
         if image is not None:
             self.name_column = self.columns.find("image", image)
 
-    def rows(self, *, quoted: bool = True, columns: int = 0) -> Iterator[Row]:
+    def rows(self, *, quoted: bool = True, columns: int = 0) -> Iterator[TableRow]:
         """The rows with their cells as they are, without blank rows, comments and headers.
 
         Unless `quoted`, quotes are ordinary characters. The last of `columns`, if that is given,
@@ -100,20 +100,20 @@ class Table:
         else:
             split = partial(self._layout.split)
         body = enumerate(islice(self.lines, self.lines_above, None), self.lines_above + 1)
-        return self._kept(Row(number, split(line.rstrip("\r\n"))) for number, line in body)
+        return self._kept(TableRow(number, split(line.rstrip("\r\n"))) for number, line in body)
 
-    def bare_rows(self) -> Iterator[Row]:
+    def bare_rows(self) -> Iterator[TableRow]:
         """As `rows`, for names and numbers: space and quotes around a cell mean nothing."""
         rows = self.rows()
         if self.separator in DELIMITERS:
             rows = self._kept(self._read_csv([line.rstrip(" \r\n") + "\n" for line in self.lines]))
-        return (Row(number, list(map(bare, cells))) for number, cells in rows)
+        return (TableRow(number, list(map(bare, cells))) for number, cells in rows)
 
     @property
-    def columns(self) -> Header:
-        return Header(self.where, self.header or ())
+    def columns(self) -> TableHeader:
+        return TableHeader(self.where, self.header or ())
 
-    def value_columns(self, rows: list[Row]) -> list[int]:
+    def value_columns(self, rows: list[TableRow]) -> list[int]:
         """The columns that hold anything but the names and, before them, a count of the rows."""
         filled = {i for _, cells in rows for i, cell in enumerate(cells) if cell.strip()}
         if self.name_column and len(rows) > 1 and rows[0].cells[0].strip() in ("0", "1"):
@@ -122,17 +122,17 @@ class Table:
                 filled.discard(0)
         return sorted(filled - {self.name_column})
 
-    def check_width(self, row: Row, advice: str = "") -> None:
+    def check_width(self, row: TableRow, advice: str = "") -> None:
         """A row that is wider than the header has a separator inside a value."""
         if self.header and any(map(str.strip, row.cells[len(self.header) :])):
             cause = f"{len(row.cells)} columns, but the header has {len(self.header)}"
             raise UserError(f"{self.where}, line {row.line}: {cause}{advice}")
 
-    def expected(self, what: str, row: Row) -> UserError:
+    def expected(self, what: str, row: TableRow) -> UserError:
         line = printable(self.lines[row.line - 1].strip()[:80])
         return UserError(f"{self.where}, line {row.line}: expected {what}, not `{line}`")
 
-    def _names(self, cells: list[str], layout: _Layout) -> Iterator[tuple[int, bool, bool]]:
+    def _names(self, cells: list[str], layout: _Dialect) -> Iterator[tuple[int, bool, bool]]:
         """Each cell that could be a name: its column, whether by suffix, whether by `is_name`."""
         for column, cell in enumerate(cells):
             if column in layout.name_columns and not cell.startswith("# "):
@@ -140,7 +140,7 @@ class Table:
                 if by_suffix or known:
                     yield column, by_suffix, known
 
-    def _fit(self, head: list[Row], layout: _Layout) -> tuple[int, bool]:
+    def _fit(self, head: list[TableRow], layout: _Dialect) -> tuple[int, bool]:
         scores: Counter[int] = Counter()
         has_header = False
         for _, (line,) in head:
@@ -154,8 +154,8 @@ class Table:
     def _is_header(self, cells: list[str]) -> bool:
         return any(heading(cell) in self._known for cell in cells)
 
-    def _find_rows(self, head: list[Row]) -> None:
-        rows = [Row(number, self._layout.split(line)) for number, (line,) in head]
+    def _find_rows(self, head: list[TableRow]) -> None:
+        rows = [TableRow(number, self._layout.split(line)) for number, (line,) in head]
         names = [list(self._names(cells, self._layout)) for _, cells in rows]
         if (first := next((i for i, found in enumerate(names) if found), None)) is not None:
             self.lines_above = rows[first].line - 1
@@ -189,7 +189,7 @@ class Table:
             in_header = self.header and padded.match(self.lines[self.lines_above - 1])
             self._padded = bool(in_header) or all(fits)
 
-    def _find_header(self, candidates: list[Row], width: int) -> None:
+    def _find_header(self, candidates: list[TableRow], width: int) -> None:
         """`candidates` are the lines above the rows, the likeliest first."""
         for number, (line,) in candidates:
             cells = self._header_cells(line)
@@ -209,7 +209,7 @@ class Table:
             if len(cells) == width and len(words) > 1 and not any(map(_NUMBER.fullmatch, words)):
                 self.header, self.lines_above = cells, remarks[0].line
 
-    def _find_header_by_shape(self, rows: list[Row]) -> None:
+    def _find_header_by_shape(self, rows: list[TableRow]) -> None:
         """Words above a column that has a digit in every row are headings, known or not."""
 
         def could_be_header(cells: list[str]) -> bool:
@@ -228,7 +228,7 @@ class Table:
             return self._layout.split(line)
         return re.sub(r"(?i)\b(file|image) (name|path|id)\b", r"\1_\2", line.lstrip("# ")).split()
 
-    def _read_csv(self, lines: list[str]) -> Iterator[Row]:
+    def _read_csv(self, lines: list[str]) -> Iterator[TableRow]:
         body = islice(lines, self.lines_above, None)
         reader = csv.reader(
             body, delimiter=self.separator, skipinitialspace=self._padded, strict=True
@@ -236,14 +236,14 @@ class Table:
         number = self.lines_above + 1
         try:
             for cells in reader:
-                yield Row(number, cells)
+                yield TableRow(number, cells)
                 number = self.lines_above + reader.line_num + 1
         except csv.Error as error:
             raise UserError(
                 f"{self.where}, line {number}: its quotes do not pair up as in CSV ({error})"
             ) from None
 
-    def _kept(self, rows: Iterator[Row]) -> Iterator[Row]:
+    def _kept(self, rows: Iterator[TableRow]) -> Iterator[TableRow]:
         # Files that were joined repeat their titles and header.
         above = {line.strip().lower() for line in self.lines[: self.lines_above]}
         for row in rows:
@@ -255,7 +255,7 @@ class Table:
             if line.lstrip()[:1] != "#" or self._is_named(row):
                 yield row
 
-    def _is_named(self, row: Row) -> bool:
+    def _is_named(self, row: TableRow) -> bool:
         names = self._names(list(map(bare, row.cells)), self._layout)
         return any(column == self.name_column for column, _, _ in names)
 
@@ -271,20 +271,20 @@ def has_image_suffix(cell: str) -> bool:
     return found is not None and found.end() == len(cell)
 
 
-def _layouts(separators: Sequence[str], head: list[Row], columns: int) -> list[_Layout]:
+def _layouts(separators: Sequence[str], head: list[TableRow], columns: int) -> list[_Dialect]:
     layouts = []
     for separator in separators:
         if separator == _NUMBERS_FIRST:
-            layouts += [_Layout(SPACES, partial(_split_at_spaces, before=n), [n]) for n in (2, 1)]
+            layouts += [_Dialect(SPACES, partial(_split_at_spaces, before=n), [n]) for n in (2, 1)]
         elif separator == SPACES:
-            layouts.append(_Layout(SPACES, _split_at_spaces, [0]))
-            layouts.append(_Layout(SPACES, partial(_split_at_spaces, at_last=True), [0]))
+            layouts.append(_Dialect(SPACES, _split_at_spaces, [0]))
+            layouts.append(_Dialect(SPACES, partial(_split_at_spaces, at_last=True), [0]))
         elif separator == WHOLE_LINE:
-            layouts.append(_Layout(WHOLE_LINE, lambda line: [bare(line)]))
+            layouts.append(_Dialect(WHOLE_LINE, lambda line: [bare(line)]))
         else:
-            layouts.append(_Layout(separator, partial(_split_loosely, delimiter=separator)))
+            layouts.append(_Dialect(separator, partial(_split_loosely, delimiter=separator)))
 
-    def divides(layout: _Layout) -> bool:
+    def divides(layout: _Dialect) -> bool:
         if layout.separator == WHOLE_LINE:
             return columns == 1
         return any(len(layout.split(line)) > 1 for _, (line,) in head)

@@ -26,8 +26,14 @@ from tensorbake.support.text import (
     read_text,
 )
 from tensorbake.support.wording import printable
-from tensorbake.tables.columns import Column, Header
-from tensorbake.tables.delimited import SPACES, WHOLE_LINE, Row, Table, has_image_suffix
+from tensorbake.tables.columns import Column, TableHeader
+from tensorbake.tables.delimited import (
+    SPACES,
+    WHOLE_LINE,
+    DelimitedTable,
+    TableRow,
+    has_image_suffix,
+)
 
 _ROWS_TO_JUDGE_BY = 200
 _MAX_PATH_BYTES = 4096
@@ -43,7 +49,7 @@ class Images(Struct):
 
 
 class Sheet(Struct):
-    header: Header
+    header: TableHeader
     width: int
     values: Callable[[int], list[Any]]
     first_values: Callable[[int], list[Any]]  # enough to judge a column by, at little cost
@@ -91,16 +97,18 @@ def _decompressed(file: Path, limits: Limits) -> str:
     return decode_text(bytes(data), file)
 
 
-def _table_of(text: str, file: Path, image: Column | None, headings: Iterable[object]) -> Table:
+def _table_of(
+    text: str, file: Path, image: Column | None, headings: Iterable[object]
+) -> DelimitedTable:
     """Without suffixes, `0034309 Boeing 707` could be one name. A number at its start says not."""
-    table = Table(text, file, image=image, headings=headings)
+    table = DelimitedTable(text, file, image=image, headings=headings)
     lines = (cells[0] for _, cells in table.rows()) if table.separator == WHOLE_LINE else [""]
     if all(re.match(r"\S*\d\S*\s", line) and not has_image_suffix(line) for line in lines):
-        return Table(text, file, image=image, headings=headings, separators=[SPACES])
+        return DelimitedTable(text, file, image=image, headings=headings, separators=[SPACES])
     return table
 
 
-def _delimited_sheet(table: Table) -> Sheet:
+def _delimited_sheet(table: DelimitedTable) -> Sheet:
     if table.titles and not table.header and table.separator:
         *others, last = table.titles[-1].split(table.separator)
         if others and last.strip().isdecimal():
@@ -118,13 +126,13 @@ def _delimited_sheet(table: Table) -> Sheet:
     return sheet
 
 
-def _has_phrases(rows: list[Row]) -> bool:
+def _has_phrases(rows: list[TableRow]) -> bool:
     """Whether what follows the names is one value, such as `golden retriever`."""
     has_words = any(re.search(r"[^\W\d]", "".join(cells[1:2])) for _, cells in rows)
     return has_words and len({len(cells) for _, cells in rows} - {1}) > 1
 
 
-def _sheet_of(rows: list[list[Any]], header: Header, width: int) -> Sheet:
+def _sheet_of(rows: list[list[Any]], header: TableHeader, width: int) -> Sheet:
     @functools.cache
     def values(column: int) -> list[Any]:
         return [cells[column] if column < len(cells) else "" for cells in rows]
@@ -160,12 +168,12 @@ def _records_sheet(records: list[Any], file: Path) -> Sheet:
     """Objects have their keys as headings. Arrays and plain names have none."""
     if not any(isinstance(record, dict) for record in records):
         rows = [record if isinstance(record, list) else [record] for record in records]
-        return _sheet_of(rows, Header(file), len(rows[0]) if rows else 0)
+        return _sheet_of(rows, TableHeader(file), len(rows[0]) if rows else 0)
     problems = {n: "it is not an object" for n, one in enumerate(records) if type(one) is not dict}
     records = [{} if place in problems else record for place, record in enumerate(records)]
     keys = list({key: None for record in records for key in record})
     values = functools.cache(lambda column: [record.get(keys[column]) for record in records])
-    return Sheet(Header(file, keys), len(keys), values, values, problems=problems)
+    return Sheet(TableHeader(file, keys), len(keys), values, values, problems=problems)
 
 
 def _parquet_sheet(parquet: Any, file: Path, limits: Limits) -> Sheet:
@@ -217,7 +225,7 @@ def _parquet_sheet(parquet: Any, file: Path, limits: Limits) -> Sheet:
             start += rows
         return images
 
-    sheet = Sheet(Header(file, schema.names), len(schema.names), values, first_values)
+    sheet = Sheet(TableHeader(file, schema.names), len(schema.names), values, first_values)
     features: dict[str, Any] = {}
     with contextlib.suppress(LookupError, TypeError, ValueError):
         features = dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])

@@ -48,7 +48,7 @@ def home_of(function: str) -> tuple[Path | None, list[str]]:
 def survey(function: str | None, depends: tuple[str, ...]) -> Code:
     """Without a function, only `depends` and what they import."""
     file, folders = home_of(function) if function else (None, [os.getcwd()])
-    surveyor = _Surveyor(folders)
+    surveyor = _ImportScanner(folders)
     if file:
         surveyor.add_file(file)
     elif function:
@@ -84,7 +84,7 @@ def _shortest_names(digests: dict[Path, str]) -> list[tuple[str, str]]:
     ]
 
 
-class _Surveyor:
+class _ImportScanner:
     """It follows every import, even one that never runs: a needless rebuild beats a stale one."""
 
     def __init__(self, folders: list[str]) -> None:

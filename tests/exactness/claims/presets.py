@@ -8,7 +8,7 @@ import functools
 
 import numpy as np
 from exactness.support import PHOTOGRAPHS, Claim, default_recipe, opened
-from recipes.test_presets import REFERENCES
+from presets.test_presets import REFERENCES
 
 from tensorbake.presets import preset_steps
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.jobs.members import Outcomes, sample_count
 from tensorbake.builder.records import CacheEntry, DecodeResults, EmitShard, ShardIndex, Validation
 from tensorbake.formats import BaseFormat, Counts, Member
@@ -27,7 +27,11 @@ class Assignment:
     """It holds one decoded shard at a time, so memory does not grow with a file's samples."""
 
     def __init__(
-        self, job: Job, shard: EmitShard, output: BaseFormat, validation: Validation | None = None
+        self,
+        job: TargetJob,
+        shard: EmitShard,
+        output: BaseFormat,
+        validation: Validation | None = None,
     ) -> None:
         build = job.build
         self._job, self._output, self._outcomes = job, output, Outcomes(job, output)

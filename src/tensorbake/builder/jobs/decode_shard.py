@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from operator import attrgetter
 
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.jobs.pixels import Cached, PixelSupply
 from tensorbake.builder.jobs.workers import run_tasks
 from tensorbake.builder.records import Prepared, ShardIndex
@@ -22,7 +22,7 @@ BATCHES_AHEAD = 2  # that are downloaded while a worker decodes
 _location = attrgetter("path", "offset", "source")
 
 
-def decode_shard(job: Job) -> None:
+def decode_shard(job: TargetJob) -> None:
     """A bad image is recorded, not raised, so that all of them can be reported together."""
     build, tensors = job.build, TensorSet(job.build.tensors)
     samples = job.samples_of(next(s for s in build.decode_shards if s.job == job.name))

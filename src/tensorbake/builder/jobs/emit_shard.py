@@ -10,28 +10,74 @@ from operator import itemgetter
 from typing import Any
 
 from tensorbake.builder.jobs.assignment import Assignment, Rows
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.jobs.manifest import PartWriter
 from tensorbake.builder.jobs.pixels import PixelSupply
 from tensorbake.builder.jobs.workers import run_tasks
-from tensorbake.builder.outputs.folder import Folder
-from tensorbake.builder.outputs.writer import OutputWriter, Written
+from tensorbake.builder.outputs.folder import Folder, stamp_of
+from tensorbake.builder.outputs.ownership import Journal, Ownership
 from tensorbake.builder.records import EmitShard, Receipt, ShardResult, Validation
-from tensorbake.builder.state import flat
+from tensorbake.builder.state import State, flat
 from tensorbake.cache import pixels_folder
 from tensorbake.cache.packs import MAX_ENTRIES, remove_packs
-from tensorbake.formats import BaseFormat, Batch, OutputFile, add_statistics
+from tensorbake.formats import BaseFormat, OutputFile, TensorBatch, add_statistics
 from tensorbake.recipes.pipeline import Finished
 from tensorbake.recipes.tensors import MAIN
 from tensorbake.samples import Sample
+from tensorbake.support.atomic import AtomicWriter
 
 TASKS_FOR_A_WORKER = 8
+MAX_WAITING_FILES = 32
+MAX_WAITING_BYTES = 32 << 20
 
+Written = tuple[str, int, int]  # a file's digest, signature and stamp
 # The files, the manifest's parts, and for each file with statistics its number, name and sums.
 _Result = tuple[dict[str, Written], dict[int, str], list[tuple[int, str, Any]]]
 
 
-def emit_shard(job: Job) -> None:
+class OutputWriter:
+    """Finished files wait, and `commit` puts a batch of them in place."""
+
+    def __init__(self, state: State, folder: Folder, to_unpublish: list[str], scratch: str) -> None:
+        self._folder, self._to_unpublish, self._scratch = folder, to_unpublish, scratch
+        self._ownership = Ownership(state, folder)
+        self._journal = Journal(state)
+        self._waiting: list[AtomicWriter] = []
+        self._waiting_bytes = 0
+        self.written: dict[str, Written] = {}
+        self.changed = 0
+
+    def create(self, name: str) -> AtomicWriter:
+        return AtomicWriter(name, self._folder.path(name), self._scratch, self._add)
+
+    def commit(self) -> None:
+        files = [(file, self._ownership.sign(file)) for file in self._waiting]
+        if changed := [file for file in self._waiting if file.changed]:
+            if not self.changed:
+                self._ownership.unpublish(self._to_unpublish)
+            self._journal.claim(changed)
+            self.changed += len(changed)
+        for file, signature in files:
+            if file.changed:
+                if file.replaces:
+                    self._ownership.make_room(file.name)
+                file.install(file.current)
+            self.written[file.name] = file.digest, signature, stamp_of(file.current)
+        self._waiting, self._waiting_bytes = [], 0
+
+    def close(self) -> None:
+        for file in self._waiting:
+            file.discard()
+        self._journal.close()
+
+    def _add(self, file: AtomicWriter) -> None:
+        self._waiting.append(file)
+        self._waiting_bytes += file.size
+        if len(self._waiting) >= MAX_WAITING_FILES or self._waiting_bytes >= MAX_WAITING_BYTES:
+            self.commit()
+
+
+def emit_shard(job: TargetJob) -> None:
     build, output = job.build, job.build.load_format()
     shard = next(shard for shard in build.emit_shards if shard.job == job.name)
     assignment = Assignment(job, shard, output)
@@ -71,7 +117,9 @@ def emit_shard(job: Job) -> None:
                 remove_packs(pixels_folder(build.cache_dir) / key, flat(source.job))
 
 
-def rehearse(job: Job, shard: EmitShard, output: BaseFormat, validation: Validation) -> Receipt:
+def rehearse(
+    job: TargetJob, shard: EmitShard, output: BaseFormat, validation: Validation
+) -> Receipt:
     """Write a shard's lines of the manifest, and none of its files."""
     assignment = Assignment(job, shard, output, validation)
     emitter = _Emitter(job, output, assignment, "")
@@ -82,7 +130,9 @@ def rehearse(job: Job, shard: EmitShard, output: BaseFormat, validation: Validat
 class _Emitter:
     """Each worker has a copy."""
 
-    def __init__(self, job: Job, output: BaseFormat, assignment: Assignment, scratch: str) -> None:
+    def __init__(
+        self, job: TargetJob, output: BaseFormat, assignment: Assignment, scratch: str
+    ) -> None:
         self._job, self._output, self._assignment, self._scratch = job, output, assignment, scratch
         self.supply = PixelSupply(job, output.tensors, assignment.store_keys, MAX_ENTRIES)
         self._manifest = PartWriter(job, output, assignment)
@@ -114,7 +164,7 @@ class _Emitter:
         self._manifest.flush()
         return list(self._manifest.parts.values())
 
-    def _pieces(self, files: range) -> Iterator[tuple[tuple[int, OutputFile], Batch]]:
+    def _pieces(self, files: range) -> Iterator[tuple[tuple[int, OutputFile], TensorBatch]]:
         """Each batch is read and described as a whole, and then cut at the ends of files."""
         assignment, counts = self._assignment, self._assignment.counts
         number, span, first_split = files.start - 1, range(0), next(iter(counts))
@@ -129,7 +179,9 @@ class _Emitter:
                     name = self._output.file_name(number, first, counts)
                     file = OutputFile(name, first.split, len(span), first.split == first_split)
                 part = slice(start, start + span.stop - first.position)
-                batch = Batch(members[part], {key: t.part(part) for key, t in finished.items()})
+                batch = TensorBatch(
+                    members[part], {key: t.part(part) for key, t in finished.items()}
+                )
                 pieces.append(((number, file), batch))
                 placed += [(name, member.position - span.start) for member in batch.members]
                 start = part.stop

@@ -88,7 +88,7 @@ class BaseJob(Generic[B]):
         return read_record(self.state.run_id, str) not in (self._run_id, None)
 
 
-class Job(BaseJob[Build]):
+class TargetJob(BaseJob[Build]):
     """One of a target's."""
 
     def __init__(self, state: State, name: str, threads: int) -> None:
@@ -106,7 +106,7 @@ class Job(BaseJob[Build]):
 def run_job(rule: str) -> NoReturn:
     """Run the function `rule` of the module `rule`."""
     _tune_process()
-    serve(Job, getattr(importlib.import_module(f"{__package__}.{rule}"), rule))
+    serve(TargetJob, getattr(importlib.import_module(f"{__package__}.{rule}"), rule))
 
 
 def serve(kind: Callable[[State, str, int], J], work: Callable[[J], None]) -> NoReturn:

@@ -2,14 +2,14 @@
 
 import shutil
 
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.outputs.folder import Folder
 from tensorbake.builder.records import Receipt
 from tensorbake.datasets import load_dataset
 from tensorbake.datasets.demo import generate
 
 
-def make_demo(job: Job) -> None:
+def make_demo(job: TargetJob) -> None:
     folder = job.state.demo_data
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()

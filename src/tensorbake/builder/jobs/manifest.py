@@ -14,7 +14,7 @@ import msgspec
 import xxhash
 
 from tensorbake.builder.jobs.assignment import Assignment, Rows
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.records import Receipt
 from tensorbake.builder.state import flat
 from tensorbake.formats import BaseFormat, Placed, Sink
@@ -37,7 +37,7 @@ class Part(msgspec.Struct):
 
 
 class PartWriter:
-    def __init__(self, job: Job, output: BaseFormat, assignment: Assignment) -> None:
+    def __init__(self, job: TargetJob, output: BaseFormat, assignment: Assignment) -> None:
         self._job, self._output = job, output
         self._first_shard, self._prefix = assignment.first_shard, flat(assignment.job_name)
         self._further = [name for name in output.tensors.specs if name != MAIN]
@@ -90,7 +90,7 @@ class PartWriter:
 
 
 def write_manifest(
-    job: Job, receipts: Sequence[Receipt], file: Sink
+    job: TargetJob, receipts: Sequence[Receipt], file: Sink
 ) -> tuple[list[int | None], str]:
     """Returns the labels, and a digest of the sources."""
     labels: list[int | None] = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import count, islice, repeat
 
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.records import DecodeResults, DecodeShard, Prepared, Validation
 from tensorbake.errors import BadSample
 from tensorbake.formats import BaseFormat, Member, Placed, TargetLayout
@@ -13,7 +13,7 @@ from tensorbake.recipes.tensors import Outputs
 class Outcomes:
     """The cheap steps may reject a source too. Sizes alone tell, so no pixel is read."""
 
-    def __init__(self, job: Job, output: BaseFormat) -> None:
+    def __init__(self, job: TargetJob, output: BaseFormat) -> None:
         self._job, self._output = job, output
         self._known: dict[Prepared, list[Outputs] | str] = {(): []}
         self.variants: dict[object, Outputs] = {}  # the distinct shapes and types that were seen

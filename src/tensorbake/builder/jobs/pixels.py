@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tensorbake.builder.jobs.alignment import Pose, check_alignment, pose_of
 from tensorbake.builder.jobs.function_results import FunctionResults
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.records import CacheEntry, Prepared
 from tensorbake.builder.state import flat
 from tensorbake.cache.known_objects import Known, KnownObjects
@@ -41,7 +41,7 @@ _identity = attrgetter("source", "path", "offset", "member")
 _outcome = attrgetter("specs", "warnings", "stored", "error")
 
 
-class _Entry(Struct, gc=False):
+class _PendingInput(Struct, gc=False):
     """One input of one sample, on its way into the cache."""
 
     tensor: Input
@@ -69,13 +69,13 @@ class _Entry(Struct, gc=False):
         return self.error
 
 
-_Missing = dict[tuple[str, Input], tuple[_Entry, SourceImage, Iterable[ImageArray]]]
+_Missing = dict[tuple[str, Input], tuple[_PendingInput, SourceImage, Iterable[ImageArray]]]
 
 
 class PixelSupply:
     """A context manager for each worker. Make it before they fork, so that they share its start."""
 
-    def __init__(self, job: Job, tensors: TensorSet, keys: list[str], expected: int) -> None:
+    def __init__(self, job: TargetJob, tensors: TensorSet, keys: list[str], expected: int) -> None:
         """`keys` name each input's store. About `expected` entries will be written to each."""
         build, writer = job.build, flat(job.name)
         self._job, self._tensors, self._reader = job, tensors, SampleReader(build.limits)
@@ -142,7 +142,7 @@ class PixelSupply:
                 [found[index]] = self._outcomes([sample], [list(filter(None, row))])
         return found
 
-    def _recall(self, sample: Sample, tensor: Input) -> _Entry | None:
+    def _recall(self, sample: Sample, tensor: Input) -> _PendingInput | None:
         file, store = file_of(sample, tensor.source), self._stores[tensor]
         if file.error or not is_url(file.path):
             return None
@@ -153,7 +153,7 @@ class PixelSupply:
             return None
         if not (found := store.find(known.name, results.chains.holds if results else None)):
             return None
-        entry = _Entry(tensor, store, known.digest, known.name)
+        entry = _PendingInput(tensor, store, known.digest, known.name)
         entry.pose = Pose(*known.pose) if known.pose else None
         entry.describe(*found)
         return entry
@@ -174,7 +174,9 @@ class PixelSupply:
             known.store.flush()
         return self._outcomes(samples, rows)
 
-    def _outcomes(self, samples: list[Sample], rows: list[list[_Entry]]) -> list[Cached | str]:
+    def _outcomes(
+        self, samples: list[Sample], rows: list[list[_PendingInput]]
+    ) -> list[Cached | str]:
         results: list[Cached | str] = []
         for sample, row in zip(samples, rows, strict=True):
             specs, warnings, entries, errors = zip(*map(_outcome, row), strict=True)
@@ -191,7 +193,7 @@ class PixelSupply:
 
     def _aligned(
         self,
-        row: list[_Entry],
+        row: list[_PendingInput],
         specs: Prepared,
         warnings: tuple[str, ...],
         stored: tuple[CacheEntry, ...],
@@ -236,7 +238,7 @@ class PixelSupply:
             raise UserError(f"{sample.source} changed during the run. Run the same command again.")
         return entry.store.read_back(*entry.stored[1:])
 
-    def _entries(self, samples: list[Sample], inputs: list[Input]) -> list[list[_Entry]]:
+    def _entries(self, samples: list[Sample], inputs: list[Input]) -> list[list[_PendingInput]]:
         """The batch goes through each phase as a whole: look up, prepare, store.
 
         A decode empties the processor's caches, so Python is several times slower right after one.
@@ -247,7 +249,7 @@ class PixelSupply:
         for sample in samples:
             sources = {name: next(stream) for name, stream in streams.items()}
             rows.append([self._look_up(sample, sources[t.source], t, missing) for t in inputs])
-        made, held = list[tuple[_Entry, ImageArray]](), 0
+        made, held = list[tuple[_PendingInput, ImageArray]](), 0
         for key in list(missing):  # Each is let go at once, with the pixels that its source shares.
             entry, source, images = missing.pop(key)
             if image := self._make(entry, source, images):
@@ -286,14 +288,14 @@ class PixelSupply:
 
     def _look_up(
         self, sample: Sample, source: SourceImage | BadSample, tensor: Input, missing: _Missing
-    ) -> _Entry:
+    ) -> _PendingInput:
         pipeline, store = tensor.pipeline, self._stores[tensor]
         if isinstance(source, BadSample):
-            return _Entry(tensor, store, error=str(source))
+            return _PendingInput(tensor, store, error=str(source))
         if pipeline.needs_record:
             source = replace(source, record=record_of(sample))
         source.box = sample.box
-        entry = _Entry(tensor, store, source.digest, name := pipeline.cache_name(source))
+        entry = _PendingInput(tensor, store, source.digest, name := pipeline.cache_name(source))
         if self._has_partners:
             entry.pose = pose_of(source, pipeline)
         if (name, tensor) in missing:  # an identical file
@@ -318,7 +320,7 @@ class PixelSupply:
         return entry
 
     def _make(
-        self, entry: _Entry, source: SourceImage, images: Iterable[ImageArray]
+        self, entry: _PendingInput, source: SourceImage, images: Iterable[ImageArray]
     ) -> ImageArray | None:
         """Gives nothing for a bad image, or for tiles, which go straight to the cache."""
         working_on(source.name)
@@ -340,7 +342,7 @@ class PixelSupply:
     def _reads_so_far(self, tensor: Input) -> str:
         return self._results[tensor].reads_so_far() if tensor in self._results else ""
 
-    def _reject(self, entry: _Entry, cause: BadSample) -> None:
+    def _reject(self, entry: _PendingInput, cause: BadSample) -> None:
         entry.error = str(cause)
         self.has_failures |= isinstance(cause, FunctionFailure)
         self._reads_so_far(entry.tensor)  # The verdict may rest on them.

@@ -1,12 +1,15 @@
 """Write labels, manifest, provenance and checksums, and remove the files of earlier builds."""
 
+import contextlib
+import os
 import shutil
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.jobs.manifest import write_manifest
 from tensorbake.builder.jobs.members import Outcomes
 from tensorbake.builder.origin import record_origin
@@ -18,21 +21,70 @@ from tensorbake.builder.outputs.folder import (
     MANIFEST,
     PROVENANCE,
     SKIPPED,
+    Folder,
 )
-from tensorbake.builder.outputs.publication import Publication
+from tensorbake.builder.outputs.ownership import Journal, Ownership, all_files, record_finished
 from tensorbake.builder.provenance import provenance
 from tensorbake.builder.records import Completion, ShardResult, Validation, Verified
-from tensorbake.builder.state import STAGES
+from tensorbake.builder.state import STAGES, State
 from tensorbake.errors import UserError
 from tensorbake.formats import add_statistics
-from tensorbake.support.files import write_record
+from tensorbake.support.atomic import AtomicWriter, move_into_place
+from tensorbake.support.files import TEMPORARY_SUFFIX, write_record
 from tensorbake.support.mounts import refresh, wait_for
 from tensorbake.user_code.reads import Read, changed
 
 _encode = msgspec.json.Encoder().encode
 
 
-def publish_target(job: Job) -> None:
+class Publication:
+    """Write every file with `create`, then `commit` them together."""
+
+    def __init__(self, state: State, folder: Folder) -> None:
+        self._state = state
+        self._folder = folder
+        self._ownership = Ownership(state, folder)
+        self._signatures: dict[str, int] = {}
+        self.writers: dict[str, AtomicWriter] = {}
+
+    def create(self, name: str) -> AtomicWriter:
+        path = self._folder.path(name)
+        current = path if os.path.lexists(path) else str(self._state.held / name)
+        return AtomicWriter(name, current, str(self._state.scratch), self._add)
+
+    def _add(self, file: AtomicWriter) -> None:
+        self.writers[file.name], self._signatures[file.name] = file, self._ownership.sign(file)
+
+    def commit(self, data_files: list[str], data_signatures: list[int]) -> tuple[int, int]:
+        """Delete our files that are no longer wanted, and put the new ones in place.
+
+        Returns how many files were written, and how many removed.
+        """
+        state, folder = self._state, self._folder
+        ours = all_files(state, folder)
+        # A kill during a copy from another file system leaves a temporary file among the outputs.
+        for name in {name.rpartition("/")[0]: name for name in ours}.values():
+            for leftover in Path(folder.path(name)).parent.glob(f".*{TEMPORARY_SUFFIX}"):
+                leftover.unlink(missing_ok=True)
+        orphans = ours.difference(data_files, self.writers)
+        changed = [name for name, writer in self.writers.items() if writer.changed]
+        if changed or orphans:
+            self._ownership.unpublish([PROVENANCE])
+        removed = self._ownership.remove(orphans)
+        self._ownership.unpublish(changed)
+        with contextlib.closing(Journal(state)) as journal:
+            for name in sorted(self.writers, key=lambda n: (n == PROVENANCE, n == CHECKSUMS)):
+                if self.writers[name].changed:
+                    journal.claim([self.writers[name]])
+                    self.writers[name].install(folder.path(name))
+                elif not os.path.lexists(folder.path(name)):
+                    move_into_place(str(state.held / name), folder.path(name))
+        signatures = [*data_signatures, *self._signatures.values()]
+        record_finished(state, data_files, list(self.writers), signatures)
+        return len(changed), removed
+
+
+def publish_target(job: TargetJob) -> None:
     build, folder, output = job.build, job.build.folder, job.build.load_format()
     for written in (*map(job.state.file, STAGES), job.state.journals, job.state.held):
         refresh(written)
@@ -100,7 +152,9 @@ def _statistics(results: list[ShardResult]) -> Any:
     return total
 
 
-def _refuse_altered_outputs(job: Job, results: list[ShardResult], digests: dict[str, str]) -> None:
+def _refuse_altered_outputs(
+    job: TargetJob, results: list[ShardResult], digests: dict[str, str]
+) -> None:
     """A node may show other times than the writer saw, so the bytes have the last word."""
     folder, doubted, verified = job.build.folder, dict[str, int](), Verified()
     for result in results:
@@ -123,7 +177,7 @@ def _refuse_altered_outputs(job: Job, results: list[ShardResult], digests: dict[
     write_record(job.state.verified, verified)
 
 
-def _forget_other_builds(job: Job, results: list[ShardResult]) -> None:
+def _forget_other_builds(job: TargetJob, results: list[ShardResult]) -> None:
     state = job.state
     wanted = {state.details / name for result in results for name in result.manifest_parts}
     wanted |= set(map(state.file, job.build.jobs))

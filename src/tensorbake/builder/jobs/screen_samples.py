@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import partial
 
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.jobs.members import Outcomes, sample_count
 from tensorbake.builder.model.fitting import check_fit
 from tensorbake.builder.outputs.folder import DESCRIPTIONS, SKIPPED
@@ -17,7 +17,7 @@ from tensorbake.user_code.reads import Read, refuse_two_versions
 MAX_SHOWN = 100
 
 
-def screen_samples(job: Job) -> None:
+def screen_samples(job: TargetJob) -> None:
     build, output = job.build, job.build.load_format()
     outcomes = Outcomes(job, output)
     validation = Validation([], dict.fromkeys(build.counts, 0), [], [], [])
@@ -66,7 +66,7 @@ def _guess_warning(output: BaseFormat) -> str:
     )
 
 
-def _check_layout(job: Job, output: BaseFormat, layout: TargetLayout) -> list[Read]:
+def _check_layout(job: TargetJob, output: BaseFormat, layout: TargetLayout) -> list[Read]:
     """Returns what the functions that give names have read."""
     job.check_code(output.functions)
     output.check(layout)
@@ -75,7 +75,7 @@ def _check_layout(job: Job, output: BaseFormat, layout: TargetLayout) -> list[Re
     return [read for function in output.functions for read in function.reads()]
 
 
-def _rehearse_lists(job: Job, output: BaseFormat, validation: Validation) -> None:
+def _rehearse_lists(job: TargetJob, output: BaseFormat, validation: Validation) -> None:
     """A function that fails only when publishing would leave earlier outputs half replaced."""
     from tensorbake.builder.jobs.emit_shard import rehearse
     from tensorbake.builder.jobs.side_files import make_side_files
@@ -91,7 +91,7 @@ def _rehearse_lists(job: Job, output: BaseFormat, validation: Validation) -> Non
         pass
 
 
-def _listing(job: Job, validation: Validation) -> str:
+def _listing(job: TargetJob, validation: Validation) -> str:
     rows = [(source, reason) for _, source, reason in validation.skipped]
     if len(rows) <= MAX_SHOWN:
         return table(rows)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.jobs.manifest import write_manifest
 from tensorbake.builder.records import Receipt
 from tensorbake.errors import UserError
@@ -43,7 +43,7 @@ class SideFiles(NamedTuple):
 
 @contextlib.contextmanager
 def make_side_files(
-    job: Job, receipts: Sequence[Receipt], taken: Collection[str]
+    job: TargetJob, receipts: Sequence[Receipt], taken: Collection[str]
 ) -> Iterator[SideFiles]:
     """`taken` are the names of the target's other files. Each function has a process of its own."""
     made, owners = SideFiles({}, [], []), dict.fromkeys(taken, "tensorbake")
@@ -63,7 +63,7 @@ def make_side_files(
 
 
 def _write(
-    job: Job, receipts: Sequence[Receipt], call: Call, folder: Path
+    job: TargetJob, receipts: Sequence[Receipt], call: Call, folder: Path
 ) -> tuple[list[Read], set[str]]:
     """Returns what the function has read, and the files that the rows name."""
     manifest = io.BytesIO()

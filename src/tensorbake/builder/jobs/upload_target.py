@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from tensorbake.builder.jobs.harness import Job
+from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.outputs.checksums import read_checksums
 from tensorbake.builder.outputs.folder import CHECKSUMS, PROVENANCE
 from tensorbake.builder.outputs.mirror import digest_in, mark_of, present_objects, read_mirror
@@ -22,7 +22,7 @@ from tensorbake.support.stamps import agree, stamp
 from tensorbake.support.wording import some_of
 
 
-def upload_target(job: Job) -> None:
+def upload_target(job: TargetJob) -> None:
     checksums = job.build.folder.path(CHECKSUMS)
     wanted = read_checksums(Path(checksums)) | {CHECKSUMS: file_digest(checksums)}
     uploader = _Uploader(job, wanted)
@@ -35,7 +35,7 @@ def upload_target(job: Job) -> None:
 
 
 class _Uploader:
-    def __init__(self, job: Job, wanted: dict[str, str]) -> None:
+    def __init__(self, job: TargetJob, wanted: dict[str, str]) -> None:
         """`wanted` has each file's digest."""
         self._job, self._wanted = job, wanted
         self._url = parse_url(str(job.build.target.upload))

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from tensorbake.builder.jobs.harness import SECONDS_BETWEEN_REPORTS, Job
+from tensorbake.builder.jobs.harness import SECONDS_BETWEEN_REPORTS, TargetJob
 from tensorbake.builder.records import Counters
 from tensorbake.support.processes import Child
 
@@ -21,7 +21,7 @@ COUNTS = struct.Struct("3q")
 
 
 def run_tasks(
-    job: Job, tasks: Sequence[T], work: Callable[[Iterator[T]], R], isolate: bool = False
+    job: TargetJob, tasks: Sequence[T], work: Callable[[Iterator[T]], R], isolate: bool = False
 ) -> list[R]:
     """Call `work` once in each worker, with the tasks that fall to it. Returns each one's result.
 
@@ -65,7 +65,7 @@ def run_tasks(
             worker.close()
 
 
-def _gather(job: Job, workers: list[Child[R]], counts: mmap.mmap) -> list[R]:
+def _gather(job: TargetJob, workers: list[Child[R]], counts: mmap.mmap) -> list[R]:
     from multiprocessing.connection import wait
 
     results, waiting = [], list(workers)

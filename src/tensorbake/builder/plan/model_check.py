@@ -41,7 +41,7 @@ def check_model(config: Config, resolved: Resolved) -> dict[str, ModelInput]:
 def rank_warnings(resolved: Resolved, paired: dict[str, ModelInput]) -> list[str]:
     """An `.npy` file has a shape of its own, which a runner takes as it is."""
     output = resolved.format
-    if not isinstance(output, npy.Format) or MAIN not in paired:
+    if not isinstance(output, npy.NpyFormat) or MAIN not in paired:
         return []
     wanted, layout = paired[MAIN], resolved.pipeline.layout
     if not (wanted.shape and layout) or len(wanted.shape) == len(layout) + output.has_batch_axis:

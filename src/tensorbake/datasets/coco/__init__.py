@@ -34,14 +34,14 @@ from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample, bad_sample, file_name
 from tensorbake.samples.name_index import NameIndex
 from tensorbake.samples.names import confine, existing_path, is_picture
-from tensorbake.samples.objects import Annotations
+from tensorbake.samples.objects import DetectionTruth
 from tensorbake.support.wording import some_of
 
 _NUMBERED = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{1,18})\.[A-Za-z]+")
 _OFFICIAL = re.compile(r"(?:COCO_[a-z]+\d{4}_)?\d{12}\.jpg")
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class CocoDataset(ImageDataset, frozen=True, kw_only=True):
     """`annotations` is a COCO JSON file, or the zip of them.
 
     `samples` are all `images`, the `annotated` ones, or `boxes`: those of the annotations, or of a
@@ -93,7 +93,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
     def objects(
         self, split: str | None, lines: Sequence[Mapping[str, Any]], context: Context
-    ) -> Annotations:
+    ) -> DetectionTruth:
         files = self.files(context)
         _, file = replace(self, samples="annotated")._images_and_annotations(split, files, context)
         assert file
@@ -320,3 +320,6 @@ def _missing(image: Image, files: Files) -> Sample:
 def _missing_note(images: list[Image], present: dict[int | str, Sample]) -> str:
     missing = [image.file_name for image in images if image.id not in present]
     return f"{len(missing):,} annotated images are missing: {some_of(missing)}" if missing else ""
+
+
+DATASET = CocoDataset

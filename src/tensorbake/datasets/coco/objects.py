@@ -10,12 +10,12 @@ from tensorbake.containers.files import Files
 from tensorbake.datasets.coco.annotations import Category, Image, category_ids
 from tensorbake.errors import UserError
 from tensorbake.samples import Sample
-from tensorbake.samples.objects import AnnotatedImage, AnnotatedObject, Annotations
+from tensorbake.samples.objects import AnnotatedImage, AnnotatedObject, DetectionTruth
 from tensorbake.support.text import Id, parse_json
 from tensorbake.support.wording import some_of
 
 
-class _Instance(Struct, gc=False):
+class _ObjectInstance(Struct, gc=False):
     image_id: Id
     category_id: Id
     bbox: tuple[float, float, float, float]
@@ -23,18 +23,18 @@ class _Instance(Struct, gc=False):
     segmentation: Any = None
 
 
-class _Document(Struct):
+class _ObjectsDocument(Struct):
     images: list[Image]
-    annotations: list[_Instance]
+    annotations: list[_ObjectInstance]
     categories: list[Category] = field(default_factory=list)
 
 
 def read_objects(
     file: Sample, files: Files, lines: Sequence[Mapping[str, Any]], wanted: list[int | str]
-) -> Annotations:
+) -> DetectionTruth:
     """With `wanted` categories, the others keep their numbers and have no objects."""
     where = files.describe(file)
-    document = parse_json(files.text(file), _Document, where)
+    document = parse_json(files.text(file), _ObjectsDocument, where)
     listed = document.categories or [Category(one.category_id) for one in document.annotations]
     # Some exporters write an id as a number in one place, and as text in another.
     names = {_plain(one.id): one.name or str(one.id) for one in listed}
@@ -63,7 +63,7 @@ def read_objects(
         line["source"] for line, id_ in zip(lines, own, strict=True) if id_ not in images
     ]:
         raise UserError(f"{where} does not list these images: {some_of(absent)}")
-    return Annotations([(id_, names[id_]) for id_ in ids], [images[id_] for id_ in own], [file])
+    return DetectionTruth([(id_, names[id_]) for id_ in ids], [images[id_] for id_ in own], [file])
 
 
 def _plain(id_: Any) -> Any:

@@ -1,7 +1,7 @@
 """Generated data for datasets without a path, in the layouts of the real ones.
 
 Each public module is named after a dataset kind. It defines `generate(dataset, folder)`, and
-`StandIn`, a subclass of that kind's `Dataset` that lists the files before they exist.
+`DATASET`, a subclass of that kind's own that lists the files before they exist.
 """
 
 from pathlib import Path
@@ -19,10 +19,10 @@ def demo_dataset(dataset: BaseDataset, folder: Path) -> BaseDataset:
     """What `dataset` will be once `generate` has filled `folder`."""
     settings = asdict(dataset) | {"path": str(folder.absolute())}
     module = _module(dataset)
-    for key, default in asdict(module.StandIn(kind=dataset.kind)).items():
+    for key, default in asdict(module.DATASET(kind=dataset.kind)).items():
         if isinstance(dataset, ImageDataset) and getattr(dataset, key) != default and key != "path":
             raise UserError(f"a dataset of kind `{dataset.kind}` sets `{key}`, but no `path`")
-    stand_in: BaseDataset = module.StandIn(**settings)
+    stand_in: BaseDataset = module.DATASET(**settings)
     return stand_in
 
 

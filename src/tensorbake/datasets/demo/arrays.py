@@ -20,7 +20,7 @@ _SHAPE = (3, 32, 32)
 _CLASSES = 10
 
 
-class StandIn(arrays.Dataset, frozen=True, kw_only=True):
+class DemoArrayDataset(arrays.ArrayDataset, frozen=True, kw_only=True):
     def splits(self, context: Context) -> list[str]:
         return list(_ROWS)
 
@@ -40,7 +40,7 @@ class StandIn(arrays.Dataset, frozen=True, kw_only=True):
         return RowPipeline(_SHAPE)
 
 
-def generate(dataset: arrays.Dataset, folder: Path) -> None:
+def generate(dataset: arrays.ArrayDataset, folder: Path) -> None:
     import numpy as np
 
     # Unlike `default_rng`, RandomState gives the same numbers in every version of numpy.
@@ -58,3 +58,6 @@ def generate(dataset: arrays.Dataset, folder: Path) -> None:
 def _labels(split: str) -> list[int]:
     chance = random.Random(split).random
     return [int(chance() * _CLASSES) for _ in range(_ROWS[split])]
+
+
+DATASET = DemoArrayDataset

@@ -14,7 +14,7 @@ _SUBJECTS = ("red star", "blue circle", "yellow triangle", "white hexagon")
 _NAMES = {id_: f"{id_:012d}.jpg" for id_ in range(139, 12_000, 1_009)}
 
 
-class StandIn(coco.Dataset, frozen=True, kw_only=True):
+class DemoCocoDataset(coco.CocoDataset, frozen=True, kw_only=True):
     def splits(self, context: Context) -> list[str]:
         return ["val"]
 
@@ -44,3 +44,6 @@ def generate(dataset: BaseDataset, folder: Path) -> None:
     document = {"images": images, "annotations": boxes, "categories": categories}
     write_atomically(folder / "val2017.zip", zip_of(members))
     write_atomically(folder / "annotations/instances_val2017.json", msgspec.json.encode(document))
+
+
+DATASET = DemoCocoDataset

@@ -26,7 +26,7 @@ _VALIDATION = {
 }
 
 
-class StandIn(imagenet.Dataset, frozen=True, kw_only=True):
+class DemoImageNetDataset(imagenet.ImageNetDataset, frozen=True, kw_only=True):
     def splits(self, context: Context) -> list[str]:
         return ["train", "val"]
 
@@ -81,3 +81,6 @@ def _meta_mat(classes: devkit.Classes) -> bytes:
     savemat(buffer, {"synsets": synsets})
     # The first 116 bytes are free text, in which scipy records the time.
     return b"MATLAB 5.0 MAT-file".ljust(116) + buffer.getvalue()[116:]
+
+
+DATASET = DemoImageNetDataset

@@ -11,7 +11,7 @@ _WORDS = "BAKERY Open exit 24h Platform STOP river 1984 Museum TAXI Fresh intern
 _TEXTS = {f"imgs/word_{number:02d}.jpg": word for number, word in enumerate(_WORDS.split(), 1)}
 
 
-class StandIn(ocr.Dataset, frozen=True, kw_only=True):
+class DemoOcrDataset(ocr.OcrDataset, frozen=True, kw_only=True):
     def splits(self, context: Context) -> list[str]:
         return []
 
@@ -28,3 +28,6 @@ def generate(dataset: BaseDataset, folder: Path) -> None:
         write_atomically(folder / name, draw_word(text))
     lines = "".join(f"{name} {text}\n" for name, text in _TEXTS.items())
     write_atomically(folder / "label.txt", lines.encode())
+
+
+DATASET = DemoOcrDataset

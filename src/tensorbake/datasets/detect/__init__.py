@@ -13,8 +13,8 @@ from tensorbake.datasets import Context, reporting_os_errors
 from tensorbake.datasets.detect.accounts import UNUSED, Account, accounts_of
 from tensorbake.datasets.detect.annotated import file_readings
 from tensorbake.datasets.detect.folders import folder_readings
-from tensorbake.datasets.detect.inventory import Inventory, Reading, is_clutter, summary_of
-from tensorbake.datasets.detect.pairs import Pairing, find_pairings
+from tensorbake.datasets.detect.inventory import DatasetReading, Inventory, is_clutter, summary_of
+from tensorbake.datasets.detect.pairs import PartnerRule, find_pairings
 from tensorbake.datasets.detect.published import kind_of_file, published_readings
 from tensorbake.datasets.detect.refinements import (
     against_folders,
@@ -32,7 +32,7 @@ _MAX_TABLES = 12  # that are listed
 _MAX_ARCHIVES = 4  # that are opened, among loose files
 
 
-class Verdict(NamedTuple):
+class Proposal(NamedTuple):
     accounts: list[Account]  # the best first
     questions: list[str]  # why the user must choose; empty if the first is taken
 
@@ -40,13 +40,13 @@ class Verdict(NamedTuple):
 class Unreadable(UserError):
     """The most likely reading fails."""
 
-    def __init__(self, error: UserError, reading: Reading) -> None:
+    def __init__(self, error: UserError, reading: DatasetReading) -> None:
         super().__init__(str(error))
         self.reading = reading
 
 
 @reporting_os_errors()
-def detect(path: str | os.PathLike[str], context: Context, kind: str | None = None) -> Verdict:
+def detect(path: str | os.PathLike[str], context: Context, kind: str | None = None) -> Proposal:
     """With `kind`, only the other keys are left to find, and unused files are no reason to ask."""
     search = _Search(context, kind)
     accounts = search.at(os.path.abspath(os.path.expanduser(path)))
@@ -54,9 +54,9 @@ def detect(path: str | os.PathLike[str], context: Context, kind: str | None = No
     complete = [one for one in accounts if not one.unused]
     settled = [one for one in complete if not one.reading.doubt]
     if kind and not accounts[0].reading.is_an_answer:
-        return Verdict(accounts[:1], [])
+        return Proposal(accounts[:1], [])
     if len(settled) == len(complete) == 1:
-        return Verdict(settled, [])
+        return Proposal(settled, [])
     questions = list(dict.fromkeys(filter(None, (one.reading.doubt for one in accounts))))[:3]
     if not complete:
         unused = summary_of(min((one.unused for one in accounts), key=len))
@@ -66,7 +66,7 @@ def detect(path: str | os.PathLike[str], context: Context, kind: str | None = No
         questions += causes[:1] * (len(accounts) == 1)
     elif len(complete) > 1 and not questions:
         questions.append(" and ".join(one.reading.reason for one in complete[:3]))
-    return Verdict(accounts, questions)
+    return Proposal(accounts, questions)
 
 
 class _Search:
@@ -77,11 +77,11 @@ class _Search:
     def at(self, path: str) -> list[Account]:
         if is_pattern(path):
             kind = self._kind or ("webdataset" if re.search(TAR_SUFFIX, path) else "table")
-            reading = Reading({"kind": kind, "path": path}, "it is a pattern of such files")
+            reading = DatasetReading({"kind": kind, "path": path}, "it is a pattern of such files")
             found = self._try(reading, None)
         elif (root := existing_path(path)).is_file() and (named := kind_of_file(root)):
             keys = {"kind": self._kind or named, "path": path}
-            found = self._try(Reading(keys, f"it is called {root.name}"), None)
+            found = self._try(DatasetReading(keys, f"it is called {root.name}"), None)
         else:
             found = self._within(Inventory(root, self._context))
         if not found:
@@ -108,9 +108,9 @@ class _Search:
                 found += self._of_archive(archive, inventory)
         keys = {"kind": self._kind or "folder", "path": str(inventory.root)}
         reason = "`--kind` says so" if self._kind else "no other kind fits"
-        return found or self._try(Reading(keys, reason), inventory)
+        return found or self._try(DatasetReading(keys, reason), inventory)
 
-    def _try(self, reading: Reading, inventory: Inventory | None) -> list[Account]:
+    def _try(self, reading: DatasetReading, inventory: Inventory | None) -> list[Account]:
         try:
             return accounts_of(reading, inventory, self._context, asks=not self._kind)
         except UserError as error:
@@ -142,7 +142,7 @@ class _Search:
         ]
 
     def _refined(
-        self, account: Account, inventory: Inventory, pairings: list[Pairing]
+        self, account: Account, inventory: Inventory, pairings: list[PartnerRule]
     ) -> list[Account]:
         """A list of classes, a second tree of images or a list of samples may explain more."""
         reading = account.reading

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from tensorbake.datasets import Context, load_dataset
-from tensorbake.datasets.detect.inventory import Inventory, Reading
+from tensorbake.datasets.detect.inventory import DatasetReading, Inventory
 from tensorbake.datasets.splits import split_in, split_named
 from tensorbake.errors import Undecided, UserError
 from tensorbake.samples import Listing, Sample
@@ -20,7 +20,7 @@ _MAX_ANSWERS = 8
 
 
 class Account(NamedTuple):
-    reading: Reading
+    reading: DatasetReading
     splits: list[str]
     split: str | None  # the one to build
     listing: Listing
@@ -40,7 +40,7 @@ class Account(NamedTuple):
 
 
 def accounts_of(
-    reading: Reading,
+    reading: DatasetReading,
     inventory: Inventory | None,
     context: Context,
     asks: bool = True,
@@ -71,7 +71,7 @@ def accounts_of(
     return found or plain
 
 
-def _account(reading: Reading, inventory: Inventory | None, context: Context) -> Account:
+def _account(reading: DatasetReading, inventory: Inventory | None, context: Context) -> Account:
     dataset = load_dataset(reading.settings, "the dataset")
     splits = dataset.splits(context)
     first = ("test", "val") if dataset.kind in ("ocr", "arrays") else ("val", "test")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorbake.datasets.classes import whole_number
 from tensorbake.datasets.coco.layout import looks_like_coco
-from tensorbake.datasets.detect.inventory import Inventory, Reading
+from tensorbake.datasets.detect.inventory import DatasetReading, Inventory
 from tensorbake.datasets.ocr.annotations import read_annotations
 from tensorbake.datasets.ocr.texts import TextKeys
 from tensorbake.datasets.table.columns import Keys, read_columns
@@ -16,14 +16,16 @@ from tensorbake.errors import Undecided, UserError
 from tensorbake.tables.columns import heading
 
 
-def file_readings(source: str, inventory: Inventory, kind: str | None) -> Iterator[list[Reading]]:
+def file_readings(
+    source: str, inventory: Inventory, kind: str | None
+) -> Iterator[list[DatasetReading]]:
     """For each kind that could read the file, its readings: with the files like it, and then alone.
 
     `kind` is the one that the user has named.
     """
     root, file = inventory.root, Path(inventory.path(source))
     for name, reason in _kinds(source, inventory, kind):
-        whole = Reading({"kind": name, "path": str(root)}, f"{source} {reason}")
+        whole = DatasetReading({"kind": name, "path": str(root)}, f"{source} {reason}")
         if not inventory.files.is_folder:
             yield [whole] * (name == "coco")  # No other kind reads annotations inside an archive.
         elif name == "table":

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tensorbake.datasets.classes import is_number
-from tensorbake.datasets.detect.inventory import Inventory, Reading
-from tensorbake.datasets.detect.pairs import MASKS, PICTURES, Pairing, words_of
+from tensorbake.datasets.detect.inventory import DatasetReading, Inventory
+from tensorbake.datasets.detect.pairs import MASKS, PICTURES, PartnerRule, words_of
 from tensorbake.datasets.images import as_list, shared_folder
 from tensorbake.datasets.splits import find_split_folders, split_in, split_named, wrappers
 from tensorbake.samples.globs import Glob
@@ -23,9 +23,9 @@ _NOTHING_SHARED = "its splits share no folder"
 _MAX_OFFERED = 6  # folders that are offered one by one
 
 
-def folder_readings(inventory: Inventory, pairings: list[Pairing]) -> Iterator[Reading]:
+def folder_readings(inventory: Inventory, pairings: list[PartnerRule]) -> Iterator[DatasetReading]:
     """Those with partners come first. The last ones take every picture for a sample."""
-    start = Reading({"kind": "folder", "path": str(inventory.root)}, "")
+    start = DatasetReading({"kind": "folder", "path": str(inventory.root)}, "")
     sure = [one for one in pairings if one.is_sure]
     possible = [one for one in pairings if not one.is_sure and one.likeness != "alike"]
     for own in _by_images(sure) or [[one] for one in possible]:
@@ -44,7 +44,7 @@ def folder_readings(inventory: Inventory, pairings: list[Pairing]) -> Iterator[R
     yield from _class_readings(start._replace(note=note), inventory.pictures, inventory)
 
 
-def partner_keys(pairings: list[Pairing]) -> dict[str, Any]:
+def partner_keys(pairings: list[PartnerRule]) -> dict[str, Any]:
     partners: dict[str, Any] = {}
     for number, pairing in enumerate(pairings, 1):
         name = pairing.name if pairing.name not in partners else f"{pairing.name}{number}"
@@ -52,18 +52,18 @@ def partner_keys(pairings: list[Pairing]) -> dict[str, Any]:
     return {"partners": partners}
 
 
-def _example(pairing: Pairing) -> str:
+def _example(pairing: PartnerRule) -> str:
     return " and ".join(_first(pairing))
 
 
-def _first(pairing: Pairing) -> tuple[str, str]:
+def _first(pairing: PartnerRule) -> tuple[str, str]:
     return next(iter(pairing.pairs.items()))
 
 
-def _by_images(pairings: list[Pairing]) -> list[list[Pairing]]:
+def _by_images(pairings: list[PartnerRule]) -> list[list[PartnerRule]]:
     """The rules that give partners to the same images. A partner has none of its own."""
     taken = {partner for one in pairings for partner in one.pairs.values()}
-    groups: list[list[Pairing]] = []
+    groups: list[list[PartnerRule]] = []
     for pairing in sorted(pairings, key=lambda one: -len(one.pairs)):
         rivals = (one for one in pairings if _first(one)[1] in pairing.pairs.values())
         is_roundabout = any(len(one.replace) < len(pairing.replace) for one in rivals)
@@ -77,7 +77,9 @@ def _by_images(pairings: list[Pairing]) -> list[list[Pairing]]:
     return groups
 
 
-def _paired(start: Reading, pairings: list[Pairing], inventory: Inventory) -> list[Reading]:
+def _paired(
+    start: DatasetReading, pairings: list[PartnerRule], inventory: Inventory
+) -> list[DatasetReading]:
     patterns = pairings[0].globs()
     globs, taken = list(map(Glob, patterns)), {p for one in pairings for p in one.pairs.values()}
     sources = [s for s in inventory.pictures if s not in taken and any(g.matches(s) for g in globs)]
@@ -94,7 +96,9 @@ def _paired(start: Reading, pairings: list[Pairing], inventory: Inventory) -> li
     return [unlabelled._replace(doubt=doubt), *found]
 
 
-def _class_readings(start: Reading, sources: list[str], inventory: Inventory) -> list[Reading]:
+def _class_readings(
+    start: DatasetReading, sources: list[str], inventory: Inventory
+) -> list[DatasetReading]:
     """Folders are classes if several lie side by side, and nothing suggests another meaning."""
     folders = Counter(source.rpartition("/")[0] for source in sources)
     top, shared = wrappers(inventory.files)[-1], shared_folder(set(folders))
@@ -118,7 +122,7 @@ def _class_readings(start: Reading, sources: list[str], inventory: Inventory) ->
     paths = sum(labelled, Counter[tuple[str, ...]]())
     loose, names = paths.pop((), 0), {path[0] for path in paths}
 
-    def reading(keys: dict[str, Any], reason: str, doubt: str = "") -> Reading:
+    def reading(keys: dict[str, Any], reason: str, doubt: str = "") -> DatasetReading:
         return start.with_keys(keys)._replace(reason=start.reason + reason, doubt=doubt)
 
     if not names:

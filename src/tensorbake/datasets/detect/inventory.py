@@ -20,7 +20,7 @@ from tensorbake.samples.names import (
     without_tar_suffix,
 )
 from tensorbake.support.wording import some_of
-from tensorbake.tables.delimited import Table
+from tensorbake.tables.delimited import DelimitedTable
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".lst", ".list", ".names")
 _DATA_SUFFIXES = (
@@ -52,7 +52,7 @@ _MAX_TABLES = 60  # that are opened. More files of one suffix in a folder are no
 _MAX_TABLE_BYTES = 256 << 20
 
 
-class Reading(NamedTuple):
+class DatasetReading(NamedTuple):
     """One way to read the files."""
 
     settings: dict[str, Any]  # the dataset's config keys
@@ -65,7 +65,7 @@ class Reading(NamedTuple):
     subset: str = ""  # the path of a list that picks the samples
     note: str = ""
 
-    def with_keys(self, keys: dict[str, Any]) -> "Reading":
+    def with_keys(self, keys: dict[str, Any]) -> "DatasetReading":
         return self._replace(settings=self.settings | keys)
 
 
@@ -134,7 +134,7 @@ class Inventory:
         file = self.files.file(source)
         try:
             text = self.files.text(file) if file.size <= _MAX_TABLE_BYTES else ""
-            table = Table(text, source, lambda cell: bool(self.index.with_file_name(cell)))
+            table = DelimitedTable(text, source, lambda cell: bool(self.index.with_file_name(cell)))
             rows = [row for row in table.bare_rows() if len(row.cells) > table.name_column]
         except UserError:
             return []

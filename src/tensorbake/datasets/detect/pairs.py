@@ -26,7 +26,7 @@ _RULE_PROBES = 2000
 _SMALLEST_SHARE = 0.05  # of all pictures that a rule must pair
 
 
-class Pairing(NamedTuple):
+class PartnerRule(NamedTuple):
     name: str
     replace: dict[str, str]
     pairs: dict[str, str]  # from an image to its partner
@@ -55,7 +55,7 @@ def words_of(text: str) -> set[str]:
     return {token.lower() for token in _TOKEN.findall(text) if token.isalpha()}
 
 
-def find_pairings(inventory: Inventory) -> list[Pairing]:
+def find_pairings(inventory: Inventory) -> list[PartnerRule]:
     sources, present = inventory.pictures, set(inventory.pictures)
     folders = {source[: source.rfind("/") + 1] for source in sources}
     split_words = {t for folder in folders for t in _TOKEN.findall(folder) if split_in(t)}
@@ -65,7 +65,7 @@ def find_pairings(inventory: Inventory) -> list[Pairing]:
             for one, other in ((source, mate), (mate, source)):
                 if rule := _for_every_split(_difference(one, other), split_words):
                     rules[frozenset(rule.items())] = rule
-    found: list[Pairing] = []
+    found: list[PartnerRule] = []
     # Evenly spaced ones could all be masks, where images and masks alternate.
     few = sorted(random.Random(0).sample(sources, min(len(sources), _RULE_PROBES)))
     for rule in rules.values():
@@ -170,7 +170,7 @@ def _pairs(rule: dict[str, str], sources: Sequence[str], present: set[str]) -> d
     return pairs if is_one_to_one and 3 * len(pairs) >= len(beside) else {}
 
 
-def _judge(rule: dict[str, str], pairs: dict[str, str], inventory: Inventory) -> Pairing | None:
+def _judge(rule: dict[str, str], pairs: dict[str, str], inventory: Inventory) -> PartnerRule | None:
     """Class folders may hold the same names too, so words and the pictures must bear a rule out."""
     before, after = (
         words_of(" ".join(re.sub(r"\.\w+$", "", text) for text in side))
@@ -188,7 +188,7 @@ def _judge(rule: dict[str, str], pairs: dict[str, str], inventory: Inventory) ->
     name = "mask" if _rank(new) == 2 and "depth" not in new else next(iter(names), "partner")
     name = name if name.isascii() and name not in ("image", "bin", "meta") else "partner"
     likeness = "related" if is_named and likeness == "alike" else likeness
-    return Pairing(name, rule, pairs, likeness, is_called_so or (lead > 0 and is_related))
+    return PartnerRule(name, rule, pairs, likeness, is_called_so or (lead > 0 and is_related))
 
 
 def _rank(words: set[str]) -> int:

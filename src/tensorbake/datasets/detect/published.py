@@ -9,7 +9,7 @@ from tensorbake.containers.lmdbs import data_file
 from tensorbake.datasets import cifar, cityscapes, mnist, ocr, voc, webdataset, yolo
 from tensorbake.datasets.classes import is_number
 from tensorbake.datasets.coco import layout as coco
-from tensorbake.datasets.detect.inventory import Inventory, Reading
+from tensorbake.datasets.detect.inventory import DatasetReading, Inventory
 from tensorbake.datasets.folder import TINY_LABELS
 from tensorbake.datasets.imagenet.devkit import find_devkit, packaged_classes
 from tensorbake.datasets.imagenet.label_table import WNID, closing_wnid
@@ -46,12 +46,12 @@ def kind_of_file(file: Path) -> str | None:
     )
 
 
-def published_readings(inventory: Inventory, kind: str | None) -> Iterator[Reading]:
+def published_readings(inventory: Inventory, kind: str | None) -> Iterator[DatasetReading]:
     """The most distinctive layouts come first."""
     for name, recognise in _LAYOUTS.items():
         if kind in (None, name) and (sign := recognise(inventory)):
             keys = {"kind": name, "path": str(inventory.root)} | sign[0]
-            yield Reading(keys, sign[1], is_published=True)
+            yield DatasetReading(keys, sign[1], is_published=True)
 
 
 def _arrays(inventory: Inventory) -> Sign:
@@ -84,7 +84,7 @@ def _cifar(inventory: Inventory) -> Sign:
 
 
 def _voc(inventory: Inventory) -> Sign:
-    dataset = voc.Dataset(kind="voc", path=str(inventory.root))
+    dataset = voc.VocDataset(kind="voc", path=str(inventory.root))
     tops = voc.find_years(dataset.unpacked(inventory.context))
     years = sorted(int(year) for top in tops for year in re.findall(r"VOC(20\d\d)/$", top))
     if len(tops) > 1 and years:
@@ -93,7 +93,7 @@ def _voc(inventory: Inventory) -> Sign:
 
 
 def _cityscapes(inventory: Inventory) -> Sign:
-    dataset = cityscapes.Dataset(kind="cityscapes", path=str(inventory.root))
+    dataset = cityscapes.CityscapesDataset(kind="cityscapes", path=str(inventory.root))
     is_there = dataset.unpacked(inventory.context).find(cityscapes.IMAGES, depth=2)
     return ({}, f"it has {cityscapes.IMAGES}") if is_there else None
 
@@ -209,7 +209,7 @@ def _databases(inventory: Inventory) -> Sign:
     candidates, databases = ocr.find_annotations(root), ocr.find_databases(root)
     if not databases or not set(candidates) <= set(databases):
         return None
-    splits = ocr.Dataset(kind="ocr", path=str(root)).splits(inventory.context)
+    splits = ocr.OcrDataset(kind="ocr", path=str(root)).splits(inventory.context)
     if len(databases) > len(splits or candidates[:1]):
         return {"annotations": "."}, f"it holds {len(databases)} LMDB databases"
     return {}, f"{candidates[0].name} is an LMDB database"

@@ -10,7 +10,7 @@ from tensorbake.datasets.class_lists import parse_class_list
 from tensorbake.datasets.detect.accounts import UNUSED, Account
 from tensorbake.datasets.detect.folders import partner_keys
 from tensorbake.datasets.detect.inventory import Inventory
-from tensorbake.datasets.detect.pairs import Pairing
+from tensorbake.datasets.detect.pairs import PartnerRule
 from tensorbake.datasets.table.files import is_metadata
 from tensorbake.errors import UserError
 from tensorbake.samples.name_index import NameIndex
@@ -49,7 +49,7 @@ def against_folders(account: Account, folders: Account) -> Account:
 
 
 def further_keys(
-    account: Account, inventory: Inventory, pairings: list[Pairing]
+    account: Account, inventory: Inventory, pairings: list[PartnerRule]
 ) -> Iterator[dict[str, object]]:
     settings, unused = account.reading.settings, set(account.unused)
     misplaced = unused.union(account.roles.get("samples", ()))

@@ -17,7 +17,7 @@ from tensorbake.datasets.imagenet.devkit import (
 from tensorbake.datasets.imagenet.label_table import image_key
 from tensorbake.datasets.imagenet.labels import (
     KAGGLE_LABELS,
-    Source,
+    LabelSource,
     group_samples,
     note_absent_images,
     source_of_devkit,
@@ -38,7 +38,7 @@ from tensorbake.tables.columns import Column
 _TRAINING_NAME = re.compile(r"n\d{8}_\d+")
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class ImageNetDataset(ImageDataset, frozen=True, kw_only=True):
     """For flat images, `labels` is the devkit or a table. `image` and `label` name its columns."""
 
     labels: str | None = None
@@ -109,7 +109,7 @@ class Dataset(ImageDataset, frozen=True, kw_only=True):
 
 def _kaggle_table(
     nearby: list[Path], listing: Listing, is_labelled: bool, context: Context
-) -> list[Source]:
+) -> list[LabelSource]:
     for file in (folder / KAGGLE_LABELS for folder in nearby):
         try:
             if file.exists():
@@ -148,3 +148,6 @@ def _sorted_wnids(classes: Classes) -> list[str]:
 
 def _named_as_training(samples: list[Sample]) -> bool:
     return all(_TRAINING_NAME.fullmatch(image_key(sample.source)) for sample in samples)
+
+
+DATASET = ImageNetDataset

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from tensorbake.errors import UserError
 from tensorbake.samples.names import is_image
 from tensorbake.tables.columns import Column, Role
-from tensorbake.tables.delimited import Row, Table, has_image_suffix
+from tensorbake.tables.delimited import DelimitedTable, TableRow, has_image_suffix
 
 WNID = re.compile(r"n\d{8}")
 # Spreadsheets and `numpy.savetxt` add decimals or an exponent; Kaggle follows a wnid with boxes.
@@ -55,7 +55,7 @@ def read_label_table(
     def is_name(cell: str) -> bool:
         return is_present(cell) or bool(_OFFICIAL_NAME.fullmatch(image_key(cell)))
 
-    table = Table(text, where, is_name, image=image, columns=2)
+    table = DelimitedTable(text, where, is_name, image=image, columns=2)
     rows = list(table.bare_rows())
     if not any(is_name(name := _cell(r, table.name_column)) or is_image(name) for r in rows):
         raise UserError(
@@ -80,7 +80,10 @@ def read_label_table(
 
 
 def _label_column(
-    table: Table, rows: list[Row], declared: Column | None, wnids: Callable[[int], tuple[str, ...]]
+    table: DelimitedTable,
+    rows: list[TableRow],
+    declared: Column | None,
+    wnids: Callable[[int], tuple[str, ...]],
 ) -> int:
     def holding(pattern: re.Pattern[str]) -> list[int]:
         return [c for c in values if any(pattern.fullmatch(_cell(row, c)) for row in rows)]
@@ -111,11 +114,11 @@ def _label_column(
     raise header.undecided(_LABEL, cause, values)
 
 
-def _cell(row: Row, column: int) -> str:
+def _cell(row: TableRow, column: int) -> str:
     return row.cells[column] if column < len(row.cells) else ""
 
 
-def _wnid(table: Table, row: Row, column: int, sorted_wnids: list[str]) -> str:
+def _wnid(table: DelimitedTable, row: TableRow, column: int, sorted_wnids: list[str]) -> str:
     cell = _cell(row, column)
     if not _NUMBER.fullmatch(cell):
         if wnid := _WNID_CELL.fullmatch(cell):

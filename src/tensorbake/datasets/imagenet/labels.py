@@ -23,7 +23,7 @@ KAGGLE_LABELS = "LOC_val_solution.csv"
 _FOLDERS = "the class folders"
 
 
-class Source(NamedTuple):
+class LabelSource(NamedTuple):
     """What one source of labels says, by the sample's place in the listing. "" is no answer."""
 
     title: str
@@ -32,7 +32,7 @@ class Source(NamedTuple):
     column: str = ""  # of a table
 
 
-def sources_in_paths(samples: list[Sample]) -> list[Source]:
+def sources_in_paths(samples: list[Sample]) -> list[LabelSource]:
     """Class folders, and the wnids that end file names."""
     by_folder: dict[str, str] = {}
     folders, endings = [], []
@@ -42,7 +42,7 @@ def sources_in_paths(samples: list[Sample]) -> list[Source]:
             wnid = by_folder[folder] = next(filter(WNID.fullmatch, folder.split("/")), "")
         folders.append(wnid)
         endings.append(closing_wnid(name.rpartition(".")[0]) if "_n" in name else "")
-    sources = [Source(_FOLDERS, folders), Source("the ends of the file names", endings)]
+    sources = [LabelSource(_FOLDERS, folders), LabelSource("the ends of the file names", endings)]
     return [source for source in sources if any(source.wnids)]
 
 
@@ -52,7 +52,7 @@ def source_of_table(
     samples: list[Sample],
     image: Column | None = None,
     label: Column | None = None,
-) -> Source:
+) -> LabelSource:
     """Rows match images by file name, and also by folder where images share a name."""
     stand_ins = (
         Sample(f"{plain_name(s.source)}.jpg", "file", b"", n) for n, s in enumerate(samples)
@@ -75,23 +75,25 @@ def source_of_table(
             raise UserError(f"{where}, line {line}: {name} already has another label")
         else:
             wnids[found[0]] = wnid
-    return Source(Path(where).name, wnids, len(wnids) - wnids.count("") + len(absent), column)
+    return LabelSource(Path(where).name, wnids, len(wnids) - wnids.count("") + len(absent), column)
 
 
-def source_of_devkit(devkit: Devkit, samples: list[Sample]) -> Source:
+def source_of_devkit(devkit: Devkit, samples: list[Sample]) -> LabelSource:
     wnids = devkit.wnids_by_name()
-    return Source("the devkit", [wnids.get(image_key(s.source), "") for s in samples], len(wnids))
+    return LabelSource(
+        "the devkit", [wnids.get(image_key(s.source), "") for s in samples], len(wnids)
+    )
 
 
-def note_absent_images(source: Source) -> list[str]:
+def note_absent_images(source: LabelSource) -> list[str]:
     if not 0 < (count := len(source.wnids) - source.wnids.count("")) < source.rows:
         return []
     return [f"only {count:,} of the {source.rows:,} images that {source.title} names are present"]
 
 
 def group_samples(
-    listing: Listing, sources: list[Source], tables: list[str], root: Path
-) -> list[Source]:
+    listing: Listing, sources: list[LabelSource], tables: list[str], root: Path
+) -> list[LabelSource]:
     """Set each sample's group, and return the sources. `tables` are the titles of the files."""
     samples = listing.samples
     wnids = sources[0].wnids if sources else [""] * len(samples)
@@ -141,7 +143,7 @@ def _group_by_training_name(samples: list[Sample], wnids: list[str]) -> Iterator
                 sample.group = name[:9]
 
 
-def _numbered_folders(samples: list[Sample], known: list[str], root: Path) -> Source | None:
+def _numbered_folders(samples: list[Sample], known: list[str], root: Path) -> LabelSource | None:
     """Folders that are named by label, as ImageNet-V2's are."""
     folders = [sample.source.rpartition("/")[0] for sample in samples]
     by_folder = {folder: _number_of(folder.split("/")) for folder in set(folders)}
@@ -163,7 +165,9 @@ def _numbered_folders(samples: list[Sample], known: list[str], root: Path) -> So
             f"{root} has numbered folders that are no labels from 0 to {len(order) - 1}: "
             f"{some_of(outside)}. For other classes, use `kind: folder` with `classes: numbers`."
         )
-    return Source("the folders' numbers", [number and order[int(number)] for number in numbers])
+    return LabelSource(
+        "the folders' numbers", [number and order[int(number)] for number in numbers]
+    )
 
 
 def _number_of(folders: list[str]) -> str:
@@ -171,7 +175,9 @@ def _number_of(folders: list[str]) -> str:
     return folders[-1] if is_label else ""
 
 
-def _refuse_disagreement(one: Source, other: Source, samples: list[Sample], root: Path) -> None:
+def _refuse_disagreement(
+    one: LabelSource, other: LabelSource, samples: list[Sample], root: Path
+) -> None:
     answers = zip(samples, one.wnids, other.wnids, strict=True)
     if not (disputed := [(s.source, a, b) for s, a, b in answers if a and b and a != b]):
         return

@@ -31,7 +31,7 @@ _OTHER_FILES = ("readme", "license", "licence", "filestate")
 _DATABASE_DEPTH = 4
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class OcrDataset(ImageDataset, frozen=True, kw_only=True):
     """`annotations` picks files, databases or a folder of databases, as paths or within `path`.
 
     `dialect`, `image` and `text` say how to read a table.
@@ -214,3 +214,6 @@ def _refuse_other_texts(
         (s.source, str(s.extra)) for s in samples.values()
     }:
         context.used(file_at(data_file(file) or file))  # It only repeats what was read.
+
+
+DATASET = OcrDataset

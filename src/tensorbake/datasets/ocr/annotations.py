@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from tensorbake.containers.listings import indexed
 from tensorbake.containers.lmdbs import data_file, open_lmdb, refuse_truncated
 from tensorbake.datasets import Context
-from tensorbake.datasets.ocr.texts import Entry, TextKeys, parse_text
+from tensorbake.datasets.ocr.texts import TextEntry, TextKeys, parse_text
 from tensorbake.errors import UserError
 from tensorbake.samples import Sample
 from tensorbake.samples.names import PICTURE_SUFFIX
@@ -23,19 +23,19 @@ _LMDB = "an LMDB database of texts"
 
 
 class Annotations(Struct):
-    entries: list[Entry]
+    entries: list[TextEntry]
     evidence: str = ""  # what shows that these are OCR annotations, and not classes or objects
     column: str = ""  # the heading of the texts, in a table that has one
     embedded: bool = False  # whether the images are in the database itself
 
 
-class _Instance(Struct):
+class _TextInstance(Struct):
     text: str | None = None
     polygon: Any = None
     bbox: Any = None
 
 
-class _Record(Struct):
+class _ImageRecord(Struct):
     """One image, in any of the JSON forms."""
 
     filename: str | None = None
@@ -43,26 +43,26 @@ class _Record(Struct):
     img_path: str | None = None
     text: str | int | None = None
     id: Id | None = None
-    instances: list[_Instance] = field(default_factory=list)
+    instances: list[_TextInstance] = field(default_factory=list)
 
-    def entry(self, where: str) -> Entry:
+    def entry(self, where: str) -> TextEntry:
         if not (name := self.filename or self.file_name or self.img_path):
             raise UserError(f"{where}: an image has no `filename`, `file_name` or `img_path`")
         extra: dict[str, Any] = {} if self.id is None else {"image_id": self.id}
         words = [i.text for i in self.instances if i.polygon is None and i.bbox is None]
         if (text := words[0] if words else self.text) is not None:
             extra["text"] = str(text)
-        return Entry(name, extra or None)
+        return TextEntry(name, extra or None)
 
 
-class _Category(Struct):
+class _OcrCategory(Struct):
     name: Any = None
 
 
-class _Document(Struct):
-    categories: list[_Category] = field(default_factory=list)
-    images: list[_Record] | None = None  # COCO's form, as for ICDAR in MMOCR 0.x
-    data_list: list[_Record] | None = None  # MMOCR 1.x
+class _OcrDocument(Struct):
+    categories: list[_OcrCategory] = field(default_factory=list)
+    images: list[_ImageRecord] | None = None  # COCO's form, as for ICDAR in MMOCR 0.x
+    data_list: list[_ImageRecord] | None = None  # MMOCR 1.x
 
 
 def read_annotations(path: Path, context: Context, keys: TextKeys) -> tuple[Annotations, int]:
@@ -98,11 +98,11 @@ def _read_file(path: Path, context: Context, keys: TextKeys) -> Annotations:
         raise UserError(f"{path} is JSON, and `dialect`, `image` and `text` describe tables")
     evidence = ""
     if lines[0][1][0] == "[":
-        entries = [record.entry(str(path)) for record in parse_json(text, list[_Record], path)]
+        entries = [record.entry(str(path)) for record in parse_json(text, list[_ImageRecord], path)]
     elif lines[0][1][-1] == "}" and not re.search(r'"(images|data_list)"\s*:', lines[0][1]):
         entries = [_parse_json_line(line, f"{path}, line {number}") for number, line in lines]
     else:
-        document = parse_json(text, _Document, path)
+        document = parse_json(text, _OcrDocument, path)
         if (records := document.data_list or document.images) is None:
             raise UserError(f"{path} has neither `images` nor `data_list`, nor is it JSON Lines")
         entries = [record.entry(str(path)) for record in records]
@@ -115,8 +115,8 @@ def _read_file(path: Path, context: Context, keys: TextKeys) -> Annotations:
     return Annotations(entries, evidence)
 
 
-def _parse_json_line(line: str, where: str) -> Entry:
-    return parse_json(line, _Record, where).entry(where)
+def _parse_json_line(line: str, where: str) -> TextEntry:
+    return parse_json(line, _ImageRecord, where).entry(where)
 
 
 def _read_lmdb(file: Path) -> Annotations:
@@ -136,18 +136,20 @@ def _read_lmdb(file: Path) -> Annotations:
                 raise UserError(f"{file}: {key} is not a number")
             return int(count)
 
-        def named_at(key: str) -> Entry:
+        def named_at(key: str) -> TextEntry:
             value, where = text_at(key), f"{file}: {key}"
             if value.lstrip().startswith("{"):
                 return _parse_json_line(value, where)
             if not (found := _NAME_AND_TEXT.fullmatch(value)):
                 raise UserError(f"{where} names no image, and the database holds none")
-            return Entry(found[1], None if found[2] is None else {"text": found[2]})
+            return TextEntry(found[1], None if found[2] is None else {"text": found[2]})
 
         if lookup("total_number") is not None:  # the label-only form of early MMOCR
             return Annotations([named_at(str(n)) for n in range(count_at("total_number"))], _LMDB)
         numbers = range(1, count_at("num-samples") + 1)
         if lookup("image-000000001") is None:
             return Annotations([named_at(f"label-{n:09d}") for n in numbers], _LMDB)
-        entries = [Entry(f"image-{n:09d}", {"text": text_at(f"label-{n:09d}")}) for n in numbers]
+        entries = [
+            TextEntry(f"image-{n:09d}", {"text": text_at(f"label-{n:09d}")}) for n in numbers
+        ]
         return Annotations(entries, _LMDB, embedded=True)

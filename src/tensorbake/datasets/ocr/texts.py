@@ -7,7 +7,14 @@ from tensorbake.errors import Undecided, UserError
 from tensorbake.samples.names import PICTURE_SUFFIX
 from tensorbake.support.text import AnyPath
 from tensorbake.tables.columns import Column, Role, heading
-from tensorbake.tables.delimited import DELIMITERS, SPACES, Row, Table, bare, has_image_suffix
+from tensorbake.tables.delimited import (
+    DELIMITERS,
+    SPACES,
+    DelimitedTable,
+    TableRow,
+    bare,
+    has_image_suffix,
+)
 
 Dialect = Literal["csv", "easyocr", "icdar", "mmocr", "paddle"]
 
@@ -28,7 +35,7 @@ _PADDLE_BOXES = re.compile(r'\s*\[\s*(\{.*"points"\s*:.*\}\s*)?\]\s*')
 _SYN90K_NAME = re.compile(r"(?:.*/)?\d+_(.+)_(\d+)\.jpg")
 
 
-class Entry(NamedTuple):
+class TextEntry(NamedTuple):
     name: str  # of an image file, or of a key in a database
     extra: dict[str, Any] | None
 
@@ -42,16 +49,16 @@ class TextKeys(NamedTuple):
 
 
 class Texts(NamedTuple):
-    entries: list[Entry]
+    entries: list[TextEntry]
     # What shows that these are OCR annotations, or "" if the values could be classes as well.
     evidence: str
     column: str = ""
 
 
 def parse_text(text: str, where: AnyPath, keys: TextKeys) -> Texts:
-    table = Table(text, where, image=keys.image, separators=_SEPARATORS[keys.dialect])
+    table = DelimitedTable(text, where, image=keys.image, separators=_SEPARATORS[keys.dialect])
     if keys.dialect is None and _is_text_after_a_space(table):
-        table = Table(text, where, image=keys.image, separators=(SPACES,))
+        table = DelimitedTable(text, where, image=keys.image, separators=(SPACES,))
     dialect = keys.dialect or _infer_dialect(table)
     rows = _read_rows(table, dialect, keys)
     names = [_name(table, row, keys) for row in rows]
@@ -66,10 +73,10 @@ def parse_text(text: str, where: AnyPath, keys: TextKeys) -> Texts:
         evidence = "ICDAR's quoted texts"
     extras = (None if text is None else {"text": text} for text in texts)
     headed = table.columns.describe([column]) if table.header and column is not None else ""
-    return Texts(list(map(Entry, names, extras)), evidence, headed)
+    return Texts(list(map(TextEntry, names, extras)), evidence, headed)
 
 
-def _is_text_after_a_space(table: Table) -> bool:
+def _is_text_after_a_space(table: DelimitedTable) -> bool:
     """In `a.jpg ,` and `a.jpg ;-)`, as MMOCR writes them, the mark belongs to the text."""
     if table.header or table.separator not in DELIMITERS[1:]:
         return False
@@ -77,7 +84,7 @@ def _is_text_after_a_space(table: Table) -> bool:
     return all(name[-1:] == " " and text[:1] != " " for name, text in pairs)
 
 
-def _infer_dialect(table: Table) -> Dialect:
+def _infer_dialect(table: DelimitedTable) -> Dialect:
     if table.separator == SPACES:
         return "mmocr"
     literal = _literal_dialect(table)
@@ -108,7 +115,7 @@ def _infer_dialect(table: Table) -> Dialect:
     return "csv"
 
 
-def _is_easyocr(table: Table) -> bool:
+def _is_easyocr(table: DelimitedTable) -> bool:
     headings = list(map(heading, table.header or []))
     return table.separator == "," and headings == ["filename", "words"]
 
@@ -122,7 +129,7 @@ def _icdar_or_csv(texts: list[str]) -> Dialect:
     return "csv" if has_more_columns else "icdar"
 
 
-def _needlessly_quoted(table: Table, rows: list[Row]) -> Row | None:
+def _needlessly_quoted(table: DelimitedTable, rows: list[TableRow]) -> TableRow | None:
     """A writer that leaves the names bare quotes only the cells that need it."""
     special = {table.separator, '"', "\r", "\n"}
     for row in rows:
@@ -132,7 +139,7 @@ def _needlessly_quoted(table: Table, rows: list[Row]) -> Row | None:
     return None
 
 
-def _read_rows(table: Table, dialect: Dialect, keys: TextKeys) -> list[Row]:
+def _read_rows(table: DelimitedTable, dialect: Dialect, keys: TextKeys) -> list[TableRow]:
     if dialect == "csv":
         rows = list(table.rows())
         for row in rows:
@@ -154,7 +161,7 @@ def _read_rows(table: Table, dialect: Dialect, keys: TextKeys) -> list[Row]:
     return list(table.rows(quoted=False, columns=max(columns, 2)))
 
 
-def _check_widths(table: Table, rows: list[Row]) -> None:
+def _check_widths(table: DelimitedTable, rows: list[TableRow]) -> None:
     """A separator that ends only some rows belongs to their texts, as in `a.jpg,Hello,`."""
     literal = _literal_dialect(table)
     advice = f". Quote a text that holds the separator, or set `dialect: {literal}`."
@@ -169,19 +176,19 @@ def _check_widths(table: Table, rows: list[Row]) -> None:
             raise UserError(f"{table.where}, line {row.line}: {cause}")
 
 
-def _literal_dialect(table: Table) -> Dialect:
+def _literal_dialect(table: DelimitedTable) -> Dialect:
     """These two also stand for any other table whose cells are as they are written."""
     return "paddle" if table.separator == "\t" else "easyocr"
 
 
-def _name(table: Table, row: Row, keys: TextKeys) -> str:
+def _name(table: DelimitedTable, row: TableRow, keys: TextKeys) -> str:
     """Empty where the row has none. Under a header, a name may have any suffix."""
     name = bare(row.cells[table.name_column]) if table.name_column < len(row.cells) else ""
     is_declared = keys.image is not None or (table.header and not table.titles)
     return name if is_declared or has_image_suffix(name) else ""
 
 
-def _text_column(table: Table, rows: list[Row], keys: TextKeys) -> int | None:
+def _text_column(table: DelimitedTable, rows: list[TableRow], keys: TextKeys) -> int | None:
     header, values = table.columns, table.value_columns(rows)
     if keys.text is None and not table.header and len(values) > 1:
         row = next(row for row in rows if any(map(str.strip, row.cells[values[1] :])))
@@ -199,11 +206,11 @@ def _text_column(table: Table, rows: list[Row], keys: TextKeys) -> int | None:
     return table.name_column + 1 if column is None and not table.header else column
 
 
-def _free(table: Table) -> set[int]:
+def _free(table: DelimitedTable) -> set[int]:
     return set(range(len(table.header or ""))) - {table.name_column}
 
 
-def _text(table: Table, row: Row, column: int | None, dialect: Dialect) -> str | None:
+def _text(table: DelimitedTable, row: TableRow, column: int | None, dialect: Dialect) -> str | None:
     if column is None:
         return None
     if column >= len(row.cells):
@@ -219,7 +226,7 @@ def _text(table: Table, row: Row, column: int | None, dialect: Dialect) -> str |
 
 
 def _interpret(
-    names: list[str], texts: list[str | None], table: Table, keys: TextKeys
+    names: list[str], texts: list[str | None], table: DelimitedTable, keys: TextKeys
 ) -> tuple[list[str | None], str]:
     """Two published forms hold something other than the text after the name."""
     if keys.text is not None or table.columns.headed(_TEXT.vocabulary[:1], _free(table)):

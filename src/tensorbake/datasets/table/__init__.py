@@ -36,7 +36,7 @@ from tensorbake.tables.sheets import Images
 _Row = tuple[TableFile, int, Sample]
 
 
-class Dataset(ImageDataset, frozen=True, kw_only=True):
+class TableDataset(ImageDataset, frozen=True, kw_only=True):
     """`image`, `label` and `text` name columns; `label` may list one-hot ones. `root` is where the
     images' paths start.
 
@@ -243,3 +243,6 @@ def _without_repeats(rows: list[_Row], notes: list[str]) -> list[Sample]:
     if repeated:
         notes.append(f"warning: rows that are repeated count once: {some_of(repeated)}")
     return [sample for _, _, sample in first.values()]
+
+
+DATASET = TableDataset

@@ -22,7 +22,7 @@ from tensorbake.diagnose.diff.causes import (
     measure,
 )
 from tensorbake.diagnose.pairing import TENSOR_SUFFIXES, files_in
-from tensorbake.diagnose.readings import Reading, Shape, parse_shape, read_tensor
+from tensorbake.diagnose.readings import Shape, TensorReading, parse_shape, read_tensor
 from tensorbake.errors import UserError
 from tensorbake.imaging.resample import pillow_13_takes_height_first
 from tensorbake.support.digests import digest
@@ -32,7 +32,7 @@ MAX_SEARCHED = 1000
 CHUNK_BYTES = 1 << 22
 
 
-class Record(NamedTuple):
+class ManifestEntry(NamedTuple):
     """What a target's manifest says of a file."""
 
     shape: Shape | None
@@ -62,10 +62,10 @@ class Side:
     def name(self, file: Path) -> str:
         return str(file.relative_to(self.folder))
 
-    def record(self, file: Path) -> Record | None:
+    def record(self, file: Path) -> ManifestEntry | None:
         return self._recorded.get(f"{self.folder.absolute().name}/{self.name(file)}")
 
-    def read(self, file: Path) -> list[Reading]:
+    def read(self, file: Path) -> list[TensorReading]:
         if record := self.record(file):
             with suppress(UserError):
                 return read_tensor(file, record.shape, record.dtype)
@@ -88,7 +88,7 @@ def compare(first: Path, second: Path, shape: Shape | None = None) -> Report:
     )
 
 
-def _read_both(a: Side, b: Side, first: Path, second: Path) -> tuple[Reading, Reading]:
+def _read_both(a: Side, b: Side, first: Path, second: Path) -> tuple[TensorReading, TensorReading]:
     """Each file's likeliest reading, unless a close second gives both the same shape."""
     ours, theirs = a.read(first)[:3], b.read(second)[:3]
     x, y = ours[0], theirs[0]
@@ -96,8 +96,8 @@ def _read_both(a: Side, b: Side, first: Path, second: Path) -> tuple[Reading, Re
         # A blank or noisy tensor still has the form of its partner.
         if (model := x if x.is_picture else y).is_picture and x.stored.size == y.stored.size:
             form = model.layout, model.shape
-            return Reading(x.stored, *form), Reading(y.stored, *form)
-        return Reading(x.stored), Reading(y.stored)
+            return TensorReading(x.stored, *form), TensorReading(y.stored, *form)
+        return TensorReading(x.stored), TensorReading(y.stored)
     for p, q in [(x, other) for other in theirs] + [(other, y) for other in ours]:
         if (len(p), p.shape) == (len(q), q.shape) and likeness(p.image) @ likeness(q.image) > 0.9:
             return p, q
@@ -195,7 +195,9 @@ def _common_causes(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> 
     ]
 
 
-def _gallery(files: Sequence[Path], known: Path, reading: Reading) -> list[tuple[Path, Floats]]:
+def _gallery(
+    files: Sequence[Path], known: Path, reading: TensorReading
+) -> list[tuple[Path, Floats]]:
     """Likenesses of the files of `known`'s size, read as it was to save guessing each shape."""
     size = known.stat().st_size
     alike = (file for file in files if file.stat().st_size == size)
@@ -205,8 +207,8 @@ def _gallery(files: Sequence[Path], known: Path, reading: Reading) -> list[tuple
     ]
 
 
-def _records(manifest: Path) -> dict[str, Record]:
-    records: dict[str, Record] = {}
+def _records(manifest: Path) -> dict[str, ManifestEntry]:
+    records: dict[str, ManifestEntry] = {}
     # The folder may be anyone's, so a manifest of another kind is no error.
     with suppress(OSError, *_ODD_ENTRY), manifest.open("rb") as lines:
         for entry in map(json.loads, lines):
@@ -214,7 +216,7 @@ def _records(manifest: Path) -> dict[str, Record]:
                 before = records.get(entry["file"])
                 matters = _order_matters(entry) or bool(before and before.order_matters)
                 shape = parse_shape(str(entry["shape"]))
-                records[entry["file"]] = Record(shape, entry["dtype"], matters)
+                records[entry["file"]] = ManifestEntry(shape, entry["dtype"], matters)
     return records
 
 

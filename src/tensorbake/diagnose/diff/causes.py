@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.diagnose.locate import brightness, locate, thumbnail
-from tensorbake.diagnose.readings import BLOCK_VALUES, PLAIN, Reading, finite
+from tensorbake.diagnose.readings import BLOCK_VALUES, PLAIN, TensorReading, finite
 from tensorbake.support.digests import digest
 
 Floats = NDArray[np.float64]
@@ -25,7 +25,7 @@ class Cause(NamedTuple):
     detail: str
 
 
-def explain(first: Reading, second: Reading) -> list[Cause]:
+def explain(first: TensorReading, second: TensorReading) -> list[Cause]:
     """Each cause is undone before the next is looked for, so several can be named."""
     causes = []
     if first.layout != second.layout:
@@ -47,7 +47,7 @@ def explain(first: Reading, second: Reading) -> list[Cause]:
     return causes or [Cause("the same values", "only the header, or the sign of zeros, differs")]
 
 
-def _explain_batches(first: Reading, second: Reading) -> Iterator[Cause]:
+def _explain_batches(first: TensorReading, second: TensorReading) -> Iterator[Cause]:
     for blocks in zip(first.blocks(), second.blocks(), strict=False):
         for a, b in zip(*blocks, strict=False):
             if np.array_equal(a, b, equal_nan=True):
@@ -61,7 +61,7 @@ def _explain_batches(first: Reading, second: Reading) -> Iterator[Cause]:
             return
 
 
-def _explain_numbers(first: Reading, second: Reading) -> Iterator[Cause]:
+def _explain_numbers(first: TensorReading, second: TensorReading) -> Iterator[Cause]:
     """For what is no picture, only how far apart the numbers are can be told."""
     ab = aa = bb = largest = farthest = 0.0
     odd = {"A": 0, "B": 0}
@@ -86,7 +86,7 @@ def likeness(image: NDArray[Any]) -> Floats:
     return thumbnail(brightness(image, 64), 16)
 
 
-def measure(first: Reading, second: Reading) -> str | None:
+def measure(first: TensorReading, second: TensorReading) -> str | None:
     if (len(first), first.shape) != (len(second), second.shape):
         return None
     count, total, largest, size = 0, 0.0, 0.0, first.stored.size
@@ -102,14 +102,16 @@ def measure(first: Reading, second: Reading) -> str | None:
     )
 
 
-def _aligned_parts(first: Reading, second: Reading) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+def _aligned_parts(
+    first: TensorReading, second: TensorReading
+) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
     for a, b in zip(first.blocks(), second.blocks(), strict=True):
         rows = max(1, BLOCK_VALUES // a[:, 0].size)
         for top in range(0, a.shape[1], rows):
             yield a[:, top : top + rows], b[:, top : top + rows]
 
 
-def _contents(reading: Reading) -> int:
+def _contents(reading: TensorReading) -> int:
     """The same number for the same tensors in any order."""
     return sum(int(digest(sample.tobytes()), 16) for block in reading.blocks() for sample in block)
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tensorbake.diagnose.match.geometries import Geometry
 from tensorbake.diagnose.match.normalization import Channel, Values
-from tensorbake.diagnose.match.search import FILTERS, RESIZES, Finding, preset_geometries
-from tensorbake.diagnose.match.trials import FLOAT_FILTER, Mirror, Trials, moves_of, sample
+from tensorbake.diagnose.match.search import FILTERS, RESIZES, GeometryFit, preset_geometries
+from tensorbake.diagnose.match.trials import FLOAT_FILTER, FlipPlace, Trials, moves_of, sample
 from tensorbake.steps import Step
 from tensorbake.steps._filters import SizeRule
 from tensorbake.steps.crop import Crop
@@ -21,7 +21,7 @@ from tensorbake.steps.resize_paddle import ResizePaddle
 
 
 def observe(
-    finding: Finding, pairs: Sequence[Trials], exact: bool
+    finding: GeometryFit, pairs: Sequence[Trials], exact: bool
 ) -> tuple[list[Channel], NDArray[Any] | None]:
     """What became of each channel's pixels, and the padding's value if any pair shows it."""
     xs, ys, fill = [], [], None
@@ -43,7 +43,7 @@ def observe(
     return channels, fill
 
 
-def filtered(finding: Finding) -> Geometry:
+def filtered(finding: GeometryFit) -> Geometry:
     """The finding's geometry with its filters in place."""
     name, other = (name.removesuffix(FLOAT_FILTER) for name in (finding.filter, finding.enlarge))
     precision = "float32" if finding.filter.endswith(FLOAT_FILTER) else None
@@ -80,7 +80,7 @@ def arrange(geometry: Geometry, values: Values, fill: NDArray[Any] | None) -> li
     return [*geometry[:-1], *normalize, replace(pad, value=_compact(floats)), tensor]
 
 
-def mirrored(steps: Sequence[Step], mirror: Mirror | None) -> list[Step]:
+def mirrored(steps: Sequence[Step], mirror: FlipPlace | None) -> list[Step]:
     """`steps` are those after `decode`."""
     if mirror is None:
         return list(steps)
@@ -94,7 +94,7 @@ def _compact(values: Sequence[Any]) -> float | tuple[float, ...]:
     return float(values[0]) if len(set(values)) == 1 else tuple(map(float, values))
 
 
-def oddness(finding: Finding) -> float:
+def oddness(finding: GeometryFit) -> float:
     """Low for what scripts commonly do: a known geometry, round sizes, a library's own rounding."""
     geometry = tuple(
         replace(step, passes=None) if isinstance(step, RESIZES) else step
@@ -107,7 +107,7 @@ def oddness(finding: Finding) -> float:
     return score + 2 * (finding.filter != finding.enlarge) - 3 * known
 
 
-def _step_oddness(finding: Finding) -> Iterator[float]:
+def _step_oddness(finding: GeometryFit) -> Iterator[float]:
     pillow = not finding.filter.startswith("opencv")
     padded = any(isinstance(step, Pad) for step in finding.geometry)
     for index, step in enumerate(finding.geometry):

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from tensorbake.diagnose.match.geometries import Geometry
 from tensorbake.diagnose.match.recovery import Example, Match, Steps, load, match
 from tensorbake.diagnose.match.trials import record_moves
-from tensorbake.diagnose.pairing import Pair
+from tensorbake.diagnose.pairing import ImageAndTensor
 from tensorbake.diagnose.readings import Shape
 from tensorbake.diagnose.stored import NPY_SIGNATURE, open_npy
 from tensorbake.errors import UserError
@@ -32,15 +32,15 @@ FIRST_AMONG = 15
 FURTHER_WITNESSES = 4
 
 
-class Survey(NamedTuple):
+class FolderMatch(NamedTuple):
     found: Match
     total: int  # of all pairs
-    failures: dict[Pair, str]  # Why the recipe does not hold on a pair.
+    failures: dict[ImageAndTensor, str]  # Why the recipe does not hold on a pair.
 
 
-def survey(pairs: Sequence[Pair], shape: Shape | None) -> Survey:
+def survey(pairs: Sequence[ImageAndTensor], shape: Shape | None) -> FolderMatch:
     first, found = _first_match(pairs, shape)
-    searched, fruitless = {first[0]: first[1]}, set[Pair]()
+    searched, fruitless = {first[0]: first[1]}, set[ImageAndTensor]()
     checker = _Checker(pairs)
     while True:
         failures = {}
@@ -61,10 +61,12 @@ def survey(pairs: Sequence[Pair], shape: Shape | None) -> Survey:
         else:
             if not failures and len(pairs) > len(searched):
                 found = found._replace(alternatives=checker.still_open(found))
-            return Survey(found, len(pairs), failures)
+            return FolderMatch(found, len(pairs), failures)
 
 
-def _first_match(pairs: Sequence[Pair], shape: Shape | None) -> tuple[tuple[Pair, Example], Match]:
+def _first_match(
+    pairs: Sequence[ImageAndTensor], shape: Shape | None
+) -> tuple[tuple[ImageAndTensor, Example], Match]:
     """Start from an image of middling size, and should that be an odd one, from another."""
     some = sorted(pairs[:FIRST_AMONG], key=lambda pair: pair.image.stat().st_size)
     results, errors = [], []
@@ -82,13 +84,13 @@ def _first_match(pairs: Sequence[Pair], shape: Shape | None) -> tuple[tuple[Pair
 
 
 class _Checker:
-    def __init__(self, pairs: Sequence[Pair]) -> None:
+    def __init__(self, pairs: Sequence[ImageAndTensor]) -> None:
         self._pairs, self._start = pairs, 0
         self._sizes: set[Size] = set()
         # The largest file of each format, mode and EXIF turn, of those that grow and that do not.
-        self._kinds: dict[object, tuple[int, Pair]] = {}
+        self._kinds: dict[object, tuple[int, ImageAndTensor]] = {}
 
-    def failures(self, found: Match) -> Iterator[tuple[Pair, str]]:
+    def failures(self, found: Match) -> Iterator[tuple[ImageAndTensor, str]]:
         """It starts where the last recipe failed, since the pairs before that told nothing."""
         recipe, count, start = compile_recipe(found.steps), len(self._pairs), self._start
         self._sizes.clear()
@@ -137,7 +139,7 @@ def _bake(recipe: Recipe, data: bytes) -> tuple[NDArray[Any], Size]:
     return picture.array, (picture.metadata["ori_shape"][0], picture.metadata["ori_shape"][1])
 
 
-def _is_stored(made: NDArray[Any], pair: Pair, is_batch: bool) -> bool:
+def _is_stored(made: NDArray[Any], pair: ImageAndTensor, is_batch: bool) -> bool:
     """Of a batch, only the first tensor counts."""
     with pair.tensor.open("rb") as file:
         start = file.read(made.nbytes + 1)

@@ -15,9 +15,9 @@ from tensorbake.diagnose.locate import CLEAR_RESEMBLANCE, brightness
 from tensorbake.diagnose.match.assemble import arrange, filtered, mirrored, observe, oddness
 from tensorbake.diagnose.match.geometries import Geometry, sight
 from tensorbake.diagnose.match.normalization import exact_values, nearest_values
-from tensorbake.diagnose.match.search import UNRELATED, Finding, as_pillow_13, search
-from tensorbake.diagnose.match.trials import EXACT, Mirror, Trials, record_moves
-from tensorbake.diagnose.readings import PLAIN, Reading, Shape, finite, read_tensor
+from tensorbake.diagnose.match.search import UNRELATED, GeometryFit, as_pillow_13, search
+from tensorbake.diagnose.match.trials import EXACT, FlipPlace, Trials, record_moves
+from tensorbake.diagnose.readings import PLAIN, Shape, TensorReading, finite, read_tensor
 from tensorbake.errors import BadSample, UserError
 from tensorbake.imaging.decoding import DecodeRequest, decode
 from tensorbake.recipes.recipe import compile_recipe, resolve_step
@@ -47,20 +47,20 @@ SEARCH_SECONDS, SECONDS_PER_PAIR = 15, 5
 
 class Example(NamedTuple):
     data: bytes
-    readings: list[Reading]
-    mirrors: list[Mirror | None]  # Those that the tensor may show, the likeliest first.
+    readings: list[TensorReading]
+    mirrors: list[FlipPlace | None]  # Those that the tensor may show, the likeliest first.
 
 
 class Attempt(NamedTuple):
-    readings: list[Reading]
+    readings: list[TensorReading]
     decoders: list[Decode]  # They all give the pixels that `trials` holds.
     trials: list[Trials]
-    findings: list[Finding]
+    findings: list[GeometryFit]
 
 
 class Match(NamedTuple):
     steps: Steps
-    readings: list[Reading]  # How each tensor was read.
+    readings: list[TensorReading]  # How each tensor was read.
     differences: list[NDArray[np.float64]]  # Ours minus theirs, for each pair.
     exact: bool
     related: bool
@@ -111,16 +111,16 @@ def load(image: Path, tensor: Path, shape: Shape | None) -> Example:
         raise _no_picture(tensor, readings[0])
     order = dict.fromkeys(place for place, _ in sorted(seen, key=seen.__getitem__))
     order |= dict.fromkeys(range(len(readings)))
-    mirrors: list[Mirror | None] = []
+    mirrors: list[FlipPlace | None] = []
     if flip and least < min(UNRELATED, 0.8 * seen[place, None]):
-        mirrors += [Mirror(flip, "last"), Mirror(flip, "resized"), Mirror(flip, "first")]
+        mirrors += [FlipPlace(flip, "last"), FlipPlace(flip, "resized"), FlipPlace(flip, "first")]
     if not mirrors or least > min(CLEAR_RESEMBLANCE, seen[place, None] / 3):
         mirrors.insert(0, None)
     return Example(data, [readings[index] for index in order], mirrors)
 
 
 def _resemblances(
-    views: Sequence[NDArray[Any]], readings: Sequence[Reading]
+    views: Sequence[NDArray[Any]], readings: Sequence[TensorReading]
 ) -> dict[tuple[int, Flip | None], float]:
     """The misfits of as many readings as it takes, plain and then mirrored."""
 
@@ -129,7 +129,7 @@ def _resemblances(
         both = [(view, shown) for view in views]
         if flip:
             # Padding is looked for at the right and bottom, so it matters which of the two turns.
-            turn = Mirror(flip, "last").of
+            turn = FlipPlace(flip, "last").of
             both = [pair for v in views for pair in ((turn(v), shown), (v, turn(shown)))]
         return min(sight(*pair)[0].misfit for pair in both)
 
@@ -149,7 +149,7 @@ def _resemblances(
     return seen
 
 
-def _no_picture(tensor: Path, reading: Reading) -> UserError:
+def _no_picture(tensor: Path, reading: TensorReading) -> UserError:
     return UserError(
         f"{tensor}: its {Reading(reading.stored).describe()} form no picture. `match` needs a "
         "model's input, not its output. Give --shape C,H,W if this is one."
@@ -175,7 +175,7 @@ def _exact_match(examples: Sequence[Example], attempt: Attempt) -> Match:
     solutions = exact_values(channels, plain) or [nearest_values(channels, plain)]
     decoders = sorted(decoders, key=lambda d: (d.library == "opencv") != ("opencv" in best.filter))
 
-    def recipe(finding: Finding = best, decoder: int = 0, solution: int = 0) -> list[Step]:
+    def recipe(finding: GeometryFit = best, decoder: int = 0, solution: int = 0) -> list[Step]:
         after = arrange(filtered(finding), solutions[solution], fill)
         return [_coloured(decoders[decoder], finding), *mirrored(after, trials[0].mirror)]
 
@@ -211,7 +211,9 @@ def _twins(geometry: Geometry, trials: Sequence[Trials]) -> Iterator[Geometry]:
                 yield twin
 
 
-def _check(steps: Sequence[Step], examples: Sequence[Example], readings: list[Reading]) -> Match:
+def _check(
+    steps: Sequence[Step], examples: Sequence[Example], readings: list[TensorReading]
+) -> Match:
     """Only a real run of the recipe may call it exact."""
     recipe = compile_recipe([resolve_step(step) for step in steps])
     differences, exact = [], True
@@ -223,7 +225,7 @@ def _check(steps: Sequence[Step], examples: Sequence[Example], readings: list[Re
     return Match(recipe.steps, readings, differences, exact, True, [])
 
 
-def _joint_readings(examples: Sequence[Example]) -> Iterator[list[Reading]]:
+def _joint_readings(examples: Sequence[Example]) -> Iterator[list[TensorReading]]:
     for first in examples[0].readings:
         rest = [next((r for r in e.readings if r.kind == first.kind), None) for e in examples[1:]]
         if all(rest):
@@ -231,7 +233,7 @@ def _joint_readings(examples: Sequence[Example]) -> Iterator[list[Reading]]:
 
 
 def _distinct_decodings(
-    examples: Sequence[Example], readings: Sequence[Reading], mirror: Mirror | None
+    examples: Sequence[Example], readings: Sequence[TensorReading], mirror: FlipPlace | None
 ) -> list[tuple[list[Decode], list[Trials]]]:
     """The decoders, grouped by the pixels they give. Most images leave them all in one group."""
     groups: dict[object, tuple[list[Decode], list[Trials]]] = {}
@@ -257,7 +259,7 @@ def _comparable(tensor: NDArray[Any]) -> NDArray[Any]:
         return finite(tensor).astype(tensor.dtype)
 
 
-def _plain_tensor(reading: Reading) -> Tensor:
+def _plain_tensor(reading: TensorReading) -> Tensor:
     name = reading.image.dtype.name
     keys = {"layout": reading.layout, "dtype": name if name in WRITTEN_TYPES else "float32"}
     return validate(keys, Tensor, "tensor")
@@ -268,5 +270,5 @@ def _decoded(data: bytes, step: Decode) -> NDArray[Any]:
     return np.ascontiguousarray(decode(data, request))
 
 
-def _coloured(decoder: Decode, finding: Finding) -> Decode:
+def _coloured(decoder: Decode, finding: GeometryFit) -> Decode:
     return replace(decoder, color="bgr") if finding.swapped else decoder

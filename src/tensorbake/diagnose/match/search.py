@@ -36,7 +36,7 @@ RESIZES = (Resize, ResizeDetr, ResizeHeight, ResizePaddle)
 UNRELATED = 0.5  # A misfit above this means another picture.
 
 
-class Finding(NamedTuple):
+class GeometryFit(NamedTuple):
     misfit: float
     geometry: Geometry
     filter: str
@@ -52,14 +52,14 @@ def grows(moves: Moves, trials: Trials) -> bool:
     return height > trials.source[0] + 1e-6 or width > trials.source[1] + 1e-6
 
 
-def search(pairs: Sequence[Trials], deadline: float, most: float = math.inf) -> list[Finding]:
+def search(pairs: Sequence[Trials], deadline: float, most: float = math.inf) -> list[GeometryFit]:
     """All exact findings that show the first image at one scale; failing that, those nearest.
 
     It gives up at `deadline` in the thread's CPU time, or after `most` ways to move the images.
     """
     sightings = [sight(pair.pixels, pair.tensor) for pair in pairs]
-    exact: list[Finding] = []
-    nearest: list[Finding] = []
+    exact: list[GeometryFit] = []
+    nearest: list[GeometryFit] = []
     settled = None
     tried: set[tuple[Moves, ...]] = set()
     for geometry, moves in _candidates(pairs, sightings):
@@ -161,7 +161,7 @@ def _never_enlarging(geometry: Geometry) -> Geometry:
 
 def _with_filters(
     geometry: Geometry, moves: Sequence[Moves], pairs: Sequence[Trials], bound: float
-) -> Iterator[Finding]:
+) -> Iterator[GeometryFit]:
     """The findings whose worst pair's misfit is below `bound`."""
     floats = any(pair.continuous for pair in pairs)
     only_plain = any(isinstance(step, SizeRule) for step in geometry)
@@ -183,7 +183,7 @@ def _with_filters(
             for other, second in groups.get(True, {name: first}).items():
                 mixes = name.endswith(FLOAT_FILTER) != other.endswith(FLOAT_FILTER)
                 if name == other or (len(groups) == 2 and not mixes):
-                    yield Finding(max(first, second), geometry, name, other, swapped)
+                    yield GeometryFit(max(first, second), geometry, name, other, swapped)
 
 
 @functools.cache

@@ -34,7 +34,7 @@ class Move(NamedTuple):
 Moves = tuple[Move, ...]
 
 
-class Mirror(NamedTuple):
+class FlipPlace(NamedTuple):
     """A flip: before the geometry, straight after its resize, or after all of it."""
 
     step: Flip
@@ -44,7 +44,7 @@ class Mirror(NamedTuple):
         return np.flip(image, int(self.step.axis == "horizontal"))
 
 
-class _Recorder(Canvas):
+class _GeometryRecorder(Canvas):
     """Notes what steps ask of an image of some size, and does none of it."""
 
     def __init__(self, size: Size) -> None:
@@ -77,7 +77,7 @@ class _Recorder(Canvas):
 
 def record_moves(geometry: Geometry, source: Size) -> Moves | None:
     """What the geometry does to an image of this size; None if it refuses that."""
-    recorder = _Recorder(source)
+    recorder = _GeometryRecorder(source)
     try:
         for step in *geometry, *filter(None, (one.postponed() for one in geometry)):
             step.apply(recorder)
@@ -109,7 +109,7 @@ class Trials:
     """
 
     def __init__(
-        self, pixels: NDArray[Any], tensor: NDArray[Any], mirror: Mirror | None = None
+        self, pixels: NDArray[Any], tensor: NDArray[Any], mirror: FlipPlace | None = None
     ) -> None:
         if mirror and mirror.place == "last":
             tensor = mirror.of(tensor)

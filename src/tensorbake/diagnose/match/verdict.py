@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorbake.diagnose.match.many_pairs import Survey
+from tensorbake.diagnose.match.many_pairs import FolderMatch
 from tensorbake.diagnose.match.recovery import WRITTEN_TYPES, Match, Steps
 from tensorbake.diagnose.readings import finite
 from tensorbake.recipes.recipe import compile_recipe
@@ -16,7 +16,7 @@ MAX_SHOWN = 3
 OPTIONAL = ("resize.first", "pad.rounding")
 
 
-def describe(result: Survey) -> Iterator[str]:
+def describe(result: FolderMatch) -> Iterator[str]:
     found, count, failures = result
     pairs = "this pair" if count == 1 else f"all {count:,} pairs"
     if any(len(reading) > 1 for reading in found.readings):

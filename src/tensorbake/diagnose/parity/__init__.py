@@ -13,7 +13,7 @@ from tensorbake.samples import Sample
 from tensorbake.support.limits import Limits
 
 
-class Request(Struct):
+class ParityRequest(Struct):
     library: str  # torchvision, mmcv or mmocr
     environment: str
     pipeline: dict[str, Any]  # ours
@@ -22,7 +22,7 @@ class Request(Struct):
     limits: Limits
 
 
-class Tensor(Struct):
+class ReferenceTensor(Struct):
     dtype: str
     shape: tuple[int, ...]
     data: bytes
@@ -30,7 +30,7 @@ class Tensor(Struct):
 
 class Reference(Struct):
     versions: str
-    tensors: list[Tensor | str]  # or why the library gave none
+    tensors: list[ReferenceTensor | str]  # or why the library gave none
 
 
 def request_of(output: Path) -> Path:

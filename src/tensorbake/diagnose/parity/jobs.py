@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.containers import SampleReader
-from tensorbake.diagnose.parity import Reference, Request, Tensor, request_of
+from tensorbake.diagnose.parity import ParityRequest, Reference, ReferenceTensor, request_of
 from tensorbake.diagnose.parity.libraries import calls
 from tensorbake.errors import BadSample, UserError
 from tensorbake.recipes.pipeline import load_pipeline
@@ -22,17 +22,17 @@ REPORTED = ("torch", "torchvision", "PIL", "mmcv", "mmocr", "cv2")
 
 
 def compute_reference(output: Path) -> None:
-    request = _read(request_of(output), Request)
+    request = _read(request_of(output), ParityRequest)
     if request.mmocr_pipeline:
         compute = functools.partial(_run_pipeline, request.mmocr_pipeline, request)
     else:
         compute = functools.partial(_run_calls, calls(request.library, request.pipeline["steps"]))
-    tensors: list[Tensor | str] = []
+    tensors: list[ReferenceTensor | str] = []
     with SampleReader(request.limits) as reader:
         for sample in request.samples:
             try:
                 array = compute(reader.read(sample))
-                tensors.append(Tensor(array.dtype.str, array.shape, array.tobytes()))
+                tensors.append(ReferenceTensor(array.dtype.str, array.shape, array.tobytes()))
             except ModuleNotFoundError as error:
                 raise UserError(f"`{error.name}` is not installed. Add `--sdm conda`.") from None
             except Exception as error:  # a library fails on a bad image in any way it likes
@@ -43,7 +43,7 @@ def compute_reference(output: Path) -> None:
 
 
 def check_parity(output: Path) -> None:
-    request = _read(request_of(output), Request)
+    request = _read(request_of(output), ParityRequest)
     reference = _read(output.with_name("reference"), Reference)
     differing = []
     with SampleReader(request.limits) as reader:
@@ -72,7 +72,7 @@ def run(work: Callable[[Path], None]) -> None:
         sys.exit(f"error: {error}")
 
 
-def _difference(ours: NDArray[Any], theirs: Tensor | str) -> str | None:
+def _difference(ours: NDArray[Any], theirs: ReferenceTensor | str) -> str | None:
     if isinstance(theirs, str):
         return theirs
     other = np.frombuffer(theirs.data, theirs.dtype).reshape(theirs.shape)
@@ -84,7 +84,7 @@ def _difference(ours: NDArray[Any], theirs: Tensor | str) -> str | None:
     return f"{np.count_nonzero(gaps):,} of {gaps.size:,} values differ, by up to {gaps.max():.3g}"
 
 
-def _run_pipeline(spec: dict[str, Any], request: Request, data: bytes) -> NDArray[Any]:
+def _run_pipeline(spec: dict[str, Any], request: ParityRequest, data: bytes) -> NDArray[Any]:
     pipeline = load_pipeline(spec)
     return pipeline.finish(pipeline.prepare(data, request.limits)).array
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.builder.state import State
 from tensorbake.config.model import Config
-from tensorbake.diagnose.parity import Request
+from tensorbake.diagnose.parity import ParityRequest
 from tensorbake.diagnose.parity.libraries import NoEquivalent, library_for
 from tensorbake.samples.ordering import shuffled
 from tensorbake.support.files import write_record
@@ -23,7 +23,7 @@ def targets_to_check(config: Config) -> list[str]:
     return own or list(config.targets)
 
 
-def make_request(config: Config, resolved: Resolved) -> Request:
+def make_request(config: Config, resolved: Resolved) -> ParityRequest:
     """Raises NoEquivalent."""
     spec, mmocr_spec = resolved.pipeline.spec, None
     if spec["engine"] != "recipe":
@@ -38,10 +38,10 @@ def make_request(config: Config, resolved: Resolved) -> Request:
         environment = ENVIRONMENTS[library]
     samples = shuffled((sample for split in resolved.splits.values() for sample in split), 0)
     chosen = samples[: config.parity_samples]
-    return Request(library, environment, spec, mmocr_spec, chosen, config.limits)
+    return ParityRequest(library, environment, spec, mmocr_spec, chosen, config.limits)
 
 
-def stage_request(state: State, resolved: Resolved, request: Request, path: Path) -> None:
+def stage_request(state: State, resolved: Resolved, request: ParityRequest, path: Path) -> None:
     if resolved.is_demo and not any(state.demo_data.glob("*")):
         from tensorbake.datasets.demo import generate
 

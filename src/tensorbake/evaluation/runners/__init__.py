@@ -6,7 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
-from tensorbake.config.evaluations import Runner
+from tensorbake.config.evaluations import RunnerKeys
 from tensorbake.support.versions import installed
 from tensorbake.user_code.imports import Code, survey
 from tensorbake.user_code.libraries import is_software
@@ -15,11 +15,11 @@ from tensorbake.user_code.libraries import is_software
 PLACEHOLDER = re.compile(r"""(["']?)\{(outputs|input_list|inputs(?:\.([\w.-]+))?)\}\1""")
 
 
-def kind_of(runner: Runner) -> str:
+def kind_of(runner: RunnerKeys) -> str:
     return "onnx" if runner.onnx else "command" if runner.command else "function"
 
 
-def code_of(runner: Runner, weights: list[str]) -> Code:
+def code_of(runner: RunnerKeys, weights: list[str]) -> Code:
     """The files that can be foreseen to decide its outputs. `weights` lie beside an ONNX file."""
     model = Path(os.path.expanduser(runner.onnx or ""))
     files = [str(model), *(str(model.parent / name) for name in weights)] if runner.onnx else []
@@ -35,7 +35,7 @@ def named_files(command: str) -> list[str]:
     return [path for path in paths if os.path.isfile(path) and not is_software(path)]
 
 
-def identity_of(runner: Runner, code: Code, has_conda: bool) -> object:
+def identity_of(runner: RunnerKeys, code: Code, has_conda: bool) -> object:
     """Under conda the jobs' libraries are not ours to see."""
     if runner.onnx:
         version = None if has_conda else installed("onnxruntime")

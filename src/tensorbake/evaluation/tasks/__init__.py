@@ -21,7 +21,7 @@ Floats = NDArray[np.float64]
 OpenDataset = Callable[[], AbstractContextManager[tuple[BaseDataset, Context]]]
 
 
-class Verdict(NamedTuple):
+class SampleScore(NamedTuple):
     """On one sample."""
 
     fields: dict[str, Any]  # for its line of `samples.jsonl`
@@ -69,7 +69,7 @@ class Task(Generic[P]):
         """Raises BadOutput."""
         raise NotImplementedError
 
-    def judge(self, group: range, prediction: P) -> Verdict:
+    def judge(self, group: range, prediction: P) -> SampleScore:
         raise NotImplementedError
 
     def summarise(self, tallies: Tallies) -> dict[str, Any]:

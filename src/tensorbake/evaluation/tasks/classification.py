@@ -12,7 +12,7 @@ from tensorbake.errors import UserError
 from tensorbake.evaluation import BadOutput, BadOutputs
 from tensorbake.evaluation.outputs import Outputs
 from tensorbake.evaluation.run import is_row, misshapen, only
-from tensorbake.evaluation.tasks import Figure, Tallies, Task, Verdict, by_class, ratio
+from tensorbake.evaluation.tasks import Figure, SampleScore, Tallies, Task, by_class, ratio
 from tensorbake.evaluation.tasks.causes import IMAGENET_CLASSES, likely_causes
 from tensorbake.support.wording import counted, some_of, table
 
@@ -65,7 +65,7 @@ class Classification(Task[Answer]):
             )
         return Answer(int(value > (0.5 if threshold is None else threshold)), scores)
 
-    def judge(self, group: range, prediction: Answer) -> Verdict:
+    def judge(self, group: range, prediction: Answer) -> SampleScore:
         label, (top, scores) = self.inputs.lines[group.start]["label"], prediction
         rank = int(top != label)
         if rank and label < len(scores) > 1:
@@ -75,7 +75,7 @@ class Classification(Task[Answer]):
         fields = {"label": label, "prediction": top, "correct": not rank}
         if len(scores) > 1:
             fields["rank"] = rank + 1
-        return Verdict(fields, [(not rank, rank, top, len(scores))], 1 / (rank + 1))
+        return SampleScore(fields, [(not rank, rank, top, len(scores))], 1 / (rank + 1))
 
     def summarise(self, tallies: Tallies) -> dict[str, Any]:
         right, ranks, tops, sizes = tallies.rows.T.astype(np.int64)

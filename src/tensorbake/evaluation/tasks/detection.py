@@ -14,7 +14,7 @@ from tensorbake.evaluation.drawing import colored, source_view
 from tensorbake.evaluation.geometry import overlap, resized, whole_source
 from tensorbake.evaluation.inputs import Line
 from tensorbake.evaluation.outputs import Outputs
-from tensorbake.evaluation.tasks import Figure, Floats, Tallies, Task, Verdict, by_class, ratio
+from tensorbake.evaluation.tasks import Figure, Floats, SampleScore, Tallies, Task, by_class, ratio
 from tensorbake.evaluation.tasks import instance_masks as masks
 from tensorbake.evaluation.tasks.average_precision import (
     BITS,
@@ -30,7 +30,7 @@ from tensorbake.evaluation.tasks.box_decoders import (
     decode,
     suppress,
 )
-from tensorbake.samples.objects import AnnotatedImage, Annotations
+from tensorbake.samples.objects import AnnotatedImage, DetectionTruth
 from tensorbake.storage import absolute
 from tensorbake.user_code.reads import Read
 
@@ -41,12 +41,12 @@ DRAWN_SCORE, MAX_DRAWN = 0.3, 30
 NEARLY_NONE = 0.02
 
 
-class Detections(NamedTuple):
+class PredictedObjects(NamedTuple):
     rows: Floats  # x1, y1, x2, y2, score and category, best first
     masks: list[masks.Runs] | None
 
 
-class Detection(Task[Detections]):
+class Detection(Task[PredictedObjects]):
     merges_tiles = True
     columns = 5
     _has_masks: bool | None = None
@@ -58,7 +58,7 @@ class Detection(Task[Detections]):
         for group in self.groups:
             self._image(group)
 
-    def predict(self, group: range, outputs: Iterator[Outputs]) -> Detections:
+    def predict(self, group: range, outputs: Iterator[Outputs]) -> PredictedObjects:
         keys, parts, planes = self.keys, [], []
         for index, line, own in zip(group, self.lines_of(group), outputs, strict=True):
             rows, stack = decode(own, keys, line, len(self._categories))
@@ -80,13 +80,13 @@ class Detection(Task[Detections]):
         self._strays += int(np.count_nonzero(rows[order, 5] == NO_CATEGORY))
         order = _first_of_each_class(order[rows[order, 5] != NO_CATEGORY], rows[:, 5])
         if not self._has_masks:
-            return Detections(rows[order], None)
+            return PredictedObjects(rows[order], None)
         threshold = 0.5 if keys.threshold is None else keys.threshold
         chosen = (planes[number] for number in order)
         runs = [masks.predicted(m, at, self.inputs.size_of(at), threshold) for m, at in chosen]
-        return Detections(rows[order], runs)
+        return PredictedObjects(rows[order], runs)
 
-    def judge(self, group: range, prediction: Detections) -> Verdict:
+    def judge(self, group: range, prediction: PredictedObjects) -> SampleScore:
         line, image, rows = self.inputs.lines[group.start], self._image(group), prediction.rows
         categories, objects = rows[:, 5].astype(np.int64), image.objects
         boxes = corner_and_size(rows).tolist()
@@ -105,7 +105,7 @@ class Detection(Task[Detections]):
             "ap": (precision := _image_precision(of_boxes, len(true))),
             "detections": [[*row[:5], ids[int(row[5])]] for row in rows.round(4).tolist()],
         }
-        return Verdict(fields, tally, 1 if precision is None else precision)
+        return SampleScore(fields, tally, 1 if precision is None else precision)
 
     def summarise(self, tallies: Tallies) -> dict[str, Any]:
         weights, rows = np.ones((1, len(self.groups))), tallies.rows
@@ -134,7 +134,7 @@ class Detection(Task[Detections]):
         found = _precisions(tallies, weights, BOX_MATCHES).mean(2)
         return ratio(np.nansum(found, 1), np.isfinite(found).sum(1))
 
-    def draw(self, group: range, prediction: Detections | None) -> Figure:
+    def draw(self, group: range, prediction: PredictedObjects | None) -> Figure:
         line, view = self.inputs.lines[group.start], source_view(self.inputs, group)
         names = [name for _, name in self._truth.categories]
         if prediction is None:
@@ -201,7 +201,7 @@ class Detection(Task[Detections]):
         return masks.annotated(self._image(group), tuple(line["ori_shape"][:2]), line["source"])
 
     @functools.cached_property
-    def _truth(self) -> Annotations:
+    def _truth(self) -> DetectionTruth:
         lines = [self.inputs.lines[group.start] for group in self.groups]
         with self.open_dataset() as (dataset, context):
             truth = dataset.objects(self.inputs.provenance["target"].get("split"), lines, context)

@@ -12,7 +12,7 @@ from tensorbake.evaluation import BadOutput
 from tensorbake.evaluation.geometry import merged
 from tensorbake.evaluation.outputs import Outputs
 from tensorbake.evaluation.run import misshapen, only, with_axes
-from tensorbake.evaluation.tasks import Figure, Tallies, Task, Verdict
+from tensorbake.evaluation.tasks import Figure, SampleScore, Tallies, Task
 from tensorbake.preview.pictures import color_of, pixel_values
 
 Pixels = NDArray[np.uint8]  # height, width, RGB or grey
@@ -34,7 +34,7 @@ class Restoration(Task[Pixels]):
         values = planes[::-1] if color_of(self.inputs.provenance) == "bgr" else planes
         return _rounded(values.transpose(1, 2, 0) * np.float32(255 / (self.keys.white or 1)))
 
-    def judge(self, group: range, prediction: Pixels) -> Verdict:
+    def judge(self, group: range, prediction: Pixels) -> SampleScore:
         truth, border = self._truth(group), self.keys.border or 0
         if truth.shape != prediction.shape:
             sizes = (" x ".join(map(str, one.shape)) for one in (prediction, truth))
@@ -52,7 +52,7 @@ class Restoration(Task[Pixels]):
             a, b, data_range=255, channel_axis=2, gaussian_weights=True, use_sample_covariance=False
         )
         clipped = _clipped(prediction) - _clipped(truth)
-        return Verdict({"psnr": psnr, "ssim": float(ssim)}, [(psnr, ssim, clipped)], psnr)
+        return SampleScore({"psnr": psnr, "ssim": float(ssim)}, [(psnr, ssim, clipped)], psnr)
 
     def summarise(self, tallies: Tallies) -> dict[str, Any]:
         psnr, ssim, clipped = tallies.rows.mean(0).tolist()

@@ -15,7 +15,7 @@ from tensorbake.evaluation.geometry import View, frame_of, merged, overlap, resi
 from tensorbake.evaluation.inputs import Line
 from tensorbake.evaluation.outputs import Outputs
 from tensorbake.evaluation.run import misshapen, only, with_axes
-from tensorbake.evaluation.tasks import Figure, Floats, Tallies, Task, Verdict, by_class, ratio
+from tensorbake.evaluation.tasks import Figure, Floats, SampleScore, Tallies, Task, by_class, ratio
 from tensorbake.imaging import Size, is_in_proportion, size_of
 from tensorbake.recipes.recipe import Recipe, compile_recipe
 
@@ -50,7 +50,7 @@ class Segmentation(Task[View]):
 
         return merged(chain([first], map(alike, pieces)), lines, first.dtype.kind == "f")
 
-    def judge(self, group: range, prediction: View) -> Verdict:
+    def judge(self, group: range, prediction: View) -> SampleScore:
         view = self._truth(group)
         planes, (truth,) = overlap(prediction, view)
         if truth.size < WHOLE * view.planes.size and CROPPED not in self.warnings:
@@ -70,7 +70,7 @@ class Segmentation(Task[View]):
         rows = np.stack([np.arange(size), *(np.bincount(one, minlength=size) for one in parts)], 1)
         rows = rows[rows[:, 2:].any(1)]
         fields = _fields(*rows.T[1:]) if len(rows) else {"miou": None, "pixel_accuracy": None}
-        return Verdict(fields, rows, 1 if fields["miou"] is None else fields["miou"])
+        return SampleScore(fields, rows, 1 if fields["miou"] is None else fields["miou"])
 
     def summarise(self, tallies: Tallies) -> dict[str, Any]:
         if not len(tallies.rows):

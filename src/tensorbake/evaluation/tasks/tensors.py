@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorbake.evaluation.outputs import Outputs
 from tensorbake.evaluation.run import is_row
-from tensorbake.evaluation.tasks import Figure, Tallies, Task, Verdict
+from tensorbake.evaluation.tasks import Figure, SampleScore, Tallies, Task
 
 
 class Tensors(Task[Outputs]):
@@ -14,9 +14,9 @@ class Tensors(Task[Outputs]):
     def predict(self, group: range, outputs: Iterator[Outputs]) -> Outputs:
         return next(outputs)
 
-    def judge(self, group: range, prediction: Outputs) -> Verdict:
+    def judge(self, group: range, prediction: Outputs) -> SampleScore:
         shapes = {name or "output": array.shape for name, array in prediction.items()}
-        return Verdict({"shapes": shapes}, [[sum(one.size for one in prediction.values())]], 0)
+        return SampleScore({"shapes": shapes}, [[sum(one.size for one in prediction.values())]], 0)
 
     def summarise(self, tallies: Tallies) -> dict[str, Any]:
         sizes = tallies.rows[:, 0]

@@ -15,7 +15,7 @@ from tensorbake.errors import UserError
 from tensorbake.evaluation import BadOutput
 from tensorbake.evaluation.outputs import Outputs
 from tensorbake.evaluation.run import is_row, misshapen, only
-from tensorbake.evaluation.tasks import Figure, Tallies, Task, Verdict
+from tensorbake.evaluation.tasks import Figure, SampleScore, Tallies, Task
 from tensorbake.support.text import read_text, split_lines
 from tensorbake.support.wording import printable, some_of
 from tensorbake.user_code.reads import look_at
@@ -45,12 +45,12 @@ class Text(Task[str]):
             steps = steps[: next(ends, None)]
         return "".join(alphabet[step - start] for step in steps if step in own)
 
-    def judge(self, group: range, prediction: str) -> Verdict:
+    def judge(self, group: range, prediction: str) -> SampleScore:
         text = str(self.inputs.lines[group.start]["text"])
         truth, found = self._plain(text), self._plain(prediction)
         edits = Levenshtein.distance(truth, found)
         fields = {"text": text, "prediction": prediction, "correct": not edits, "edits": edits}
-        return Verdict(fields, [(not edits, edits, len(truth))], -edits / max(len(truth), 1))
+        return SampleScore(fields, [(not edits, edits, len(truth))], -edits / max(len(truth), 1))
 
     def summarise(self, tallies: Tallies) -> dict[str, Any]:
         right, edits, length = tallies.rows.sum(0).tolist()

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorbake.errors import BadSample
 from tensorbake.imaging import Size, memory
-from tensorbake.imaging.decoding import exif, headers, indices, orientations, pillow
+from tensorbake.imaging.decoding import exif, indices, orientations, pillow
 from tensorbake.imaging.decoding.request import DecodeRequest, truncated
 
 if TYPE_CHECKING:
@@ -23,8 +25,20 @@ CLIPPED = "has over 8 bits of grey, which Pillow clips to white; `library: openc
 BYTES_PER_PIXEL = {"JPEG2000": 32, "AVIF": 32}
 USUAL_BYTES_PER_PIXEL = 16
 
+WIDTH, HEIGHT, BITS, COMPRESSION, PHOTOMETRIC, SAMPLE_FORMAT = 256, 257, 258, 259, 262, 339
+STRIP_OFFSETS, STRIP_BYTES, TILE_OFFSETS, TILE_BYTES = 273, 279, 324, 325
+# None, CCITT, LZW, JPEG, Deflate, PackBits, LZMA and Zstandard: if one fails, the data is at fault.
+COMMON_COMPRESSIONS = {1, 2, 3, 4, 5, 7, 8, 32773, 32946, 34925, 50000}
+RARE_COMPRESSIONS = {6: "old JPEG", 34676: "LogLuv", 34887: "LERC", 50001: "WebP", 50002: "JPEG XL"}
+SAMPLE_FORMATS = {2: "signed integers", 3: "floats"}
 
-class Unsupported(BadSample):
+
+class Variety(NamedTuple):
+    size: Size
+    description: str
+
+
+class UnsupportedImage(BadSample):
     """A sound file of a variety that Pillow does not read."""
 
 
@@ -43,7 +57,7 @@ class _Decoder:
 
     def decode(self) -> NDArray[Any]:
         if self._kind == "WEBP":  # Its decoder allocates as soon as it is opened.
-            self._note_size(headers.webp_size(self._data))
+            self._note_size(webp_size(self._data))
         if self._request.color == "index":  # OpenCV never gives a palette's indices.
             with self._opened() as image:
                 values = indices.of(image)
@@ -59,7 +73,7 @@ class _Decoder:
                 with self._opened() as image:
                     image.load()
                     indices.warn_if_lost(image, self._request)
-            except Unsupported:
+            except UnsupportedImage:
                 # Only when it converts nothing does OpenCV stop at damage in a TIFF.
                 if self._kind == "TIFF" and self._imdecode("IMREAD_UNCHANGED") is None:
                     cause = "unsupported or damaged TIFF: neither OpenCV nor Pillow can read it"
@@ -87,9 +101,9 @@ class _Decoder:
         short_riff = kind == "WEBP" and int.from_bytes(data[4:8], "little") + 8 > len(data)
         if short_riff or any(sign in said for sign in SIGNS_OF_A_CUT):
             return truncated(data)
-        if variety := headers.unsupported_variety(data, kind, said, is_open):
+        if variety := unsupported_variety(data, kind, said, is_open):
             self._note_size(variety.size)
-            return Unsupported(
+            return UnsupportedImage(
                 f"unsupported {kind}: Pillow does not read {variety.description}. "
                 "`library: opencv` may."
             )
@@ -135,7 +149,7 @@ class _Decoder:
                         and "transparency" not in image.info
                     ):
                         return self._with_pillow(image)
-            except Unsupported:
+            except UnsupportedImage:
                 cause = f"unsupported {kind}: neither OpenCV nor Pillow can read it"
                 raise self._unexplained(cause) from None
             raise self._unexplained(f"OpenCV cannot read this {kind}, though `library: pillow` can")
@@ -157,3 +171,48 @@ class _Decoder:
         except cv2.error as error:
             memory.raise_if_exhausted(error)
             raise self._unexplained(f"OpenCV cannot read this {self._kind}: {error.err}") from None
+
+
+def webp_size(data: bytes) -> Size:
+    """(0, 0) if the header is damaged."""
+    if data[12:16] == b"VP8X":
+        return int.from_bytes(data[27:30], "little") + 1, int.from_bytes(data[24:27], "little") + 1
+    if data[12:16] == b"VP8L":
+        bits = int.from_bytes(data[21:25], "little")
+        return (bits >> 14 & 0x3FFF) + 1, (bits & 0x3FFF) + 1
+    bits = int.from_bytes(data[26:30], "little") if data[12:16] == b"VP8 " else 0
+    return bits >> 16 & 0x3FFF, bits & 0x3FFF
+
+
+def unsupported_variety(data: bytes, kind: str, error: str, is_open: bool) -> Variety | None:
+    """What Pillow lacks for this file, or None if its `error` means damage. Raises BadSample."""
+    if kind == "BMP" and error.startswith("unsupported bmp") and len(data) >= 54:
+        width, height = struct.unpack_from("<ii", data, 18)
+        return Variety((abs(height), abs(width)), f"its {error.removeprefix('unsupported bmp ')}")
+    if kind != "TIFF":
+        return None
+    try:
+        header = data[: 16 if b"+" in data[2:4] else 8]  # BigTIFF has the longer header.
+        tags = pillow.module("TiffImagePlugin").ImageFileDirectory_v2(header)
+        file = io.BytesIO(data)
+        file.seek(tags.next)
+        tags.load(file)
+        size = int(tags[HEIGHT]), int(tags[WIDTH])
+        places = (
+            (TILE_OFFSETS, TILE_BYTES) if TILE_OFFSETS in tags else (STRIP_OFFSETS, STRIP_BYTES)
+        )
+        end = max(map(sum, zip(*(tags[tag] for tag in places), strict=True)))
+        compression, bits = int(tags.get(COMPRESSION, 1)), tags.get(BITS, (1,))
+        numbers = SAMPLE_FORMATS.get(tags.get(SAMPLE_FORMAT, (1,))[0], "integers")
+        layout = (
+            f"{len(bits)} channels of {bits[0]}-bit {numbers} in colour model {tags[PHOTOMETRIC]}"
+        )
+        is_cut = end > len(data)
+    except Exception as fault:  # A damaged tag can have any type.
+        memory.raise_if_exhausted(fault)
+        return None
+    if is_cut:
+        raise truncated(data)
+    if compression not in COMMON_COMPRESSIONS:
+        return Variety(size, f"compression {RARE_COMPRESSIONS.get(compression, compression)}")
+    return Variety(size, layout) if min(size) > 0 and (not is_open or "raw mode" in error) else None

@@ -6,10 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from tensorbake.errors import UserError
-from tensorbake.importers.configs import Inexact
+from tensorbake.importers.configs import NoExactRecipe
 from tensorbake.importers.huggingface import geometry, values
 from tensorbake.importers.huggingface.geometry import Steps
-from tensorbake.importers.huggingface.settings import Settings
+from tensorbake.importers.huggingface.settings import ProcessorSettings
 from tensorbake.importers.huggingface.table import MODEL_TYPES, NEEDS, PROCESSORS, Processor
 from tensorbake.support.validation import validate
 
@@ -38,9 +38,11 @@ def translate(config: dict[str, Any], backend: str, notes: list[str]) -> Steps:
     name = _name_of(config)
     try:
         if name not in PROCESSORS:
-            raise Inexact(f"its processor, {name}, is not one that only resizes, crops and pads")
+            raise NoExactRecipe(
+                f"its processor, {name}, is not one that only resizes, crops and pads"
+            )
         return _as_steps(name, config, backend, notes)
-    except Inexact as reason:
+    except NoExactRecipe as reason:
         notes.append(
             f"no built-in steps equal it, as {reason}. So a `python` step calls the real "
             f"processor, on its {backend} backend if it has one. That needs transformers 5, and "
@@ -52,7 +54,7 @@ def translate(config: dict[str, Any], backend: str, notes: list[str]) -> Steps:
 
 def _name_of(config: dict[str, Any]) -> str:
     if "auto_map" in config:
-        raise Inexact("it brings its own code")
+        raise NoExactRecipe("it brings its own code")
     if "architectures" in config:
         raise UserError("this describes the model. Give its preprocessor_config.json.")
     name = processor_name(config)
@@ -124,20 +126,22 @@ def _given(name: str, config: dict[str, Any]) -> dict[str, Any]:
     if PROCESSORS[name].resize == "maskformer" and "size" not in given and given.get("max_size"):
         given["size"] = 800
     if switch := next((key for key in PROCESSORS[name].unless if given.get(key)), None):
-        raise Inexact(f"it has `{switch}`")
-    known = {*Settings.__struct_fields__, *PROCESSORS[name].unless}
+        raise NoExactRecipe(f"it has `{switch}`")
+    known = {*ProcessorSettings.__struct_fields__, *PROCESSORS[name].unless}
     unknown = [
         k for k, v in given.items() if not (k in known or v is None or HARMLESS.fullmatch(k))
     ]
     if unknown:
-        raise Inexact(f"the effect of {', '.join(f'`{key}`' for key in unknown)} is not known")
+        raise NoExactRecipe(
+            f"the effect of {', '.join(f'`{key}`' for key in unknown)} is not known"
+        )
     return given
 
 
-def _settings(processor: Processor, given: dict[str, Any]) -> Settings:
-    settings = validate(processor.defaults | given, Settings, "")
+def _settings(processor: Processor, given: dict[str, Any]) -> ProcessorSettings:
+    settings = validate(processor.defaults | given, ProcessorSettings, "")
     if settings.data_format != "channels_first":
-        raise Inexact(f"its data_format is `{settings.data_format}`")
+        raise NoExactRecipe(f"its data_format is `{settings.data_format}`")
     stages = processor.stages.split()
     return replace(
         settings,
@@ -149,7 +153,7 @@ def _settings(processor: Processor, given: dict[str, Any]) -> Settings:
     )
 
 
-def _taken_from_class(settings: Settings, given: dict[str, Any]) -> list[str]:
+def _taken_from_class(settings: ProcessorSettings, given: dict[str, Any]) -> list[str]:
     used = {
         ("do_resize", "size", "resample"): settings.do_resize,
         ("do_center_crop", "crop_size"): settings.do_center_crop,

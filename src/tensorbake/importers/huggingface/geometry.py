@@ -3,24 +3,26 @@
 from collections.abc import Callable
 from typing import Any
 
-from tensorbake.importers.configs import Inexact
-from tensorbake.importers.huggingface.settings import Settings, Sizes, height_and_width
+from tensorbake.importers.configs import NoExactRecipe
+from tensorbake.importers.huggingface.settings import ProcessorSettings, Sizes, height_and_width
 
 Steps = list[dict[str, Any]]
 PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
 
-def resize(rule: str, settings: Settings, backend: str) -> Steps:
+def resize(rule: str, settings: ProcessorSettings, backend: str) -> Steps:
     kernel = PILLOW_FILTERS.get(settings.resample)
     if kernel is None or (backend != "pil" and kernel not in ("bilinear", "bicubic")):
-        raise Inexact(f"no filter equals `resample: {settings.resample}` on the {backend} backend")
+        raise NoExactRecipe(
+            f"no filter equals `resample: {settings.resample}` on the {backend} backend"
+        )
     steps = RESIZES[rule](_sizes(settings), settings)
     [keys] = steps[0].values()
     keys["filter"] = f"pillow-{kernel}" if backend == "pil" else f"torch-{kernel}"
     return steps
 
 
-def center_crop(settings: Settings, before: Steps, backend: str) -> Steps:
+def center_crop(settings: ProcessorSettings, before: Steps, backend: str) -> Steps:
     size = height_and_width(settings.crop_size)
     last = before[-1] if before else {}
     keys = last.get("crop") or last.get("resize") or last.get("resize_short") or {}
@@ -33,20 +35,20 @@ def center_crop(settings: Settings, before: Steps, backend: str) -> Steps:
     return [{"pad": {**size, "at_least": True, "align": "center", "rounding": rounding}}, crop]
 
 
-def square_first(settings: Settings) -> Steps:
+def square_first(settings: ProcessorSettings) -> Steps:
     return [{"pad": {"square": True, "align": "center", "value": _mean_color(settings)}}]
 
 
-def crop_first(settings: Settings) -> Steps:
+def crop_first(settings: ProcessorSettings) -> Steps:
     """Perceiver keeps the share of the short side that `size` has of `crop_size`."""
     size, whole = height_and_width(_sizes(settings)), height_and_width(settings.crop_size)
     shares = {size[side] / whole[side] for side in size}
     if len(shares) > 1 or max(shares) > 1:
-        raise Inexact("its crop is not a square inside the image")
+        raise NoExactRecipe("its crop is not a square inside the image")
     return [{"crop": {"fraction": shares.pop(), "rounding": "floor"}}]
 
 
-def pad_pixels(stages: list[str], settings: Settings) -> Steps:
+def pad_pixels(stages: list[str], settings: ProcessorSettings) -> Steps:
     """The padding that comes before normalising."""
     size = _sizes(settings)
     if settings.do_pad and "pad-to-square" in stages and settings.do_resize:
@@ -54,20 +56,20 @@ def pad_pixels(stages: list[str], settings: Settings) -> Steps:
         return [{"pad": {**height_and_width(size), "align": "center", "value": value}}]
     if settings.do_pad and "pad-to-edges" in stages and settings.do_resize:
         if not size.shortest_edge or size.shortest_edge != size.longest_edge:
-            raise Inexact("it pads only the sides that are too short")
+            raise NoExactRecipe("it pads only the sides that are too short")
         return [{"pad": {**height_and_width(size.shortest_edge), "align": "top-left"}}]
     if settings.do_pad and {"pad-to-square", "pad-to-edges"}.intersection(stages):
-        raise Inexact("it pads images of any size")
+        raise NoExactRecipe("it pads images of any size")
     return []
 
 
-def pad_values(stages: list[str], settings: Settings) -> Steps:
+def pad_values(stages: list[str], settings: ProcessorSettings) -> Steps:
     """The padding that comes after normalising."""
     if settings.do_pad and settings.size_divisor and "pad-to-multiple" in stages:
         return [{"pad": {"multiple": settings.size_divisor, "align": "center"}}]
     if settings.do_pad and "mirror-past-multiple" in stages:
         if not settings.size_divisor:
-            raise Inexact("it has no `size_divisor` to pad to")
+            raise NoExactRecipe("it has no `size_divisor` to pad to")
         keys = {"multiple": settings.size_divisor, "margins": {"bottom": 1, "right": 1}}
         return [{"pad": {**keys, "align": "top-left", "mode": "symmetric"}}]
     if settings.pad_size and ("always-pad" in stages or (settings.do_pad and "pad" in stages)):
@@ -75,14 +77,14 @@ def pad_values(stages: list[str], settings: Settings) -> Steps:
     return []
 
 
-def _mean_color(settings: Settings) -> list[int]:
+def _mean_color(settings: ProcessorSettings) -> list[int]:
     mean = settings.image_mean
     if not isinstance(mean, tuple) or not all(0 <= value <= 1 for value in mean):
-        raise Inexact("its mean is no colour to pad with")
+        raise NoExactRecipe("its mean is no colour to pad with")
     return [int(level * 255) for level in mean]
 
 
-def _sizes(settings: Settings) -> Sizes:
+def _sizes(settings: ProcessorSettings) -> Sizes:
     size = settings.size
     if isinstance(size, int) and not settings.default_to_square:
         return Sizes(shortest_edge=size)
@@ -91,11 +93,11 @@ def _sizes(settings: Settings) -> Sizes:
 
 def _by_short_side(side: int | None) -> Steps:
     if not side:
-        raise Inexact("its `size` has no `shortest_edge`")
+        raise NoExactRecipe("its `size` has no `shortest_edge`")
     return [{"resize": {"short_side": side, "rounding": "floor"}}]
 
 
-def _plain(size: Sizes, settings: Settings) -> Steps:
+def _plain(size: Sizes, settings: ProcessorSettings) -> Steps:
     if size.shortest_edge and size.longest_edge:
         keys = {"short_side": size.shortest_edge, "max_long_side": size.longest_edge}
         return [{"resize_detr": keys}]
@@ -107,24 +109,24 @@ def _plain(size: Sizes, settings: Settings) -> Steps:
     return [{"resize": {"exact": height_and_width(size)}}]
 
 
-def _detr(size: Sizes, settings: Settings) -> Steps:
+def _detr(size: Sizes, settings: ProcessorSettings) -> Steps:
     """`max_size` counts only beside a `size` that is one number."""
     if isinstance(settings.size, int):
         size = Sizes(shortest_edge=settings.size, longest_edge=settings.max_size or 1333)
     return _plain(size, settings)
 
 
-def _yolos(size: Sizes, settings: Settings) -> Steps:
+def _yolos(size: Sizes, settings: ProcessorSettings) -> Steps:
     steps = _detr(size, settings)
     steps[0].get("resize_detr", {}).update(multiple=16, like="yolos")
     return steps
 
 
-def _maskformer(size: Sizes, settings: Settings) -> Steps:
+def _maskformer(size: Sizes, settings: ProcessorSettings) -> Steps:
     return _stretched(_detr(size, settings), settings.size_divisor)
 
 
-def _textnet(size: Sizes, settings: Settings) -> Steps:
+def _textnet(size: Sizes, settings: ProcessorSettings) -> Steps:
     return _stretched(_by_short_side(size.shortest_edge), settings.size_divisor)
 
 
@@ -140,7 +142,7 @@ def _stretched(steps: Steps, multiple: int | None) -> Steps:
     return steps
 
 
-def _convnext(size: Sizes, settings: Settings) -> Steps:
+def _convnext(size: Sizes, settings: ProcessorSettings) -> Steps:
     side = size.shortest_edge
     if not side:
         return _plain(size, settings)
@@ -150,13 +152,13 @@ def _convnext(size: Sizes, settings: Settings) -> Steps:
     return [*_by_short_side(int(side / (settings.crop_pct or 0.875))), crop]
 
 
-def _levit(size: Sizes, settings: Settings) -> Steps:
+def _levit(size: Sizes, settings: ProcessorSettings) -> Steps:
     if size.shortest_edge:
         return _by_short_side(int(256 / 224 * size.shortest_edge))
     return [{"resize": {"exact": height_and_width(size)}}]
 
 
-def _poolformer(size: Sizes, settings: Settings) -> Steps:
+def _poolformer(size: Sizes, settings: ProcessorSettings) -> Steps:
     if not settings.crop_pct:
         return _plain(size, settings)
     sides = height_and_width(size.shortest_edge or size)
@@ -165,29 +167,29 @@ def _poolformer(size: Sizes, settings: Settings) -> Steps:
     return _by_short_side(outer["height"]) if is_square else [{"resize": {"exact": outer}}]
 
 
-def _dpt(size: Sizes, settings: Settings) -> Steps:
+def _dpt(size: Sizes, settings: ProcessorSettings) -> Steps:
     sides, multiple = height_and_width(size), settings.ensure_multiple_of
     if settings.keep_aspect_ratio:
         return [{"resize_dpt": {**sides, "multiple": multiple}}]
     if any(2 * (length % multiple) == multiple for length in sides.values()):
-        raise Inexact("a side lies half-way between two multiples, where float errors decide")
+        raise NoExactRecipe("a side lies half-way between two multiples, where float errors decide")
     exact = {side: round(length / multiple) * multiple for side, length in sides.items()}
     return [{"resize": {"exact": exact}}]
 
 
-def _glpn(size: Sizes, settings: Settings) -> Steps:
+def _glpn(size: Sizes, settings: ProcessorSettings) -> Steps:
     multiple = {"multiple": settings.size_divisor or 1, "multiple_rounding": "floor"}
     return [{"resize": {"scale": 1, "rounding": "floor", **multiple}}]
 
 
-def _janus(size: Sizes, settings: Settings) -> Steps:
+def _janus(size: Sizes, settings: ProcessorSettings) -> Steps:
     box = height_and_width(size)
     if box["height"] != box["width"] or settings.min_size > box["height"]:
-        raise Inexact("its `size` is not a square larger than its `min_size`")
+        raise NoExactRecipe("its `size` is not a square larger than its `min_size`")
     return [{"resize": {"fit": box, "rounding": "half-even", "min_side": settings.min_size}}]
 
 
-def _paddle(size: Sizes, settings: Settings) -> Steps:
+def _paddle(size: Sizes, settings: ProcessorSettings) -> Steps:
     if not settings.resize_short:
         return _plain(size, settings)
     return [
@@ -195,20 +197,20 @@ def _paddle(size: Sizes, settings: Settings) -> Steps:
     ]
 
 
-def _sam(size: Sizes, settings: Settings) -> Steps:
+def _sam(size: Sizes, settings: ProcessorSettings) -> Steps:
     if not size.longest_edge:
-        raise Inexact("its `size` has no `longest_edge`")
+        raise NoExactRecipe("its `size` has no `longest_edge`")
     return [{"resize": {"fit": height_and_width(size.longest_edge), "rounding": "half-up"}}]
 
 
-def _vilt(size: Sizes, settings: Settings) -> Steps:
+def _vilt(size: Sizes, settings: ProcessorSettings) -> Steps:
     if not (short := size.shortest_edge):
-        raise Inexact("its `size` has no `shortest_edge`")
+        raise NoExactRecipe("its `size` has no `shortest_edge`")
     sides = {"short_side": short, "max_long_side": int(1333 / 800 * short)}
     return [{"resize_detr": {**sides, "multiple": settings.size_divisor or None, "like": "vilt"}}]
 
 
-RESIZES: dict[str, Callable[[Sizes, Settings], Steps]] = {
+RESIZES: dict[str, Callable[[Sizes, ProcessorSettings], Steps]] = {
     "plain": _plain,
     "convnext": _convnext,
     "detr": _detr,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from tensorbake.importers.configs import Inexact
+from tensorbake.importers.configs import NoExactRecipe
 
 Count = Annotated[int, Meta(ge=1, le=65_500)]
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
@@ -21,7 +21,7 @@ class Sizes(Struct, forbid_unknown_fields=True):
     max_width: Count | None = None
 
 
-class Settings(Struct):
+class ProcessorSettings(Struct):
     """A class passes over the keys that it has no use for. A null switch is off."""
 
     do_resize: bool | None = True
@@ -57,4 +57,4 @@ def height_and_width(size: int | list[int] | Sizes) -> dict[str, int]:
         return {"height": size[0], "width": size[1]}
     if size.height and size.width:
         return {"height": size.height, "width": size.width}
-    raise Inexact("one of its sizes lacks the keys that its class needs")
+    raise NoExactRecipe("one of its sizes lacks the keys that its class needs")

@@ -12,15 +12,15 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from tensorbake.errors import UserError
-from tensorbake.importers.configs import Inexact
-from tensorbake.importers.huggingface.settings import Settings
+from tensorbake.importers.configs import NoExactRecipe
+from tensorbake.importers.huggingface.settings import ProcessorSettings
 from tensorbake.steps.normalize import Normalize
 from tensorbake.steps.rescale import Rescale
 
 LEVELS = np.arange(256, dtype=np.uint8)[:, None].repeat(3, axis=1)
 
 
-def normalize(settings: Settings, backend: str, is_bgr: bool) -> list[dict[str, Any]]:
+def normalize(settings: ProcessorSettings, backend: str, is_bgr: bool) -> list[dict[str, Any]]:
     if not (settings.do_rescale or settings.do_normalize or settings.include_top):
         return []
     for key, value in ("image_mean", settings.image_mean), ("image_std", settings.image_std):
@@ -31,7 +31,7 @@ def normalize(settings: Settings, backend: str, is_bgr: bool) -> list[dict[str, 
         for steps in _choices(settings):
             if _computed(steps).astype("f4").tobytes() == wanted:
                 return [_reversed(step) for step in steps] if is_bgr else steps
-    raise Inexact("no `normalize` rounds as its rescaling and normalising do")
+    raise NoExactRecipe("no `normalize` rounds as its rescaling and normalising do")
 
 
 def _computed(steps: list[dict[str, Any]]) -> NDArray[Any]:
@@ -47,7 +47,7 @@ def _reversed(step: dict[str, Any]) -> dict[str, Any]:
     return {name: {key: own[::-1] if isinstance(own, list) else own for key, own in keys.items()}}
 
 
-def _choices(settings: Settings) -> Iterator[list[dict[str, Any]]]:
+def _choices(settings: ProcessorSettings) -> Iterator[list[dict[str, Any]]]:
     """One `normalize` if that will do. Otherwise a step for each of the processor's stages."""
     for keys in _candidates(settings):
         if keys["like"] != "torchvision" or np.max(keys["mean"]) <= 2:
@@ -63,7 +63,7 @@ def _choices(settings: Settings) -> Iterator[list[dict[str, Any]]]:
             yield [{"rescale": rescale}, *[{"normalize": keys}] * bool(settings.do_normalize)]
 
 
-def _results(settings: Settings, backend: str) -> NDArray[np.float32]:
+def _results(settings: ProcessorSettings, backend: str) -> NDArray[np.float32]:
     mean, std = np.array(settings.image_mean, "f4"), np.array(settings.image_std, "f4")
     values = LEVELS.astype(np.float32)
     if settings.do_rescale and backend == "pil":
@@ -80,7 +80,7 @@ def _results(settings: Settings, backend: str) -> NDArray[np.float32]:
     return values / np.array(settings.image_std, "f4") if settings.include_top else values
 
 
-def _candidates(settings: Settings) -> Iterator[dict[str, Any]]:
+def _candidates(settings: ProcessorSettings) -> Iterator[dict[str, Any]]:
     mean = np.array(settings.image_mean if settings.do_normalize else 0.0)
     std = np.array(settings.image_std if settings.do_normalize else 1.0)
     if settings.do_rescale and settings.rescale_offset:

@@ -6,17 +6,17 @@ other transform or setting sends the whole pipeline through MMOCR.
 
 from tensorbake.errors import UserError
 from tensorbake.mmocr.config import INHERITS
-from tensorbake.mmocr.evaluation import Evaluation
+from tensorbake.mmocr.evaluation import MmocrTestSetup
 from tensorbake.mmocr.translation import version0, version1
-from tensorbake.mmocr.translation.draft import Draft, NotNative, translate
+from tensorbake.mmocr.translation.draft import NotNative, RecipeBuilder, translate
 from tensorbake.recipes.recipe import Recipe, compile_recipe
 
 __all__ = ["NotNative", "native_recipe"]
 
 
-def native_recipe(evaluation: Evaluation) -> Recipe:
+def native_recipe(evaluation: MmocrTestSetup) -> Recipe:
     """Raises NotNative."""
-    draft = Draft(evaluation.decoded_as)
+    draft = RecipeBuilder(evaluation.decoded_as)
     translate(draft, evaluation.pipeline, (version0, version1)[evaluation.version].TRANSFORMS)
     if not draft.is_tensor:
         raise NotNative("the pipeline does not make a tensor of the image")

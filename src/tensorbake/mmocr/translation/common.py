@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tensorbake.mmocr.translation.draft import Draft, require
+from tensorbake.mmocr.translation.draft import RecipeBuilder, require
 
 _DECODING = {
     "color": ("bgr", "apply"),
@@ -16,7 +16,7 @@ _FROM_DISK = (None, {"backend": "disk"}, {"backend": "local"})
 
 
 def load_file(
-    draft: Draft,
+    draft: RecipeBuilder,
     color_type: str = "color",
     to_float32: bool = False,
     imdecode_backend: str = "cv2",
@@ -38,7 +38,7 @@ def filter_of(interpolation: str, backend: str | None) -> str:
     return _FILTERS[interpolation]
 
 
-def resize(draft: Draft, scale: Any, keep_ratio: bool, filter: str) -> None:
+def resize(draft: RecipeBuilder, scale: Any, keep_ratio: bool, filter: str) -> None:
     require(isinstance(scale, tuple) and len(scale) == 2, "has no single (width, height) scale")
     if keep_ratio:
         box = {"long": max(scale), "short": min(scale)}
@@ -48,7 +48,7 @@ def resize(draft: Draft, scale: Any, keep_ratio: bool, filter: str) -> None:
     draft.max_width = max(scale) if keep_ratio else scale[0]
 
 
-def pad(draft: Draft, size_divisor: int | None = None, pad_val: Any = 0) -> None:
+def pad(draft: RecipeBuilder, size_divisor: int | None = None, pad_val: Any = 0) -> None:
     # OpenCV gives a single number to the first channel only.
     value = pad_val.get("img", 0) if isinstance(pad_val, dict) else pad_val
     require(value == 0, "pads with a value other than 0")

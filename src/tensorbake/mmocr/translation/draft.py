@@ -15,7 +15,7 @@ class NotNative(Exception):
 
 
 @dataclass
-class Draft:
+class RecipeBuilder:
     """The recipe so far, and what later transforms would find in MMOCR's `results`."""
 
     decoded_as: str | None
@@ -51,7 +51,7 @@ class Draft:
         self.decode["color"] = "rgb"
 
 
-def translate(draft: Draft, pipeline: list[Transform], translators: Translators) -> None:
+def translate(draft: RecipeBuilder, pipeline: list[Transform], translators: Translators) -> None:
     for transform in pipeline:
         name = type_of(transform)
         if (translator := translators.get(name)) is None:
@@ -63,14 +63,14 @@ def translate(draft: Draft, pipeline: list[Transform], translators: Translators)
             require(not draft.is_packed, "comes after the results are packed")
             translator(draft, **settings)
         except (TypeError, ValueError, ZeroDivisionError) as reason:
-            is_reason = isinstance(reason, _Unsupported)
+            is_reason = isinstance(reason, _UnsupportedSetting)
             raise NotNative(f"`{name}` {reason if is_reason else 'has unusual settings'}") from None
 
 
-class _Unsupported(ValueError):
+class _UnsupportedSetting(ValueError):
     pass
 
 
 def require(condition: object, otherwise: str) -> None:
     if not condition:
-        raise _Unsupported(otherwise)
+        raise _UnsupportedSetting(otherwise)

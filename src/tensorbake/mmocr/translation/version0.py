@@ -4,11 +4,11 @@ from typing import Any
 
 from tensorbake.mmocr.evaluation import Transform
 from tensorbake.mmocr.translation.common import filter_of, load_file, pad, resize
-from tensorbake.mmocr.translation.draft import Draft, Translators, require, translate
+from tensorbake.mmocr.translation.draft import RecipeBuilder, Translators, require, translate
 
 
 def _multi_scale(
-    draft: Draft,
+    draft: RecipeBuilder,
     transforms: list[Transform],
     img_scale: Any,
     flip: bool = False,
@@ -19,7 +19,7 @@ def _multi_scale(
 
 
 def _multi_rotate(
-    draft: Draft,
+    draft: RecipeBuilder,
     transforms: list[Transform],
     rotate_degrees: Any = None,
     force_rotate: bool = False,
@@ -29,7 +29,7 @@ def _multi_rotate(
 
 
 def _resize(
-    draft: Draft,
+    draft: RecipeBuilder,
     img_scale: Any = None,
     keep_ratio: bool = True,
     interpolation: str = "bilinear",
@@ -39,12 +39,14 @@ def _resize(
     resize(draft, draft.scale or img_scale, keep_ratio, filter_of(interpolation, backend))
 
 
-def _random_flip(draft: Draft, flip_ratio: Any = None, direction: Any = "horizontal") -> None:
+def _random_flip(
+    draft: RecipeBuilder, flip_ratio: Any = None, direction: Any = "horizontal"
+) -> None:
     require(draft.scale or flip_ratio == 0, "flips at random")
 
 
 def _resize_ocr(
-    draft: Draft,
+    draft: RecipeBuilder,
     height: int,
     min_width: int | None = None,
     max_width: int | None = None,
@@ -67,7 +69,7 @@ def _resize_ocr(
         draft.add("pad", width=max_width, align="top-left", value=0)
 
 
-def _normalize(draft: Draft, mean: Any, std: Any, to_rgb: bool = True) -> None:
+def _normalize(draft: RecipeBuilder, mean: Any, std: Any, to_rgb: bool = True) -> None:
     channels = 1 if draft.decode["color"] == "gray" else 3
     require(not draft.is_tensor, "comes after the image has become a tensor")
     require(len(mean) == len(std) == channels, "does not have one value for each channel")
@@ -76,27 +78,27 @@ def _normalize(draft: Draft, mean: Any, std: Any, to_rgb: bool = True) -> None:
     draft.normalize(mean, std, like="mmcv")
 
 
-def _to_unit_tensor(draft: Draft) -> None:
+def _to_unit_tensor(draft: RecipeBuilder) -> None:
     require(not draft.is_float and not draft.is_tensor, "is not given 8-bit pixels")
     draft.is_tensor = draft.is_unit_range = True
 
 
-def _normalize_tensor(draft: Draft, mean: Any, std: Any) -> None:
+def _normalize_tensor(draft: RecipeBuilder, mean: Any, std: Any) -> None:
     require(draft.is_unit_range, "does not follow `ToTensorOCR`")
     draft.normalize(mean, std, like="torchvision")
 
 
-def _to_tensor(draft: Draft, keys: Any) -> None:
+def _to_tensor(draft: RecipeBuilder, keys: Any) -> None:
     require(list(keys) == ["img"] and not draft.is_tensor, "is not given just the image")
     draft.is_tensor = True
 
 
-def _format_bundle(draft: Draft, img_to_float: bool = True) -> None:
+def _format_bundle(draft: RecipeBuilder, img_to_float: bool = True) -> None:
     _to_tensor(draft, ["img"])
     draft.is_float |= img_to_float
 
 
-def _collect(draft: Draft, keys: Any, meta_keys: Any = ()) -> None:
+def _collect(draft: RecipeBuilder, keys: Any, meta_keys: Any = ()) -> None:
     require("img" in keys, "leaves out the image")
     draft.is_packed = True
 

@@ -3,17 +3,17 @@
 from typing import Any
 
 from tensorbake.mmocr.translation.common import filter_of, load_file, pad, resize
-from tensorbake.mmocr.translation.draft import Draft, Translators, require
+from tensorbake.mmocr.translation.draft import RecipeBuilder, Translators, require
 
 
-def _load_array(draft: Draft, color_type: str = "color") -> None:
+def _load_array(draft: RecipeBuilder, color_type: str = "color") -> None:
     require(draft.decoded_as, "is given no array by the dataset")
     require(color_type != "grayscale", "converts to grey after decoding")
     load_file(draft, str(draft.decoded_as))
 
 
 def _resize(
-    draft: Draft,
+    draft: RecipeBuilder,
     scale: Any,
     keep_ratio: bool = False,
     interpolation: str = "bilinear",
@@ -24,7 +24,7 @@ def _resize(
 
 
 def _rescale_to_height(
-    draft: Draft,
+    draft: RecipeBuilder,
     height: int,
     min_width: int | None = None,
     max_width: int | None = None,
@@ -38,7 +38,7 @@ def _rescale_to_height(
     draft.max_width = max_width and round(max_width / width_divisor) * width_divisor
 
 
-def _pad_to_width(draft: Draft, width: int) -> None:
+def _pad_to_width(draft: RecipeBuilder, width: int) -> None:
     # MMOCR lets a wider image through, where `pad` refuses it.
     require(draft.max_width and draft.max_width <= width, "may be given a wider image")
     draft.add("pad", width=width, align="top-left", value=0)
@@ -46,7 +46,7 @@ def _pad_to_width(draft: Draft, width: int) -> None:
 
 
 def _short_scale(
-    draft: Draft,
+    draft: RecipeBuilder,
     short_size: int = 736,
     ratio_range: Any = (0.7, 1.3),
     aspect_ratio_range: Any = (0.9, 1.1),
@@ -58,7 +58,7 @@ def _short_scale(
 
 
 def _load_annotations(
-    draft: Draft,
+    draft: RecipeBuilder,
     with_bbox: bool = False,
     with_label: bool = False,
     with_polygon: bool = False,
@@ -68,17 +68,17 @@ def _load_annotations(
 
 
 def _fix_polygons(
-    draft: Draft, mode: str = "fix", min_poly_points: int = 4, fix_from_bbox: bool = True
+    draft: RecipeBuilder, mode: str = "fix", min_poly_points: int = 4, fix_from_bbox: bool = True
 ) -> None:
     """It does not touch the image."""
 
 
-def _pack(draft: Draft, meta_keys: Any = ()) -> None:
+def _pack(draft: RecipeBuilder, meta_keys: Any = ()) -> None:
     draft.is_tensor = draft.is_packed = True
 
 
 def _preprocess(
-    draft: Draft,
+    draft: RecipeBuilder,
     mean: Any = None,
     std: Any = None,
     pad_size_divisor: int = 1,
