@@ -55,39 +55,75 @@ TEXT_KEYS = {
 
 
 class Postprocess(Call, frozen=True, kw_only=True):
-    """With `with_sample`, the function also gets the sample's line of the manifest."""
+    """A function that decodes one sample's output."""
 
     env: Text | None = None
+    """A conda environment file for the scoring job, under `--sdm conda`."""
     with_sample: bool = False
+    """Also passes the sample's line of the manifest, as the keyword `sample`."""
 
 
 class Scoring(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """How outputs are read and scored. A mapping gives a value for each output, by its name."""
 
     task: TaskName = "classification"
+    """What the model does, which decides how it is scored."""
     output: Text | Annotated[list[Text], Meta(min_length=1)] | None = None
+    """Which of several outputs to use: a name or a number, or a list in the decoder's order."""
     dtype: RawType | dict[str, RawType] | None = None
+    """The type of the values in raw output files. The default is `float32`."""
     shape: Shape | dict[str, Shape] | None = None
+    """The shape of one sample in a raw file, where the task cannot tell. One axis may be -1."""
     scale: Scale | dict[str, Scale] | None = None
+    """For quantised outputs, whose real value is `(value - zero_point) * scale`."""
     zero_point: ZeroPoint | dict[str, ZeroPoint] | None = None
+    """For quantised outputs, together with `scale`."""
     postprocess: Text | Postprocess | None = None
+    """Your own function, as `FILE.py:NAME`, in place of a decoder."""
     decoder: Decoder | None = None
+    """Detection and text: the form of the outputs. The defaults are `rows` and `ctc`."""
     classes: Positive | None = None
+    """Classification: the model's number of classes, if it has more than the dataset."""
     threshold: float | None = None
+    """The value above which a single score means class 1, or a pixel belongs to a mask. Use 0.5 for
+    a sigmoid and 0 for a logit. Classification and detection default to 0.5."""
     class_ids: Literal["sorted", "category"] | list[int | str | None] | None = None
+    """Detection: with `sorted`, the default, the model's classes count from 0 over the sorted
+    category ids. With `category`, the model gives those ids. A list has the name or id of each of
+    the model's classes, or null for one to leave out."""
     min_score: float | None = None
+    """Detection: drops the boxes that score lower. The default for YOLO is 0.001."""
     nms_iou: Share | None = None
+    """Detection: the overlap at which a box suppresses another of its class. The default is 0.6 for
+    `yolov5`, 0.7 for `yolov8`, 0.5 between tiles, and otherwise no suppression."""
     max_boxes: Positive | None = None
+    """Detection: the most boxes for one image. The default for YOLO is 300. As in COCO, at most 100
+    of one class count."""
     truth: Text | None = None
+    """Segmentation and restoration: the further tensor that holds the true mask or image."""
     ignore: int | None = None
+    """Segmentation: the label of pixels that do not count. The default is 255. Labels below 0 never
+    count."""
     white: Scale | None = None
+    """Restoration: the output's value for a pixel of 255. The default is 1. For a range such as -1
+    to 1, use `postprocess`."""
     channel: Literal["rgb", "y"] | None = None
+    """Restoration: `y` compares BT.601 luma, as papers on super-resolution do. The default is
+    `rgb`."""
     border: Whole | None = None
+    """Restoration: how many pixels at each edge do not count. The default is 0."""
     alphabet: Text | None = None
+    """Text: the characters, or a file with one on each line. A line may hold one space."""
     alphabet_start: Whole | None = None
+    """Text: the class of the first character. The default is 1 for `ctc` and 0 for `attention`.
+    With `ctc`, 0 puts the blank last."""
     end: Whole | None = None
+    """Text, with `attention`: the one class that ends a text. Other special classes are then
+    ignored."""
     ignore_case: bool | None = None
+    """Text: compares in lower case."""
     ignore_symbols: bool | None = None
+    """Text: compares only letters and digits."""
 
     def __post_init__(self) -> None:
         spec = TASKS[self.task]
@@ -115,19 +151,33 @@ class Scoring(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
 
 
 class RunnerKeys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """One of `onnx`, `command`, `python` and `outputs`."""
+    """Give one of `onnx`, `command`, `python` and `outputs`."""
 
     onnx: Text | None = None
+    """A model to run in ONNX Runtime. It needs the extra `onnx`."""
     command: Text | None = None
+    """A bash command, which runs in the working directory with `pipefail`."""
     python: Text | None = None
+    """Your own function, as `FILE.py:NAME`."""
     outputs: Text | None = None
+    """Outputs that were made elsewhere, as a folder or as one file of all samples."""
     providers: Text | list[Text] | dict[Text, dict[str, Any] | None] | None = None
+    """For `onnx`: the execution providers, or a mapping from each to its options. The default is
+    the CPU. A provider that cannot be used is an error."""
     files_per_call: Positive | None = None
+    """For `command`: how many input files one call gets. The default is 1,000, or fewer if they
+    would exceed 2 GB."""
     args: dict[str, Any] = field(default_factory=dict)
+    """For `python`: the function's keyword arguments."""
     depends: Text | list[Text] = field(default_factory=list)
+    """Files and folders whose content decides the outputs."""
     env: Text | None = None
+    """A conda environment file, for `--sdm conda`. tensorbake adds the libraries that its own jobs
+    need."""
     threads: Positive | None = None
+    """The number of cores for one job."""
     resources: Resources = field(default_factory=dict)
+    """Snakemake's resources for the jobs, such as `{gpu: 1, mem_mb: 16000}`."""
 
     def __post_init__(self) -> None:
         if [self.onnx, self.command, self.python, self.outputs].count(None) != 3:
@@ -157,9 +207,13 @@ class Evaluation(Scoring, frozen=True, kw_only=True):
     """A target, the runner of a model, and the keys that score its outputs."""
 
     target: Text
+    """The name of a target whose format is `bin` or `npy`."""
     runner: RunnerKeys
+    """How the model is run."""
     require: dict[str, float] | None = None
-    resources: Resources = field(default_factory=dict)  # the same as the runner's
+    """The lowest acceptable value of each field of the score, or for `cer` the highest."""
+    resources: Resources = field(default_factory=dict)
+    """The same as the runner's `resources`, which win where both name one."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

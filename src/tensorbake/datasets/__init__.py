@@ -61,7 +61,9 @@ class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     """The fields are the dataset's config keys. Mistakes in the data raise UserError."""
 
     kind: str
+    """Which reader to use. It decides the dataset's other keys."""
     path: str | None = None
+    """A file, a folder or a URL. Without one, the dataset is generated demo data."""
 
     opens_files_itself: ClassVar[bool] = False  # as others' code does, which a URL cannot serve
 

@@ -20,11 +20,14 @@ _LISTERS = {".json": list_json_rows, ".npz": list_npz_rows}
 
 
 class ArrayDataset(BaseDataset, frozen=True, kw_only=True):
-    """Values are never rescaled: `scale` only tells the statistics what white is."""
+    """Rows of numbers. Their values are never rescaled."""
 
-    scale: Literal[1, 255] | None = None  # None: decide from the data
-    num_classes: Annotated[int, Meta(ge=1)] | None = None  # None: the largest label + 1
-    demo: Literal["floats", "integers"] = "floats"  # which generator stands in for a path
+    scale: Literal[1, 255] | None = None
+    """The value of white, for the statistics only. By default it is decided from the data."""
+    num_classes: Annotated[int, Meta(ge=1)] | None = None
+    """The number of classes. The default is the largest label plus 1."""
+    demo: Literal["floats", "integers"] = "floats"
+    """Which demo data is generated when there is no `path`."""
 
     @reporting_os_errors()
     def splits(self, context: Context) -> list[str]:

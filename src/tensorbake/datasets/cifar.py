@@ -42,9 +42,10 @@ class _Batch(Struct):
 
 
 class CifarDataset(ImageDataset, frozen=True, kw_only=True):
-    """`label` chooses between CIFAR-100's 100 `fine` classes and its 20 `coarse` ones."""
+    """The Python version of CIFAR-10 or CIFAR-100."""
 
     label: Literal["fine", "coarse"] = "fine"
+    """For CIFAR-100: its 100 `fine` classes, or its 20 `coarse` ones."""
 
     def find_splits(self, context: Context) -> list[str]:
         files = self._files(context)

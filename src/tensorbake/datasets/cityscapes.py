@@ -19,10 +19,11 @@ _IMAGE_ARCHIVE = r"leftImg8bit_(trainvaltest|trainextra)\.zip"
 
 
 class CityscapesDataset(ImageDataset, frozen=True, kw_only=True):
-    """`masks` ends the masks' names. By default `gtFine_labelIds`, or `gtCoarse_labelIds` for
-    `train_extra`, which has no others."""
+    """The published tree or zips. Each image has the partner `mask`."""
 
     masks: Annotated[str, Meta(pattern=r"^[A-Za-z0-9]+_\w+$")] | None = None
+    """How the masks' names end. The default is `gtFine_labelIds`, or `gtCoarse_labelIds` for
+    `train_extra`, which has no fine masks."""
 
     def find_splits(self, context: Context) -> list[str]:
         """`train_extra` is served when it is asked for."""

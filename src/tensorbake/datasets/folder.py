@@ -27,19 +27,21 @@ TINY_LABELS = "val_annotations.txt"  # Tiny ImageNet's
 
 
 class FolderDataset(ImageDataset, frozen=True, kw_only=True):
-    """An image's class is its top folder, within its split's folder if there are any.
-
-    `root` is the folder within `path` that holds the splits or classes. `class_from` may make an
-    image's last folder its class, or the path of all its folders. `classes` is `sorted`, `numbers`,
-    `none` or a file. Images beside the class folders are an error, unless `loose_images` is `skip`.
-    `split_folders` says whether folders such as `train` are splits or classes.
-    """
+    """An image's class is its top folder, within its split's folder if there are any."""
 
     root: Text | None = None
+    """The folder within `path` that holds the splits or classes. Sources and partners still start
+    at `path`."""
     classes: Text = "sorted"
+    """How folders become labels: `sorted`, `numbers`, `none`, or a file that lists the classes."""
     class_from: Literal["top", "last", "path"] = "top"
+    """For nested folders: the class is an image's `top` folder, its `last` one, or the `path` of
+    them all."""
     loose_images: Literal["fail", "skip"] = "fail"
+    """Images beside the class folders are an error. `skip` leaves them out as torchvision's
+    ImageFolder does, with a warning."""
     split_folders: bool | None = None
+    """Whether folders such as `train` are splits or classes. By default it is inferred."""
 
     def find_splits(self, context: Context) -> Iterable[str]:
         return self._layout(self.files(context)).names

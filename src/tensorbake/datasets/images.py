@@ -41,7 +41,9 @@ class ImageDataset(BaseDataset, frozen=True, kw_only=True):
     """A kind implements `find_splits` and `list_split`, which passes its samples to `choose`."""
 
     include: Texts | None = None
+    """Keeps only the images whose path within the dataset matches one of these globs."""
     partners: dict[Text, Partner] | None = None
+    """Further files of each sample, such as its mask, by name."""
 
     @reporting_os_errors()
     def splits(self, context: Context) -> list[str]:

@@ -57,11 +57,15 @@ class KeptList(Struct):
 
 
 class FunctionDataset(BaseDataset, frozen=True, kw_only=True):
-    """`function(path, split, **args)` yields a dict for each sample."""
+    """The samples that one of the user's functions lists."""
 
     function: Text
+    """`FILE.py:NAME`. It is called as `function(path, split, **args)`, and yields a dict for each
+    sample."""
     args: dict[str, Any] = field(default_factory=dict)
+    """The function's keyword arguments."""
     depends: Text | list[Text] = field(default_factory=list)
+    """Files or folders that the function reads in a way that cannot be observed."""
 
     opens_files_itself: ClassVar[bool] = True
 

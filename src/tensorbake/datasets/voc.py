@@ -23,11 +23,15 @@ _IMAGES = "JPEGImages"
 
 
 class VocDataset(ImageDataset, frozen=True, kw_only=True):
-    """A split is a list of the `task`. `masks` is the folder that the partner `mask` lies in."""
+    """Pascal VOC as published. A split is one of the lists in `ImageSets`."""
 
     year: int | None = None
-    task: Literal["segmentation", "main"] | None = None  # None: segmentation, if it has lists
+    """Which year to read, where there are several."""
+    task: Literal["segmentation", "main"] | None = None
+    """Whose lists are the splits. The default is `segmentation`, if it has any."""
     masks: Text = "SegmentationClass"
+    """The folder of the partner `mask`. Others are `SegmentationObject` and SBD's
+    `SegmentationClassAug`. SBD's own `.mat` files are not read."""
 
     def find_splits(self, context: Context) -> list[str]:
         """Lists that repeat the images of these, such as `trainval`, are served when asked for."""

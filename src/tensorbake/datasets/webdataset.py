@@ -29,11 +29,17 @@ class _MemberText(NamedTuple):
 
 
 class ShardDataset(ImageDataset, frozen=True, kw_only=True):
-    """`image`, `label` and `text` are members' extensions, or `json.NAME` for a field in JSON."""
+    """WebDataset shards. The keys name members by their extension."""
 
     image: Text | None = None
+    """The extension of the image. It is needed only where a sample has two, such as `jpg` and
+    `png`."""
     label: Text | None = None
+    """The extension of the label, which is a whole number. The default is `cls`. `json.NAME` is a
+    field of the JSON member."""
     text: Text | None = None
+    """The extension of the text, which is UTF-8 and is kept exactly. The default is `txt`. It also
+    takes `json.NAME`."""
 
     def find_splits(self, context: Context) -> list[str]:
         return list(find_shards(self.path).splits)

@@ -19,11 +19,14 @@ class Size(FormatKeys, frozen=True):
 
 
 class Aipp(FormatKeys, frozen=True):
-    """What Ascend's AIPP does on the chip: a centre crop, and statistics on the 0-1 scale."""
+    """What Ascend's AIPP does on the chip."""
 
     mean: Triple
+    """The mean of each channel, from 0 to 1."""
     std: Triple
+    """The standard deviation of each channel, from 0 to 1."""
     crop: Size | None = None
+    """The size of a centre crop."""
 
     def __post_init__(self) -> None:
         if not all(0 < value <= 1 for value in self.std) or not all(0 <= v <= 1 for v in self.mean):

@@ -24,13 +24,18 @@ ONE_LINE_FOR_A_FILE = ("info", "paths")
 
 
 class OwnList(FormatKeys, frozen=True):
-    """`header` and `footer` are lines of their own. `separator` ends each line but the last."""
+    """A text file with a line for each sample."""
 
     file: Annotated[str, Meta(min_length=1)]
+    """The file's name within the target's folder."""
     line: Annotated[str, Meta(min_length=1)]
+    """A template for each sample's line."""
     header: str | None = None
+    """A first line."""
     footer: str | None = None
+    """A last line."""
     separator: str = ""
+    """Text that ends each sample's line but the last."""
 
 
 class ListFile:

@@ -52,14 +52,29 @@ MAX_EMPTY_PLACES = 10_000_000
 
 class TensorKeys(FormatKeys, frozen=True):
     naming: str | Call = "batch"
+    """`batch` (as in `batch-00000.bin`), `stem`, `name`, `prefix`, a template such as
+    `"{folder}/{stem}"`, or a function. The name of a batch can hold only `index`, `number` and
+    `split`."""
     suffix: Annotated[str, Meta(pattern=r"^(\.[\w.-]+)?$")] | None = None
+    """Another suffix than `.bin` or `.npy`, such as `.raw` or `""`."""
     batch_size: Positive | Literal["all"] | None = None
+    """The samples in one file. The default is 1. Mixed shapes in a batch are an error."""
     batch_axis: bool | None = None
+    """Whether the `.npy` of a single image has a leading axis of 1. By default it has one with
+    `naming: batch`."""
     tail: Literal["pad", "repeat", "short", "drop"] = "pad"
+    """What becomes of a short last batch. `pad` fills it with zeros and `repeat` with its last
+    sample, and the filling has the label -1. `short` writes it as it is. `drop` leaves it out, and
+    lists its samples in the provenance."""
     meta: bool = False
+    """Writes `meta/<stem>.pk`, a pickle of `img_shape` (before padding), `scale_factor` and
+    `ori_shape`. It loads in Python 3.7 without numpy."""
     lists: list[Builtin | OwnList] = field(default_factory=list)
+    """Text files for runners and scorers."""
     aipp: _aipp.Aipp | None = None
+    """Writes the settings with which Ascend's AIPP normalises on the chip."""
     seed: Seed | None = None
+    """Shuffles the samples."""
 
 
 class TensorFormat(BaseFormat):

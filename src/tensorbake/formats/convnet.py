@@ -41,8 +41,12 @@ SPLIT_SPACING = 1000  # each later split starts at the next multiple of this bat
 
 class ConvnetKeys(FormatKeys, frozen=True):
     batch_size: Positive | Literal["all"] | None = None
+    """The images in one folder. The default is 3,072."""
     sub_batch_size: Positive | None = None
+    """The images in one pickle. The default is 1,024, or the whole batch if 1,024 does not divide
+    it."""
     seed: Seed | None = None
+    """The seed of the shuffle. The default is 0."""
 
 
 class ConvnetFormat(BaseFormat):

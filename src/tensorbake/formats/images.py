@@ -32,7 +32,9 @@ if TYPE_CHECKING:
 
 
 class ImagesKeys(FormatKeys, frozen=True):
-    naming: str | Call | None = None  # of a file within its class folder
+    naming: str | Call | None = None
+    """A file's name within its class folder, as for `bin`. The default is `stem`, or
+    `"{stem}_{tile}"` with tiles."""
 
 
 class ImageFolderFormat(BaseFormat):

@@ -43,10 +43,13 @@ OUR_FEATURES = ("images", "labels", "encoded")
 
 class OfrecordKeys(FormatKeys, frozen=True):
     parts: Positive = 1
+    """The number of files for each split. OneFlow needs at least as many as it has ranks."""
     seed: Seed | None = None
+    """The seed of the shuffle. The default is 0 for images, and no shuffle for arrays."""
     split_folders: dict[str, Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]] = field(
         default_factory=dict
     )
+    """Other names for the splits' folders. OneFlow's ImageNet models need `{val: validation}`."""
 
 
 class OfrecordFormat(InParts):

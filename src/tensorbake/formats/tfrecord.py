@@ -36,7 +36,10 @@ CRC_MODULE = "google_crc32c"
 
 class TfrecordKeys(FormatKeys, frozen=True):
     parts: Positive = 1
+    """The number of files for each split. One process writes each, so a large dataset should have
+    many."""
     seed: Seed | None = None
+    """The seed of the shuffle. The default is 0 for images, and no shuffle for arrays."""
 
 
 class TfrecordFormat(InParts):

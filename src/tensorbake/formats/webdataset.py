@@ -36,7 +36,9 @@ _SUM_OF_THE_REST = sum(b" " * 8 + _HEADER_END)  # The checksum counts itself as 
 
 class WebdatasetKeys(FormatKeys, frozen=True):
     samples_per_shard: Positive = 1000
+    """The samples in one tar."""
     seed: Seed | None = None
+    """The seed of the shuffle. The default is 0 for images, and no shuffle for arrays."""
 
 
 class WebdatasetFormat(Packs):

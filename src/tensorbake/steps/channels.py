@@ -13,9 +13,11 @@ if TYPE_CHECKING:
 
 
 class Channels(Step, frozen=True):
-    """`take` has the number of an old channel for each new one."""
+    """Picks, repeats or reorders channels."""
 
     take: Annotated[tuple[Annotated[int, Meta(ge=0)], ...], Meta(min_length=1, max_length=4)]
+    """The old channel for each new one. `[0]` keeps the first, and `[0, 0, 0]` makes three channels
+    of a grey image."""
 
     @property
     def moves_pixels(self) -> bool:

@@ -32,18 +32,29 @@ class Window(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Crop(Step, frozen=True, kw_only=True):
-    """`fraction` is of the short side, and gives a square. `rounding` is the offset's."""
+    """Give `height` and `width`, or one of `fraction`, `multiple`, `aspect` and `window`."""
 
     height: Side | None = None
+    """The height to keep."""
     width: Side | None = None
+    """The width to keep."""
     fraction: Annotated[float, Meta(gt=0, le=1)] | None = None
+    """Keeps a square whose side is this share of the short side, rounded down."""
     multiple: Side | None = None
+    """Rounds each side down to a multiple of this, as for super-resolution."""
     aspect: Exact | None = None
+    """Keeps the largest part with these proportions. Its sides are rounded down."""
     window: Window | None = None
+    """Keeps the part between these shares of the sides. `{left: 0.5}` is the right half."""
     align: Align | None = None
+    """Where the kept part lies. The default is `center`."""
     top: Margin | None = None
+    """With `height` and `width`: the first row to keep."""
     left: Margin | None = None
+    """With `height` and `width`: the first column to keep."""
     rounding: Rounding | None = None
+    """How a centred crop's offset or a window's edges are rounded. torchvision uses `half-even`,
+    and a script's `// 2` is `floor`."""
 
     def __post_init__(self) -> None:
         rules = [self.height, self.fraction, self.multiple, self.aspect, self.window]

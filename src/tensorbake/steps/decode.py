@@ -9,11 +9,16 @@ from tensorbake.support import versions
 
 
 class Decode(Step, frozen=True):
-    """`library` says whose handling of CMYK, alpha, palettes, 16 bits and grey to match."""
+    """Turns a file into pixels, or into a mask's indices."""
 
     library: Literal["pillow", "opencv"]
+    """Whose pixels to give. The two differ on CMYK, on 16-bit grey and in converting to grey."""
     exif: Literal["ignore", "apply"]
+    """Whether to turn the image upright. `Image.open` ignores the EXIF orientation, and
+    `cv2.imread` applies it."""
     color: Literal["rgb", "bgr", "gray", "index"] = "rgb"
+    """The channels of the result. `index` is for masks. Grey images and masks keep a channel
+    axis."""
 
     def libraries(self) -> dict[str, str]:
         library = "pillow" if self.color == "index" else self.library

@@ -11,9 +11,10 @@ if TYPE_CHECKING:
 
 
 class Flip(Step, frozen=True):
-    """`horizontal` swaps left and right."""
+    """Mirrors the image."""
 
     axis: Literal["horizontal", "vertical"]
+    """`horizontal` swaps left and right, and `vertical` swaps top and bottom."""
 
     @property
     def stage(self) -> Stage:

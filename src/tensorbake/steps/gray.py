@@ -14,10 +14,13 @@ WEIGHTS = {"opencv": ((9798, 19235, 3735), 15), "pillow": ((19595, 38470, 7471),
 
 
 class Gray(Step, frozen=True):
-    """`order` is the one that the channels are taken to have, if not that of `decode`."""
+    """Converts decoded colours to grey."""
 
     like: Literal["opencv", "pillow"]
+    """Whose arithmetic to use: OpenCV's `cvtColor`, or Pillow's `convert("L")`."""
     order: Literal["rgb", "bgr"] | None = None
+    """The order that the conversion assumes, for a script that mistakes RGB for BGR or the reverse.
+    By default it is the true one."""
 
     @property
     def moves_pixels(self) -> bool:

@@ -18,11 +18,12 @@ LARGEST_SIDE = 65_500
 
 
 class Jpeg(Step, frozen=True):
-    """Baseline, with 4:2:0 chroma. Any decoder shows true colours, whatever `decode`'s order."""
+    """Encodes a baseline JPEG with 4:2:0 chroma, in true colours whatever `decode`'s order."""
 
     version: ClassVar[int] = 2
 
     quality: Annotated[int, Meta(ge=1, le=100)]
+    """The quality, as `cv2.imencode` and Pillow's `save` take it."""
 
     def libraries(self) -> dict[str, str]:
         return {"opencv": versions.installed("opencv")}

@@ -18,14 +18,18 @@ ON_UNIT_SCALE = ("torchvision", "paddle")  # These first bring pixels to 0-1.
 
 
 class Normalize(Step, frozen=True, kw_only=True):
-    """`mean` and `std` are in the image's channel order."""
+    """Subtracts a mean, and divides by a standard deviation."""
 
     is_pointwise: ClassVar[bool] = True
 
     like: Literal["torchvision", "mmcv", "numpy", "caffe", "paddle"]
+    """Whose arithmetic to use. It decides the last bit, and the scale of `mean` and `std`."""
     precision: Literal["float32", "float64"] | None = None
+    """The type in which to compute, where `like` leaves a choice."""
     mean: PerChannel
+    """One number, or one for each channel in the image's order."""
     std: PerChannel
+    """One number, or one for each channel in the image's order."""
 
     def __post_init__(self) -> None:
         if self.like == "numpy" and self.precision is None:

@@ -23,21 +23,30 @@ class Margins(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Pad(Step, frozen=True, kw_only=True):
-    """To a `height`, a `width` or both, to a `multiple`, or to a `square`.
-
-    `margins` are added first. With `at_least`, a side that is longer than asked for stays.
-    """
+    """Pads to a `height` or `width`, to a `multiple` or to a `square`, or only adds `margins`."""
 
     height: Side | None = None
+    """The height to pad to. A higher image is an error, unless `at_least` is set."""
     width: Side | None = None
+    """The width to pad to. A wider image is an error, unless `at_least` is set."""
     multiple: Side | None = None
+    """Pads both sides up to a multiple of this."""
     square: bool | None = None
+    """Pads the short side to the length of the long one."""
     margins: Margins | None = None
+    """Pixels to add at each edge, before any other padding."""
     at_least: bool | None = None
+    """Leaves alone a side that is longer than `height` or `width`."""
     align: Align | None = None
+    """Where the image lies in the result."""
     rounding: Rounding | None = None
+    """How a centred image's offset is rounded. The default is `floor`, which puts the odd pixel at
+    the right and the bottom."""
     mode: Literal["constant", "edge", "reflect", "symmetric"] | None = None
+    """How the padding is filled, as in `numpy.pad`. The default is `constant`."""
     value: PerChannel = 0.0
+    """One number, or one for each channel. It is a pixel's value before `normalize`, and a float
+    after it."""
 
     def __post_init__(self) -> None:
         rules = sum(map(bool, (self.height or self.width, self.multiple, self.square)))

@@ -12,15 +12,25 @@ from tensorbake.user_code import Call, Text
 
 
 class Python(Step, frozen=True, kw_only=True):
-    """`function` is `FILE.py:NAME` or `package.module:NAME`. A config that names code runs it."""
+    """Calls one of the user's functions. A config that names code runs it."""
 
     function: Text
+    """`FILE.py:NAME`, relative to the working directory, or `package.module:NAME`."""
     args: dict[str, Any] = field(default_factory=dict)
+    """The function's keyword arguments."""
     takes: Literal["array", "path", "bytes"] = "array"
+    """`array` is the image so far, as height by width by channels, and the function may change it.
+    A first step takes the file's `bytes` or its `path`, which is a real file even for a member of
+    an archive."""
     depends: Text | list[Text] = field(default_factory=list)
+    """Files or folders that the function reads in a way that cannot be observed."""
     env: Text | None = None
+    """A conda environment file for the target's jobs, under `--sdm conda`. tensorbake adds the
+    libraries that its jobs need, unless the file names them."""
     with_sample: bool | None = None
+    """Also passes the sample's label, text and other fields, as the keyword `sample`."""
     geometry: Literal["unknown"] | None = None
+    """`unknown` declares that the function moves pixels and does not report how."""
 
     def __post_init__(self) -> None:
         force_setattr(self, "with_sample", self.with_sample or None)

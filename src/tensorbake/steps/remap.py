@@ -19,13 +19,16 @@ Whole = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 
 
 class Remap(Step, frozen=True):
-    """All at once. A number that `values` lacks becomes `default`, or else gains `offset`."""
+    """Renumbers the classes of a mask."""
 
     is_pointwise: ClassVar[bool] = True
 
     values: Annotated[dict[Any, Whole], Meta(min_length=1)] | None = None
+    """The new number for each old one. All replacements apply at once."""
     default: Whole | None = None
+    """The new number for any that `values` does not name."""
     offset: Whole | None = None
+    """In place of `default`: added to any number that `values` does not name."""
 
     def __post_init__(self) -> None:
         if self.values is None and self.offset is None:

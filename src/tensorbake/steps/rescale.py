@@ -13,11 +13,16 @@ if TYPE_CHECKING:
 
 
 class Rescale(Step, frozen=True, kw_only=True):
+    """Give `multiply` or `divide`."""
+
     is_pointwise: ClassVar[bool] = True
 
     multiply: PerChannel | None = None
+    """One factor, or one for each channel."""
     divide: PerChannel | None = None
+    """One divisor, or one for each channel."""
     precision: Literal["float32", "float64"]
+    """The type in which to compute."""
 
     def __post_init__(self) -> None:
         if (self.multiply is None) == (self.divide is None):

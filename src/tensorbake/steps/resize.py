@@ -60,29 +60,45 @@ class Box(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class Resize(Step, frozen=True, kw_only=True):
-    """`overshoot` lets rounding pass the box. `precision` resizes floats instead of bytes.
-
-    `first` is the order of the arithmetic. `by_factor` samples as `cv2.resize` does with `fx`.
-    `multiple` and `min_side` then stretch the sides, whatever rule gave them.
-    """
+    """Give one of `short_side`, `fit`, `cover`, `exact`, `scale` and `size`."""
 
     short_side: Side | None = None
+    """The new short side. The long side becomes `short_side * long / short`."""
     fit: Box | None = None
+    """Keeps the aspect, and fits inside a box of `{height, width}`. A box of `{long, short}` is
+    turned to match the image, as in mmcv."""
     cover: Box | None = None
+    """Keeps the aspect, and covers the box."""
     exact: Exact | None = None
+    """Stretches to this size, whatever the aspect."""
     scale: Annotated[float, Meta(ge=1e-5, le=1e5)] | None = None
+    """Multiplies each side by this. For a third, write all 16 digits."""
     size: str | Call | None = None
+    """Your own function, as `FILE.py:NAME`, which returns the new height and width."""
     filter: Filter
+    """The library and its interpolation."""
     enlarge: bool | Filter | None = None
+    """`false` never enlarges. A filter's name is used in place of `filter` when either side
+    grows."""
     rounding: Rounding | None = None
+    """How a computed side is rounded. It is at least 1. `exact` and `size` need no rounding."""
     overshoot: bool | None = None
+    """Lets rounding take a side one pixel past the box of `fit`."""
     precision: Literal["float32"] | None = None
+    """Resizes floats, with an OpenCV filter. Such a resize may follow `normalize`."""
     passes: Passes | None = None
+    """For the `pillow-` filters: which axis is resized first. The default is `width-first`."""
     multiple: Side | None = None
+    """Then stretches each side to a multiple of this, and to at least this."""
     multiple_rounding: Rounding | None = None
+    """How a side is rounded to `multiple`."""
     min_side: Side | None = None
+    """Then stretches any shorter side to this length."""
     first: Literal["product", "aspect", "ratio", "inverse"] | None = None
+    """The order of the arithmetic for the computed side."""
     by_factor: bool | None = None
+    """Samples at the ratio itself, as `cv2.resize` does with `fx` and `fy`. It needs an OpenCV
+    filter and `rounding: half-even`."""
 
     def __post_init__(self) -> None:
         rules = [self.short_side, self.fit, self.cover, self.exact, self.scale, self.size]

@@ -15,17 +15,20 @@ if TYPE_CHECKING:
 
 
 class ResizeDetr(SizeRule, frozen=True):
-    """With the roundings of Hugging Face's DETR processors, which no `resize` has.
-
-    The sides are then stretched up to a `multiple`, or for YOLOS and ViLT shrunk to one.
-    """
+    """transformers' `shortest_edge` with `longest_edge`, whose roundings no `resize` has."""
 
     short_side: Side
+    """The new short side, unless the long side would then exceed its limit."""
     max_long_side: Side
+    """The limit of the long side."""
     filter: Filter
+    """As for `resize`."""
     passes: Passes | None = None
+    """As for `resize`."""
     multiple: Side | None = None
+    """Stretches both sides up to a multiple of this."""
     like: Literal["yolos", "vilt"] | None = None
+    """Uses the roundings of that processor, which also rounds down to the `multiple`."""
 
     def size_after(self, size: Size) -> Size:
         height, width = self._as_vilt(size) if self.like == "vilt" else self._as_detr(size)

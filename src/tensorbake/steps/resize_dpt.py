@@ -14,13 +14,18 @@ if TYPE_CHECKING:
 
 
 class ResizeDpt(SizeRule, frozen=True, kw_only=True):
-    """Of the ratios that give `height` or `width`, the one nearer to 1. Sides go to a multiple."""
+    """Scales by the ratio that gives `height` or `width`, whichever is nearer to 1."""
 
     height: Side
+    """The processor's height."""
     width: Side
+    """The processor's width."""
     multiple: Side = 1
+    """Each side is rounded to a multiple of this."""
     filter: Filter
+    """As for `resize`."""
     passes: Passes | None = None
+    """As for `resize`."""
 
     def size_after(self, size: Size) -> Size:
         ratio = min(self.height / size[0], self.width / size[1], key=lambda one: abs(1 - one))

@@ -23,12 +23,20 @@ class ResizeHeight(SizeRule, frozen=True, kw_only=True):
     """
 
     height: Side
+    """The new height. The width keeps the aspect, and is rounded up."""
     min_width: Side | None = None
+    """The least width."""
     max_width: Side | None = None
+    """The greatest width."""
     width_divisor: Side = 1
+    """The width is rounded to the nearest multiple of this."""
     like: Literal["mmocr-0", "mmocr-1", "paddle"]
+    """`mmocr-0` bounds the width after rounding it to the divisor, and `mmocr-1` before. `paddle`
+    pads a short line in place of stretching it."""
     filter: Filter
+    """As for `resize`."""
     passes: Passes | None = None
+    """As for `resize`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

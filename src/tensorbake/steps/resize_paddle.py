@@ -16,12 +16,17 @@ MULTIPLE = 32
 
 
 class ResizePaddle(SizeRule, frozen=True, kw_only=True):
-    """The keys have PaddleOCR's names. Each side is truncated, then goes to the nearest 32."""
+    """PaddleOCR's `DetResizeForTest`. Each side is truncated, then rounded to a multiple of 32."""
 
     limit_side_len: Side
+    """The limit of one side."""
     limit_type: Literal["max", "min", "resize_long"]
+    """`max` only shrinks the long side to the limit, and `min` only enlarges the short side to it.
+    `resize_long` always sets the long side."""
     filter: Filter
+    """As for `resize`."""
     passes: Passes | None = None
+    """As for `resize`."""
 
     def size_after(self, size: Size) -> Size:
         size = _padded(size)

@@ -19,9 +19,13 @@ class ResizeShort(SizeRule, frozen=True, kw_only=True):
     """
 
     side: Side
+    """The new short side."""
     multiple: Side = 1
+    """Stretches both sides up to a multiple of this."""
     filter: Filter
+    """As for `resize`."""
     passes: Passes | None = None
+    """As for `resize`."""
 
     def size_after(self, size: Size) -> Size:
         height, width = (round(length * (self.side / min(size))) for length in size)

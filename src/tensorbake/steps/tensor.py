@@ -28,19 +28,23 @@ LARGEST_INDEX = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}
 
 
 class Tensor(Step, frozen=True):
-    """`scale` and `zero_point` quantise as ONNX does: round half to even, add, saturate.
-
-    A bfloat16 array is a uint16 array of its bits, as numpy lacks that type.
-    """
+    """Sets the layout and type. numpy lacks bfloat16, so that is a uint16 array of its bits."""
 
     is_pointwise: ClassVar[bool] = True
 
     layout: Literal["chw", "hwc", "hw"]
+    """The order of the axes. `hw` is for one channel."""
     dtype: DType
+    """The type of the values."""
     scale: Annotated[float, Meta(ge=1e-30, le=1e30)] | None = None
+    """Quantises to 8 or 16 bits as ONNX does: divides by `scale`, rounds half to even, adds
+    `zero_point`, and saturates."""
     zero_point: int | None = None
+    """For quantising, together with `scale`."""
     rounding: Literal["toward-zero", "half-even"] | None = None
+    """How floats become integers without `scale`. numpy's `astype` is `toward-zero`."""
     overflow: Literal["wrap", "saturate"] | None = None
+    """What becomes of a value that the type cannot hold."""
 
     def __post_init__(self) -> None:
         if (self.scale is None) != (self.zero_point is None):

@@ -23,8 +23,11 @@ class Tiles(Step, frozen=True):
     """As mmsegmentation's sliding test: the last tile of a row or column moves back to fit."""
 
     height: Side
+    """The height of a tile."""
     width: Side
+    """The width of a tile."""
     stride: Side | Strides
+    """The distance from one tile to the next."""
 
     @property
     def stage(self) -> Stage:

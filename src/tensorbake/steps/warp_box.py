@@ -18,13 +18,18 @@ USUAL_PADDING = 1.25
 
 
 class WarpBox(Step, frozen=True, kw_only=True):
-    """`like` says whose rounding to follow, and how the box is first clipped to the image."""
+    """Warps the sample's box to a fixed size, as top-down pose models do."""
 
     height: Side
+    """The height of the result."""
     width: Side
+    """The width of the result."""
     like: Literal["mmpose", "mmpose-0.29", "mmpose-1", "hrnet", "transpose", "centernet"] = "mmpose"
+    """Whose arithmetic to follow, which includes whether the box is clipped to the image."""
     padding: Annotated[float, Meta(ge=0.01, le=100)] | None = None
+    """The factor by which the box is enlarged. The default is 1.25."""
     clip: bool | None = None
+    """`false` never clips the box. Set it for a detector's boxes, which loaders do not clip."""
 
     def __post_init__(self) -> None:
         if self.like == "centernet" and (self.padding, self.clip) != (None, None):

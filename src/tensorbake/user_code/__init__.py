@@ -10,11 +10,16 @@ FUNCTION = re.compile(r"(.+\.py|\w+(\.\w+)*):\w+(\.\w+)*", re.DOTALL)
 
 
 class Call(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """`function` is `FILE.py:NAME` or `package.module:NAME`. A config that names code runs it."""
+    """One of the user's functions. A config that names code runs it."""
 
     function: Text
+    """`FILE.py:NAME`, relative to the working directory, or `package.module:NAME`. It may be any
+    callable."""
     args: dict[str, Any] = field(default_factory=dict)
+    """The function's keyword arguments."""
     depends: Text | list[Text] = field(default_factory=list)
+    """Files or folders that decide its result, and that it reads in a way that cannot be
+    observed."""
 
     def __post_init__(self) -> None:
         if not FUNCTION.fullmatch(self.function):

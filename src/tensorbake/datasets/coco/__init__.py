@@ -42,19 +42,24 @@ _OFFICIAL = re.compile(r"(?:COCO_[a-z]+\d{4}_)?\d{12}\.jpg")
 
 
 class CocoDataset(ImageDataset, frozen=True, kw_only=True):
-    """`annotations` is a COCO JSON file, or the zip of them.
-
-    `samples` are all `images`, the `annotated` ones, or `boxes`: those of the annotations, or of a
-    detector's results in `detections`. `categories` are names or ids.
-    """
+    """Images with annotations in COCO's format."""
 
     annotations: str | None = None
+    """A COCO JSON file, or `annotations_trainval2017.zip`."""
     samples: Literal["images", "annotated", "boxes"] = "images"
+    """One sample for each image, for each image that has an annotation, or for each box."""
     categories: Text | int | Annotated[list[Text | int], Meta(min_length=1)] | None = None
+    """Keeps only the annotations of these categories, by name or id, and the images that have
+    one."""
     detections: Text | None = None
+    """For boxes: a detector's results file, whose boxes replace the annotations'. `annotation_id`
+    is then a result's position from 1, and the manifest has its `score`."""
     min_score: float | None = None
+    """For boxes: leaves out the detections that score lower."""
     keep: list[Kept] = field(default_factory=list)
+    """For boxes: which of those that pose scripts leave out to keep after all."""
     box_order: Literal["annotations", "images"] = "annotations"
+    """For boxes: `images` goes image by image, as HRNet's and MMPose's loaders do."""
 
     def __post_init__(self) -> None:
         of_boxes = self.detections or self.keep or self.box_order != "annotations"

@@ -39,11 +39,15 @@ _TRAINING_NAME = re.compile(r"n\d{8}_\d+")
 
 
 class ImageNetDataset(ImageDataset, frozen=True, kw_only=True):
-    """For flat images, `labels` is the devkit or a table. `image` and `label` name its columns."""
+    """ILSVRC2012 or a subset of it, packed or not."""
 
     labels: str | None = None
+    """For images that are not in class folders: the devkit, as an archive or a folder, or a table
+    with an image's name and its label or wnid in each row."""
     image: Column | None = None
+    """That table's column of names, by heading or by number from 1."""
     label: Column | None = None
+    """That table's column of labels, by heading or by number from 1."""
 
     def __post_init__(self) -> None:
         if self.labels is None and (self.image, self.label) != (None, None):

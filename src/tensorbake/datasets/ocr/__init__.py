@@ -32,15 +32,16 @@ _DATABASE_DEPTH = 4
 
 
 class OcrDataset(ImageDataset, frozen=True, kw_only=True):
-    """`annotations` picks files, databases or a folder of databases, as paths or within `path`.
-
-    `dialect`, `image` and `text` say how to read a table.
-    """
+    """Images with their texts, or images alone."""
 
     annotations: Texts | None = None
+    """The annotation files or LMDB databases, as names within `path` or as paths."""
     dialect: Dialect | None = None
+    """The form of a table of texts. By default it is inferred."""
     image: Column | None = None
+    """That table's column of names, by heading or by number from 1."""
     text: Column | None = None
+    """That table's column of texts, by heading or by number from 1."""
 
     def find_splits(self, context: Context) -> Iterable[str]:
         if self.annotations is not None:

@@ -37,18 +37,18 @@ _Row = tuple[TableFile, int, Sample]
 
 
 class TableDataset(ImageDataset, frozen=True, kw_only=True):
-    """`image`, `label` and `text` name columns; `label` may list one-hot ones. `root` is where the
-    images' paths start.
-
-    Whole numbers are labels as they are, and words are numbered in sorted order, unless `classes`
-    is `sorted`, `numbers`, `none` or a file.
-    """
+    """A table with a row for each sample."""
 
     image: Column | None = None
+    """The column of images or of their paths, by heading or by number from 1."""
     label: Column | Annotated[list[Column], Meta(min_length=2)] | None = None
+    """The column of labels, or a list of one-hot columns."""
     text: Column | None = None
+    """The column of texts, or `none` to read no texts."""
     root: Text | None = None
+    """The folder or archive at which the images' paths start."""
     classes: Text | None = None
+    """How cells become labels: `sorted`, `numbers`, `none`, or a file that lists the classes."""
 
     def __post_init__(self) -> None:
         if self.classes == "none" and self.label is not None:
