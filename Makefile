@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml setup.py $(wildcard src/tensorbake/imaging/native/*.[ch])
 
-.PHONY: run test lint bench
+.PHONY: run test quick lint docs bench
 
 run: .venv/installed
 	$(BIN)/snakemake --cores all imagenet_val_bin
@@ -12,6 +12,12 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+quick: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not slow"
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -36,7 +42,7 @@ $(BIN)/pip:
 
 # pip would compile on one core, and the libraries' own tests too.
 .venv/installed-dev: $(SOURCES) | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --editable '.[lint,test]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[docs,lint,test]'
 	-$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib
 	$(BIN)/python -m compileall -q src
 	@touch $@ .venv/installed

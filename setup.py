@@ -6,7 +6,8 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_py import build_py
 
-WORKFLOW = ("Snakefile", "config", "envs", "profiles", "workflow")
+WORKFLOW = ("Snakefile", "config", "envs", "examples", "profiles", "workflow")
+GENERATED = shutil.ignore_patterns(".*", "__pycache__", "data", "results", "*.onnx*")
 
 
 class BuildWithWorkflow(build_py):
@@ -19,7 +20,7 @@ class BuildWithWorkflow(build_py):
         bundle.mkdir(parents=True)
         for name in WORKFLOW:
             if Path(name).is_dir():
-                shutil.copytree(name, bundle / name, ignore=shutil.ignore_patterns("__pycache__"))
+                shutil.copytree(name, bundle / name, ignore=GENERATED)
             else:
                 shutil.copy(name, bundle / name)
 

@@ -115,7 +115,7 @@ class Run:
     @property
     def jobs(self):
         """The table of jobs that Snakemake prints in a dry run, and logs in a real one."""
-        return dict(re.findall(r"^([\w.-]+) +(\d+)$", self.text + self.log, re.MULTILINE))
+        return dict(re.findall(r"^([\w.()-]+) +(\d+)$", self.text + self.log, re.MULTILINE))
 
 
 class Project:

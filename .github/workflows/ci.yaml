@@ -17,25 +17,29 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - name: Install what the NEON kernels need to run under qemu
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
       - run: .ci/run
+        env:
+          TENSORBAKE_TEST_KERNELS: "1"
 
-  wheel:
-    runs-on: ubuntu-latest
-    timeout-minutes: 10
+  wheels:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-15-intel, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - name: Build the sdist, and the wheel from it
-        run: python -m pip install build && python -m build
-      - name: Build the demo with the installed wheel
-        run: |
-          python -m pip install dist/*.whl
-          cd "$RUNNER_TEMP"
-          tensorbake run imagenet_val_bin
-          tensorbake verify imagenet_val_bin
+      - name: Build the wheel, and run the main job from it
+        run: python -m pip install cibuildwheel && python -m cibuildwheel
       - uses: actions/upload-artifact@v4
         with:
-          name: distributions
-          path: dist/
+          name: wheel-${{ matrix.os }}
+          path: wheelhouse/

@@ -39,11 +39,18 @@ class LogHandler(LogHandlerBase):
     def emit(self, record: logging.LogRecord) -> None:
         settings = self.common_settings
         wants_all = settings.dryrun or settings.verbose or settings.printshellcmds
-        text = self.format(record)
+        text = self._format_in_full(record)
         if not (wants_all or settings.debug_dag or os.environ.get(VERBOSE_VARIABLE)):
             text = _shortened(record, text)
         if text:
             print(text, file=sys.stdout if settings.stdout else sys.stderr, flush=True)
+
+    def _format_in_full(self, record: logging.LogRecord) -> str:
+        """A rule's message replaces Snakemake's account of the job's resources. Show both."""
+        if not (message := getattr(record, "rule_msg", None)):
+            return self.format(record)
+        usual = self.format(logging.makeLogRecord(vars(record) | {"rule_msg": None}))
+        return f"{usual.rstrip()}\n    message: {message}\n"
 
 
 def _shortened(record: logging.LogRecord, text: str) -> str:

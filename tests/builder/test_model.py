@@ -237,6 +237,19 @@ def test_init_writes_an_evaluation_that_fits_or_else_a_comment(
         assert main(["plan", "accuracy"]) == 0
 
 
+@pytest.mark.parametrize("numbers", [(309, 310, 281), (0, 1, 2), (1, 2, 3)])
+def test_only_a_list_that_skips_numbers_is_taken_for_some_of_the_models_classes(
+    project, monkeypatch, numbers
+):
+    (project.data / "classes.csv").write_text("name,id\nant,{}\nbee,{}\ncat,{}\n".format(*numbers))
+    config = init_with(project, monkeypatch, [1, 3, 224, 224], {"y": [1, 1000]}, "--model", "vit")
+    if max(numbers) > 3:
+        assert config["evaluations"]["accuracy"]["classes"] == 1000
+    else:
+        assert "evaluations" not in config
+        assert "#     classes: 1000" in Path("tensorbake.yaml").read_text()
+
+
 def test_a_folder_that_ais_bench_would_refuse_is_named(project):
     project.bake()
     assert "ais_bench" not in str(closing_remarks(project.plan()))

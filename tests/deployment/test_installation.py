@@ -37,14 +37,19 @@ def environment_without_tensorbake(folder):
     return folder / "bin/python"
 
 
-def build_demo(folder, requirement, **environment):
+def install(folder, requirement, **environment):
     python = environment_without_tensorbake(folder / "venv")
-    install = [python, "-m", "pip", "install", "--no-deps", "--ignore-installed", requirement]
-    run(*install, "--no-build-isolation", env=os.environ | environment)
+    command = [python, "-m", "pip", "install", "--no-deps", "--ignore-installed", requirement]
+    run(*command, "--no-build-isolation", env=os.environ | environment)
     where = run(python, "-P", "-c", "import tensorbake; print(tensorbake.__file__)")
     assert Path(where.strip()).is_relative_to(folder)
+    return python.parent
+
+
+def build_demo(folder, requirement, **environment):
+    programs = install(folder, requirement, **environment)
     empty = Project(folder / "empty")
-    said = empty.execute([python.with_name("tensorbake"), "run", "imagenet_val_bin"]).err
+    said = empty.execute([programs / "tensorbake", "run", "imagenet_val_bin"]).err
     built = contents(empty.folder / "results/imagenet_val_bin")
     assert built == empty.clean_build("imagenet_val_bin")
     return said
@@ -64,7 +69,9 @@ def test_a_wheel_built_from_the_sdist(distributions, tmp_path):
     assert {
         f"tensorbake/bundle/{n}" for n in ("envs/core.yaml", "profiles/slurm/config.yaml")
     } < set(names)
-    assert "slower path" not in build_demo(tmp_path, wheel)
+    programs = install(tmp_path, wheel)
+    path = {"PATH": f"{programs}:{os.environ['PATH']}"}
+    run(ROOT / "tools/check_installation.sh", env=os.environ | path)
 
 
 def test_an_sdist_without_a_compiler(distributions, tmp_path):

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import subprocess
 import termios
 
@@ -17,9 +18,19 @@ def test_a_build_is_quiet_and_the_log_has_the_rest(project):
     assert plan.out == project.tensorbake("plan", "t").out and not plan.err
     run = project.tensorbake("run", "t")
     assert len(run.text.splitlines()) == 1 and "10 samples: 10 decoded" in run.err
-    assert "rule decode_shard:" in run.log
+    assert "decode_shard of t: samples 1 to 4 of 10" in run.log
     assert len(project.tensorbake("run", "t").text.splitlines()) <= 4
     assert "rule emit_shard:" in project.target(batch_size=2).tensorbake("run", "t", "-v").err
+
+
+def test_a_dry_run_says_which_samples_each_job_covers(project):
+    project.set(evaluations={"e": {"target": "t", "runner": {"command": "true {outputs}"}}})
+    said = project.snakemake("e", "-n").text
+    for rule in ("decode_shard", "emit_shard"):
+        ranges = re.findall(rf"message: {rule} of t: samples (\d+) to (\d+) of 10", said)
+        assert sorted(ranges) == [("1", "4"), ("5", "8"), ("9", "10")]
+    assert "run_model of e: input files 7 to 10 of 10" in said
+    assert said.count("rule decode_shard:") == 3 and "output: results/.tensorbake/t/pixels/" in said
 
 
 def test_a_terminal_gets_a_progress_bar(project):
@@ -70,7 +81,8 @@ def test_both_snakefiles_are_one_workflow(tmp_path):
     plain = project.add_pictures().execute(command).jobs
     command[command.index(ROOT / "Snakefile")] = ROOT / "workflow/Snakefile"
     run = project.execute(command)
-    assert run.jobs == plain and "all" in plain and "workflow specific profile" in run.err
+    assert plain.pop("(all)") == run.jobs["all"]
+    assert run.jobs == plain | {"all": "1"} and "workflow specific profile" in run.err
 
 
 def test_demo_targets_beside_the_users_own_can_be_left_out(project):

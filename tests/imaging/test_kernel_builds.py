@@ -1,7 +1,7 @@
 """Other builds of the C library against Pillow, OpenCV and numpy.
 
-Set TENSORBAKE_TEST_KERNELS=1 to run those that are emulated.
-They need Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+The emulated ones need Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user. They
+skip without those, unless TENSORBAKE_TEST_KERNELS is set, as `.ci/run` sets it.
 """
 
 import os
@@ -75,8 +75,9 @@ def compile_check(compiler, main, sources, program):
 @pytest.mark.parametrize("build", BUILDS)
 def test_build_equals_the_libraries(build, cases, tmp_path):
     compiler, runner, instructions = BUILDS[build]
-    if runner and not os.environ.get("TENSORBAKE_TEST_KERNELS"):
-        pytest.skip("TENSORBAKE_TEST_KERNELS is not set")
+    can_emulate = shutil.which(ARM[0]) and shutil.which(QEMU[0])
+    if runner and not (can_emulate or os.environ.get("TENSORBAKE_TEST_KERNELS")):
+        pytest.skip("qemu-user or the compiler for aarch64 is not installed")
     if "x86" in build and platform.machine() != "x86_64":
         pytest.skip("needs an x86-64 compiler")
     compile_check(compiler, "check_kernels.c", SOURCES.glob("*.c"), tmp_path / "check")

@@ -18,7 +18,7 @@ def bucket(server, monkeypatch, tmp_path):
     """No client may look for credentials or servers anywhere else."""
     from s3_server import KEY, SECRET, TOKEN, Bucket
 
-    from tensorbake.storage import forget_listings, stores
+    from tensorbake.storage import forget_listings, requests
 
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
@@ -32,7 +32,7 @@ def bucket(server, monkeypatch, tmp_path):
         "SHARED_CREDENTIALS_FILE": tmp_path / "aws-credentials",
     }.items():
         monkeypatch.setenv(f"AWS_{name}", str(value))
-    stores.aws_options.cache_clear()
+    requests.aws_options.cache_clear()
     forget_listings()
     return Bucket(server)
 

@@ -1,12 +1,12 @@
 # What all rules share. The logic lives in the typed library, behind `session`.
 #
-# Every job makes one small file, `<output_dir>/.tensorbake/<target>/<stage>/<fingerprint>-<n>`.
-# A stale job gets a name that does not exist yet, so Snakemake runs it.
+# Every job makes one small file under `<bookkeeping>`, which is `results/.tensorbake` by default.
+# The wildcard `job` is a fingerprint of the job's inputs, followed by a count of attempts. A stale
+# job gets a name that does not exist yet, so Snakemake runs it.
 #
-# Never mark an input `ancient()`. Where its job is forced, as after a kill, Snakemake would not
-# reach the stale jobs behind it, and yet report success.
+# Never mark an input `ancient()`. If the job that reads it is forced, as it is after a kill,
+# Snakemake skips the stale jobs before it and still reports success.
 
-import os
 import shlex
 import sys
 from pathlib import Path
@@ -31,6 +31,10 @@ decoding = session.stage("pixels")
 screening = session.stage("screens")
 emitting = session.stage("receipts")
 publishing = session.stage("published")
+
+
+pathvars:
+    bookkeeping=session.state,
 
 
 wildcard_constraints:

@@ -1,7 +1,7 @@
-# Raw archives -> decoded and resized pixels in the cache, and a verdict on bad images.
+# Raw archives -> decoded and resized pixels in the cache, and a report of bad images.
 #
-# Real archives are not inputs: Snakemake would judge them by mtime alone, while a job's name covers
-# the size, times and inode of every source.
+# The user's archives are not declared as inputs, because Snakemake would judge them by mtime alone.
+# A job's name already covers the size, times and inode of every source.
 
 
 rule decode_shard:
@@ -9,9 +9,9 @@ rule decode_shard:
     input:
         demo_archives=decoding.needs(generating),
     output:
-        pixels=decoding.file,
+        pixels="<bookkeeping>/{target}/pixels/{job}",
     log:
-        decoding.log,
+        "<bookkeeping>/{target}/run/logs/pixels/{job}.log",
     priority: decoding.priority
     group:
         decoding.group
@@ -23,18 +23,21 @@ rule decode_shard:
         runtime=decoding.runtime,
     params:
         command=session.command("decode_shard"),
+        covers=decoding.covers,
+    message:
+        "{rule} of {wildcards.target}: {params.covers}"
     shell:
         "exec {params.command} {output} {threads} >{log} 2>&1"
 
 
 rule screen_samples:
-    """Report all bad images together, or count what is left without them."""
+    """Report all bad images together, or with `on_error: skip` count the samples that remain."""
     input:
         pixels=screening.needs(decoding),
     output:
-        verdict=screening.file,
+        verdict="<bookkeeping>/{target}/screens/{job}",
     log:
-        screening.log,
+        "<bookkeeping>/{target}/run/logs/screens/{job}.log",
     priority: screening.priority
     retries: 0
     localrule: True

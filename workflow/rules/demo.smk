@@ -4,9 +4,9 @@
 rule make_demo:
     """Generate a dataset's demo archives, in the layout of the real ones."""
     output:
-        archives=generating.file,
+        archives="<bookkeeping>/{target}/demo/{job}",
     log:
-        generating.log,
+        "<bookkeeping>/{target}/run/logs/demo/{job}.log",
     priority: generating.priority
     retries: 0
     localrule: True

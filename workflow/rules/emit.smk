@@ -1,17 +1,17 @@
 # Pixels -> tensors, per-image meta and training packs.
 #
-# A first build does not wait for the verdict, as it has no earlier outputs to keep whole.
+# A first build does not wait for `screen_samples`, as it has no earlier outputs to protect.
 
 
 rule emit_shard:
-    """Write the files of one shard, leaving alone those that are right."""
+    """Write the files of one shard, leaving alone those whose bytes are unchanged."""
     input:
         pixels=emitting.needs(decoding),
         verdict=emitting.needs(screening),
     output:
-        receipt=emitting.file,
+        receipt="<bookkeeping>/{target}/receipts/{job}",
     log:
-        emitting.log,
+        "<bookkeeping>/{target}/run/logs/receipts/{job}.log",
     priority: emitting.priority
     group:
         emitting.group
@@ -23,5 +23,8 @@ rule emit_shard:
         runtime=emitting.runtime,
     params:
         command=session.command("emit_shard"),
+        covers=emitting.covers,
+    message:
+        "{rule} of {wildcards.target}: {params.covers}"
     shell:
         "exec {params.command} {output} {threads} >{log} 2>&1"

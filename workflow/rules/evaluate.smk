@@ -10,13 +10,13 @@ checking = evaluations.stage("checked")
 
 
 rule run_model:
-    """Run the model on those input files of one part whose bytes have no output yet."""
+    """Run the model on one part of the input files, except those whose outputs are cached."""
     input:
         published=evaluations.inputs(inferring),
     output:
-        inferred=inferring.file,
+        inferred="<bookkeeping>/{target}/inferred/{job}",
     log:
-        inferring.log,
+        "<bookkeeping>/{target}/run/logs/inferred/{job}.log",
     conda:
         inferring.environment
     threads: inferring.threads
@@ -24,6 +24,9 @@ rule run_model:
         **evaluations.resources(inferring),
     params:
         command=session.command("run_model"),
+        covers=inferring.covers,
+    message:
+        "{rule} of {wildcards.target}: {params.covers}"
     shell:
         "exec {params.command} {output} {threads} >{log} 2>&1"
 
@@ -33,9 +36,9 @@ rule score_outputs:
     input:
         inferred=evaluations.inputs(scoring),
     output:
-        scored=scoring.file,
+        scored="<bookkeeping>/{target}/scored/{job}",
     log:
-        scoring.log,
+        "<bookkeeping>/{target}/run/logs/scored/{job}.log",
     conda:
         scoring.environment
     resources:
@@ -53,9 +56,9 @@ rule check_requirements:
         scored=evaluations.inputs(checking),
         others=evaluations.other_work,
     output:
-        checked=checking.file,
+        checked="<bookkeeping>/{target}/checked/{job}",
     log:
-        checking.log,
+        "<bookkeeping>/{target}/run/logs/checked/{job}.log",
     retries: 0
     localrule: True
     conda:
@@ -75,12 +78,12 @@ rule show_report:
         lambda wildcards: evaluations.goals(wildcards.target),
     output:
         report(
-            os.path.join(session.state, "{target}", "pages", "{page}.html"),
+            "<bookkeeping>/{target}/pages/{page}.html",
             category="Evaluations",
             labels={"evaluation": "{target}", "page": "{page}"},
         ),
     log:
-        os.path.join(session.state, "{target}", "pages", "{page}.log"),
+        "<bookkeeping>/{target}/pages/{page}.log",
     localrule: True
     conda:
         "../../envs/evaluation.yaml"

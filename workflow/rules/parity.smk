@@ -4,8 +4,6 @@ from tensorbake.driver.parity import Parity
 
 parity = Parity(session)
 
-CHECK = os.path.join(session.state, "{target}", "parity", "{check}")
-
 
 rule parity:
     """Compare with real torchvision, mmcv and MMOCR, and fail if one byte differs."""
@@ -17,9 +15,9 @@ rule parity:
 rule compute_reference:
     """Run the real library, in its own environment."""
     output:
-        temp(os.path.join(CHECK, "reference")),
+        temp("<bookkeeping>/{target}/parity/{check}/reference"),
     log:
-        os.path.join(CHECK, "reference.log"),
+        "<bookkeeping>/{target}/parity/{check}/reference.log",
     retries: 0
     localrule: True
     conda:
@@ -36,11 +34,11 @@ rule compute_reference:
 rule check_parity:
     """Run our recipe on the same images, and compare."""
     input:
-        os.path.join(CHECK, "reference"),
+        "<bookkeeping>/{target}/parity/{check}/reference",
     output:
-        os.path.join(CHECK, "verdict"),
+        "<bookkeeping>/{target}/parity/{check}/verdict",
     log:
-        os.path.join(CHECK, "verdict.log"),
+        "<bookkeeping>/{target}/parity/{check}/verdict.log",
     retries: 0
     localrule: True
     conda:

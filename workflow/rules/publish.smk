@@ -7,9 +7,9 @@ rule publish_target:
         verdict=publishing.needs(screening),
         receipts=publishing.needs(emitting),
     output:
-        published=publishing.file,
+        published="<bookkeeping>/{target}/published/{job}",
     log:
-        publishing.log,
+        "<bookkeeping>/{target}/run/logs/published/{job}.log",
     priority: publishing.priority
     retries: 0
     localrule: True

@@ -7,12 +7,12 @@ rule draw_preview:
         lambda wildcards: session.goals(wildcards.target),
     output:
         report(
-            os.path.join(session.state, "{target}", "preview.png"),
+            "<bookkeeping>/{target}/preview.png",
             category="Previews",
             labels={"target": "{target}"},
         ),
     log:
-        os.path.join(session.state, "{target}", "preview.log"),
+        "<bookkeeping>/{target}/preview.log",
     localrule: True
     conda:
         "../../envs/core.yaml"

@@ -8,9 +8,9 @@ rule upload_target:
     input:
         published=uploading.needs(publishing),
     output:
-        uploaded=uploading.file,
+        uploaded="<bookkeeping>/{target}/uploaded/{job}",
     log:
-        uploading.log,
+        "<bookkeeping>/{target}/run/logs/uploaded/{job}.log",
     retries: 0
     localrule: True
     conda:

@@ -48,6 +48,7 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     minutes: int
     group: str | None = None
     priority: int = 0
+    covers: str = "all samples"  # in words, for a dry run
 
 
 class Planned(Protocol):

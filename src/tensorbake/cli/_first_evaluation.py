@@ -55,8 +55,24 @@ def _task(
     if not labels:
         return FirstEvaluation({"task": "tensors"}, "the data has no truth to score against")
     classes = len(listing.class_names) or max(labels) + 1
-    fits = not others and len(sides) <= 1 and set(sides) <= {None, classes, classes + 1}
-    return FirstEvaluation({}, f"{gives}, and the data has {classes:,} classes" * (not fits))
+    if not others and len(sides) <= 1 and set(sides) <= {None, classes, classes + 1}:
+        return FirstEvaluation({}, "")
+    obstacle = f"{gives}, and the data has {classes:,} classes"
+    if others or len(sides) > 1 or (scores := sides[0] or 0) < classes:
+        return FirstEvaluation({}, obstacle)
+    if _lists_some_classes(draft, listing):
+        return FirstEvaluation({"classes": scores}, "")
+    advice = "If the labels are the model's own class numbers, uncomment it"
+    return FirstEvaluation({"classes": scores}, f"{obstacle}. {advice}")
+
+
+def _lists_some_classes(draft: FirstTarget, listing: Listing) -> bool:
+    """Whether a list of classes skips numbers, and so names a part of a larger set.
+
+    A class that the list skips has its own number as its name.
+    """
+    has_list = draft.dataset.get("classes") not in (None, "sorted", "numbers", "none")
+    return has_list and any(name == str(n) for n, name in enumerate(listing.class_names) if n)
 
 
 def _detector(model: OnnxModel, classes: int) -> dict[str, Any]:

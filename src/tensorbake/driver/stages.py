@@ -1,6 +1,5 @@
 """What a rule asks about its jobs. Each method is a function of the job's wildcards."""
 
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -50,8 +49,6 @@ class RuleStage:
     ) -> None:
         """`find` gives the spec for a target and a job. A user's environment joins our `base`."""
         self.name, self._state, self._find, self._base = name, state, find, base
-        self.file = os.path.join(state, "{target}", name, "{job}")
-        self.log = os.path.join(state, "{target}", "run", "logs", name, "{job}.log")
 
     def needs(self, earlier: "RuleStage") -> Callable[[Any], list[str]]:
         """An input function: the files of `earlier`'s jobs that a job of this stage reads."""
@@ -61,6 +58,11 @@ class RuleStage:
             return [f"{self._state}/{wildcards.target}/{job}" for job in own]
 
         return inputs
+
+    def covers(self, wildcards: Any, output: Any) -> str:
+        """A params function. It takes `output` so that Snakemake does not record its value, and
+        so does not rerun a finished job whose samples have only moved to other positions."""
+        return self.spec(wildcards).covers
 
     def threads(self, wildcards: Any) -> int:
         return self.spec(wildcards).threads

@@ -163,7 +163,12 @@ class _Planner:
             jobs = (self._attempts.name(INFERRED, own, False).name for own in names)
             shards = {job: (number, parts) for job, number in zip(jobs, wanted, strict=True)}
         threads = evaluation.runner.threads or target.execution.cores or CORES
-        specs = dict.fromkeys(shards, self._spec([published], 0, samples // (parts or 1), threads))
+        spec = self._spec([published], 0, samples // (parts or 1), threads)
+        files = target.resolved.format.file_count(samples)
+        specs = {
+            job: msgspec.structs.replace(spec, covers=_range_of(part_of(files, *part), files))
+            for job, part in shards.items()
+        }
         score_job = self._attempts.name(SCORED, self._basis, scored is not None).name
         specs[score_job] = self._spec([published, *(f"{name}/{j}" for j in shards)], 1, samples, 1)
         gate_job = None
@@ -254,6 +259,10 @@ class _Planner:
             mem_mb=MEMORY_MB,
             minutes=START_MINUTES + math.ceil(samples * SECONDS_PER_SAMPLE / 60),
         )
+
+
+def _range_of(part: range, files: int) -> str:
+    return f"input files {part.start + 1:,} to {part.stop:,} of {files:,}"
 
 
 def _check_truth(evaluation: Evaluation, target: Resolved) -> None:

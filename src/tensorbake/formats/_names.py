@@ -1,5 +1,7 @@
 """Refuse output names that collide, are too long, or lead outside their folder."""
 
+import sys
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from tensorbake.errors import UserError
@@ -39,13 +41,19 @@ def find_clashes(names: Iterable[tuple[str, str]]) -> list[tuple[str, str, str, 
     folders: dict[str, str] = {}
     clashes = []
     for name, owner in names:
-        if name in owners:
-            clashes.append((name, owners[name], owner, False))
-        owners.setdefault(name, owner)
-        folder = name
+        key = _as_macos_compares(name) if sys.platform == "darwin" else name
+        if key in owners:
+            clashes.append((name, owners[key], owner, False))
+        owners.setdefault(key, owner)
+        folder = key
         while (folder := folder.rpartition("/")[0]) and folder not in folders:
             folders[folder] = owner
     return clashes + [(n, owners[n], folders[n], True) for n in folders if n in owners]
+
+
+def _as_macos_compares(name: str) -> str:
+    """Its file systems ignore letter case and the Unicode form of accents by default."""
+    return unicodedata.normalize("NFD", name).casefold()
 
 
 def name_problem(name: str) -> str | None:

@@ -18,6 +18,7 @@ from tensorbake.imaging.decoding import DecodeRequest, decode
 from tensorbake.mmocr.config import INHERITS
 from tensorbake.mmocr.evaluation import Transform, flatten, type_of
 from tensorbake.support.digests import digest
+from tensorbake.support.installation import environment_file
 from tensorbake.support.limits import Limits
 
 _KEEP_GEOMETRY = (
@@ -164,7 +165,7 @@ def _never_flips(transform: Transform) -> bool:
 
 def _check_libraries(wanted: dict[str, str], version: int) -> None:
     """The cache knows tensors by these versions, so no others may make them."""
-    advice = f"Add `--sdm conda`, or use the environment of envs/mmocr{version}.yaml."
+    advice = f"Add `--sdm conda`, or use the environment of {environment_file(f'mmocr{version}')}."
     for name, release in wanted.items():
         try:
             found = str(importlib.import_module(name).__version__)

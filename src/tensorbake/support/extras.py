@@ -19,8 +19,8 @@ _EXTRAS = {
 def missing_extra(module: str) -> str:
     purpose, package, extra = _EXTRAS[module.partition(".")[0]]
     return (
-        f"{purpose} needs {package}, which is not installed. Run `pip install '.[{extra}]'` in "
-        f"tensorbake's folder, or `pip install {package}`."
+        f"{purpose} needs {package}, which is not installed. Run `pip install {package}`, "
+        f"or `pip install '.[{extra}]'` in a clone of tensorbake."
     )
 
 

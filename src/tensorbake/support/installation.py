@@ -19,7 +19,7 @@ sys.meta_path.insert(0, Finder)
 
 
 def workflow_root() -> Path:
-    """The folder that holds the Snakefile, `config/`, `envs/` and `profiles/`."""
+    """The folder that holds the Snakefile, `config/`, `envs/`, `examples/` and `profiles/`."""
     bundle = PACKAGE / "bundle"
     return bundle if bundle.is_dir() else PACKAGE.parents[1]
 

@@ -8,6 +8,7 @@ import signal
 import struct
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -112,14 +113,25 @@ def _serve(work: Callable[[], Any], notes: mmap.mmap, sender: Any, parent: int) 
 
 
 def _follow_thread(main: int) -> None:
-    """For a script's own pools. Linux goes by the thread that forks, and others may end early."""
+    """Also end a script's own pool of processes with their parent, if its main thread forked them.
+
+    Linux sends the signal when the forking thread ends, and another thread may end early.
+    """
     if threading.get_ident() == main:
         _end_with_parent()
 
 
 def _end_with_parent() -> None:
-    """A process that outlived its job would keep the target locked."""
+    """Have this process killed when its parent ends, or it would keep the target locked."""
     import ctypes
 
-    with contextlib.suppress(AttributeError):
+    if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    else:
+        threading.Thread(target=_watch_parent, args=[os.getppid()], daemon=True).start()
+
+
+def _watch_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(SECONDS_BETWEEN_LOOKS)
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -24,6 +24,8 @@ SYSTEM_FOLDERS = (
     "/usr/bin",
     "/usr/lib",
     "/usr/lib64",
+    "/System",
+    "/private/etc",
 )
 
 

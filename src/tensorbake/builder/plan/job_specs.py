@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from tensorbake.builder.plan.resolve import Resolved
 from tensorbake.builder.plan.staleness import Jobs
-from tensorbake.builder.records import JobSpec
+from tensorbake.builder.records import DecodeShard, JobSpec
+from tensorbake.support.wording import printable
 
 
 class Cost(NamedTuple):
@@ -18,7 +19,8 @@ class Cost(NamedTuple):
     min_samples_per_core: int  # For fewer, starting a worker costs more than it saves.
 
 
-# Measured on ImageNet photographs (see docs/clusters.md), with room for slower nodes and disks.
+# Measured on ImageNet photographs, with room for slower nodes and disks.
+# docs/guides/clusters.md repeats these figures for users.
 OURS = Cost(250, 100, 0.05, 16, 16)
 USER_CODE = Cost(500, 1000, 0.5, 64, 1)  # Each worker imports the script and its libraries.
 MMOCR = Cost(2000, 100, 0.5, 1, 1)
@@ -73,11 +75,13 @@ def job_specs(
             job = spec(demo, source.count, decoding, decode_cores, group)
             is_parquet = resolved.splits[source.split][source.start].reader == "parquet"
             memory = job.mem_mb + ROW_GROUP_MB * is_parquet
-            specs[source.job] = replace(job, priority=priority, mem_mb=memory)
+            specs[source.job] = replace(
+                job, priority=priority, mem_mb=memory, covers=_range_of([source], resolved)
+            )
         inputs = [source.job for source in sources] + [jobs.screen_job] * waits
         files = emit_cores if output.pipeline.makes_tiles else shard.stop_file - shard.first_file
         job = spec(inputs, jobs.size_of(shard), emitting, min(emit_cores, files), group)
-        specs[shard.job] = replace(job, priority=priority)
+        specs[shard.job] = replace(job, priority=priority, covers=_range_of(sources, resolved))
 
     total = sum(shard.count for shard in jobs.decode_shards) * len(tensors.specs)
     memory, minutes = OURS.base_mb + total // SAMPLES_PER_MB, START_MINUTES + total // 100_000
@@ -95,6 +99,12 @@ def upload_spec(jobs: Jobs) -> JobSpec:
     total = sum(shard.count for shard in jobs.decode_shards)
     memory = UPLOAD_MB + total // ROWS_PER_MB
     return JobSpec(inputs=[jobs.publish_job], mem_mb=memory, minutes=START_MINUTES + total // 100)
+
+
+def _range_of(shards: list[DecodeShard], resolved: Resolved) -> str:
+    split, stop = shards[0].split, shards[-1].start + shards[-1].count
+    text = f"samples {shards[0].start + 1:,} to {stop:,} of {len(resolved.splits[split]):,}"
+    return f"{text} in the split {printable(split)}" if split else text
 
 
 def _fair_share(sizes: list[int], cores: int | None) -> int:

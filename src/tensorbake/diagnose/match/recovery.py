@@ -151,8 +151,8 @@ def _resemblances(
 
 def _no_picture(tensor: Path, reading: TensorReading) -> UserError:
     return UserError(
-        f"{tensor}: its {TensorReading(reading.stored).describe()} form no picture. `match` needs a "
-        "model's input, not its output. Give --shape C,H,W if this is one."
+        f"{tensor}: its {TensorReading(reading.stored).describe()} form no picture. `match` needs "
+        "a model's input, not its output. Give --shape C,H,W if this is one."
     )
 
 
