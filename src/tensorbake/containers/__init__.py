@@ -1,4 +1,4 @@
-"""Where samples' bytes lie: list folders and archives in place, and read from them."""
+"""List the files in folders and archives without unpacking them, and read samples' bytes."""
 
 from tensorbake.containers.reader import SampleReader
 

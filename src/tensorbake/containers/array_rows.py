@@ -1,4 +1,4 @@
-"""What JSON and `.npz` files of arrays have in common: rows, a label for each, and a shape."""
+"""Checks shared by JSON and `.npz` array files, which hold rows, their labels and a shape."""
 
 import math
 from pathlib import Path
@@ -17,7 +17,7 @@ class ArrayListing(NamedTuple):
 
 
 def row_name(split: str, row: int) -> str:
-    """Padded, so that the order of names is the order of rows."""
+    """The row number is zero-padded, so that sorting by name keeps the rows in order."""
     return f"{split}/{row:08d}"
 
 
@@ -71,7 +71,10 @@ def checked_labels(value: Any, rows: int, path: Path) -> list[int]:
 
 
 def shape_mismatch(row_shape: tuple[int, ...], shape: tuple[int, ...]) -> str | None:
-    """Why a row does not fit `shape`. Reshaping a nested row would scramble its channels."""
+    """Why a row does not fit `shape`, or None if it does.
+
+    A nested row must already have that shape, because reshaping would scramble its channels.
+    """
     if len(row_shape) == 1:
         if row_shape[0] == math.prod(shape):
             return None

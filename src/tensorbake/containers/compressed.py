@@ -16,15 +16,15 @@ from tensorbake.support.limits import HARMLESS_INFLATED_BYTES, Limits
 from tensorbake.support.stamps import agree, stamp
 from tensorbake.support.wording import size_text
 
-# By a file's first bytes: the program that makes it, and Python's module for it.
+# Maps a file's magic bytes to the compressor's name and the Python module that reads it.
 _KINDS = {
     b"\x1f\x8b": ("gzip", "gzip"),
     b"BZh": ("bzip2", "bz2"),
     b"\xfd7zXZ": ("xz", "lzma"),
     b"(\xb5/\xfd": ("zstd", ""),
-    b"P*M\x18": ("zstd", ""),  # `pzstd` starts with a frame that is to be skipped.
+    b"P*M\x18": ("zstd", ""),  # `pzstd` output starts with a skippable frame.
 }
-_LONGEST_WINDOW = 31  # as a power of two: that of `zstd --long=31`
+_LONGEST_WINDOW = 31  # log2 of the largest zstd window, which `zstd --long=31` uses
 _CHUNK = 1 << 20
 _WORTH_ANNOUNCING = 500 << 20
 
@@ -46,7 +46,7 @@ def decompression(path: Path, file_stamp: int, size: int, index_dir: Path | None
 
 
 def decompressed_start(path: bytes, limits: Limits) -> bytes:
-    """Enough of it to tell what it holds."""
+    """The first decompressed bytes of the file, enough to tell its format."""
     return next(_chunks(path, limits, 4096), b"")
 
 

@@ -40,7 +40,10 @@ SECONDS_BETWEEN_TOUCHES = 24 * 3600
 
 
 def copy_path(index_dir: Path | None, source: Path, stamp: int, *part: object) -> bytes:
-    """Where the copy of one part of a file lies. Without a cache, it lasts for this process."""
+    """The path of the unpacked copy of one part of `source`.
+
+    Without a cache, the copy goes in a temporary folder that is removed when the process exits.
+    """
     folder = index_dir.absolute().with_name(FOLDER) if index_dir else _passing_folder()
     folder /= fingerprint(os.fsencode(source.resolve()))
     with contextlib.suppress(OSError):
@@ -65,10 +68,10 @@ class Copy:
             raise _Damaged
         if time.time() - status.st_mtime > SECONDS_BETWEEN_TOUCHES:
             with contextlib.suppress(OSError):
-                os.utime(descriptor)  # `gc` goes by mtime.
+                os.utime(descriptor)  # `gc` removes the files with the oldest mtime first.
 
     def read(self, size: int, offset: int) -> bytes:
-        """As `os.pread`."""
+        """Read like `os.pread`, and verify the checksum of every block that is touched."""
         first, stop = offset // BLOCK, _blocks(min(offset + size, self.size))
         if stop <= first:
             return b""
@@ -87,7 +90,7 @@ class Copy:
 def use_copy(
     unpacking: Unpacking, source: bytes, unpack: Callable[[], Chunks], use: Callable[[Copy], T]
 ) -> T:
-    """What `use` gives for the copy. `unpack` is called only if there is no sound one."""
+    """Return `use(copy)`. If the copy is missing or damaged, it is first made with `unpack`."""
     path = unpacking.copy
     for _ in range(3):
         damaged = None
@@ -113,7 +116,10 @@ def make_copy(
     damaged: os.stat_result | None = None,
     wait: bool = True,
 ) -> None:
-    """Of several processes that want one copy, the first makes it. The others may `wait`."""
+    """Write the copy under a lock, so that only one of several processes does the work.
+
+    The other processes wait for the copy, or return at once if `wait` is false.
+    """
     path = unpacking.copy
     folder = os.path.dirname(path)
     try:
@@ -145,23 +151,26 @@ def make_copy(
 
 @contextlib.contextmanager
 def _locked(path: bytes, wait: bool) -> Iterator[bytes]:
-    """Gives a temporary file's name. It is the same as before, so a kill leaves no second one."""
+    """Lock the copy at `path`, and yield the name of the temporary file to write it to.
+
+    Every attempt gets the same name, so killed runs do not pile up temporary files.
+    """
     lock = b"%b.lock%b" % (path, TEMPORARY_SUFFIX.encode())
     try:
         descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
-    except PermissionError:  # It is another user's, in a shared cache.
+    except PermissionError:  # The lock file belongs to another user of a shared cache.
         descriptor = os.open(lock, os.O_RDONLY | os.O_CREAT, 0o666)
     try:
-        # A lock may hold within one mount only.
+        # A lock may only hold within one mount, so each mount gets a separate temporary file.
         owner = f"{os.uname().nodename}-{os.fstat(descriptor).st_dev}"
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             raise
-        except OSError:  # Without locks, each process makes its own, and the bytes are the same.
+        except OSError:  # Without locks, each process writes its own file, with equal bytes.
             owner += f"-{os.getpid()}"
         yield path + os.fsencode(f".{owner}{TEMPORARY_SUFFIX}")
-        # Whoever still waits for this lock will find the copy.
+        # The lock file can go: a process that still waits on it will find the finished copy.
         with contextlib.suppress(OSError):
             os.unlink(lock)
     finally:
@@ -206,7 +215,10 @@ def _checksums(data: bytes | memoryview, seed: int) -> bytes:
 
 
 def _seed(path: bytes) -> int:
-    """A block is sound only at its own place, in a copy of its own name."""
+    """The checksum seed for a copy, derived from its file name.
+
+    Each block adds its index to the seed, so a block from another position or copy fails the check.
+    """
     return xxh3_64_intdigest(path.rpartition(b"/")[2]) >> 1
 
 

@@ -25,7 +25,7 @@ class Downloads:
         for sample in samples:
             if (key := (sample.path, sample.offset)) in self._coming or sample.unpacking:
                 continue
-            if sample.reader == "file":  # A web server may know no ranges.
+            if sample.reader == "file":  # Fetch it whole: a web server may not support ranges.
                 whole = self._pool.submit(read_range, parse_url(sample.path), sample.stamp)
                 self._coming[key] = Piece(0, sample.size, whole)
             elif sample.reader == "zip":
@@ -37,7 +37,7 @@ class Downloads:
             self._coming |= {(path, start): piece for start, piece in pieces.items()}
 
     def take(self, samples: list[Sample]) -> ReadAt:
-        """A reader of the one object that holds them."""
+        """A read function for the object that holds `samples`, backed by their downloads."""
         keys = ((sample.path, sample.offset) for sample in samples)
         pieces = {piece for key in keys if (piece := self._coming.pop(key, None))}
         return partial(_read, parse_url(samples[0].path), samples[0].stamp, pieces)

@@ -22,9 +22,10 @@ _MAX_KEPT_BYTES = 64 << 20
 
 
 class Files:
-    """A `prefix` is empty, or a folder's path from the root with a `/` at its end.
+    """The files of a folder or archive, looked up by path.
 
-    `archives` are read as if they were unpacked in the root, under what is there already.
+    A `prefix` is empty, or a folder's path from the root with a `/` at its end. `archives` are read
+    as if they were unpacked in the root. Files that are already there take precedence.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class Files:
         return sorted(names | _directly_in(prefix, list(self._members)))
 
     def holds_images(self, prefix: str) -> bool:
-        """Whether there is one within a few levels. A folder is left at the first that is found."""
+        """Whether there is an image within a few levels of `prefix`. Stops at the first one."""
         if any(image.source.startswith(prefix) for image in self._packed.images):
             return True
         pending = [prefix]
@@ -73,7 +74,7 @@ class Files:
         for _ in range(depth + 1):
             inner = {prefix: self.folders(prefix) for prefix in level}
             found += [prefix for prefix, folders in inner.items() if name in folders]
-            # A folder with many subfolders holds classes or scenes, and not a dataset's parts.
+            # A folder with many subfolders holds classes or scenes, so it is not searched further.
             few = {p: folders for p, folders in inner.items() if len(folders) <= 20}
             level = [
                 f"{p}{f}/" for p, folders in few.items() if name not in folders for f in folders
@@ -95,7 +96,7 @@ class Files:
         return list_tree(path, self._index_dir, self._limits, prefix, self._is_sample)
 
     def file(self, source: str) -> Sample:
-        """The file at a path from the root. A missing one is a bad sample."""
+        """The file at a path from the root. A missing file gives a bad sample."""
         name, path = confine(source), self._path(source)
         if self.is_folder:
             sample = file_sample(name, path)
@@ -109,7 +110,7 @@ class Files:
         return decode_text(self.read(sample), self.describe(sample))
 
     def read(self, sample: Sample) -> bytes:
-        """A small file is kept if it would have to be unpacked or downloaded each time."""
+        """Read a file, and cache it if it is small and needs unpacking or downloading."""
         if (
             sample.error
             or not (sample.unpacking or is_url(sample.path))
@@ -120,7 +121,7 @@ class Files:
         return indexed(archive, bytes, lambda: self.read_once(sample), self._index_dir, place)[0]
 
     def read_once(self, sample: Sample) -> bytes:
-        """For a caller that keeps what it learns."""
+        """Read a file without caching it, for callers that cache what they parse from it."""
         try:
             with SampleReader(self._limits) as reader:
                 return reader.read(sample)
@@ -128,7 +129,10 @@ class Files:
             raise UserError(f"{self.describe(sample)}: {error}") from None
 
     def read_many(self, samples: list[Sample]) -> Iterator[bytes | BadSample]:
-        """Small files, such as each image's labels. Those in object storage are kept together."""
+        """Read many small files, such as each image's labels.
+
+        Files in object storage are cached together in one record.
+        """
 
         def read(some: list[Sample]) -> Iterator[bytes | BadSample]:
             with SampleReader(self._limits) as reader:
@@ -137,7 +141,7 @@ class Files:
         if not (self._index_dir and samples and is_url(self._location)):
             yield from read(samples)
             return
-        folder = samples[0].source.rpartition("/")[0]  # It tells one split's from another's.
+        folder = samples[0].source.rpartition("/")[0]  # Each split gets a separate record.
         record = self._index_dir / fingerprint("small files", 1, self._location, folder)
         keys = [fingerprint(one.path, one.stamp, one.offset, one.error) for one in samples]
         found: dict[str, bytes | BadSample] = {**(read_record(record, dict[str, bytes]) or {})}
@@ -150,7 +154,7 @@ class Files:
 
     @staticmethod
     def describe(sample: Sample) -> str:
-        """A file's path for a message, with its archive if it is in one."""
+        """A file's path for a message. An archive's member is shown as `archive: member`."""
         is_member = sample.reader in ("zip", "span")
         return f"{spell(sample.path)}: {sample.source}" if is_member else spell(sample.path)
 

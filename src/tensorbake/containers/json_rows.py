@@ -1,4 +1,4 @@
-"""Find where each row of a JSON file's `data` lies, without parsing or holding the numbers."""
+"""Find the byte range of each row of a JSON file's `data`, without parsing the numbers."""
 
 import json
 import mmap
@@ -58,7 +58,7 @@ def _scan(path: Path, limits: Limits) -> JsonRows:
             array_rows.require_keys(list(values), array_rows.KEYS, path)
             shape = array_rows.checked_shape(values["shape"], path)
             labels = array_rows.checked_labels(values["label"], len(scanner.offsets), path)
-            # Jobs check every row. Checking one here turns a wrong `shape` into one message.
+            # Jobs check every row. Checking the first row here reports a wrong `shape` only once.
             first = text[scanner.offsets[0] : scanner.offsets[0] + scanner.sizes[0]]
     row: Any = parse_json(first, list, f"{path}: row 0")
     sides = []
@@ -119,7 +119,10 @@ class _Scanner:
                 return
 
     def _close_list(self) -> None:
-        """Rows hold only numbers and lists, so brackets can be matched at the speed of memchr."""
+        """Move past the `]` that closes the current list.
+
+        Rows hold only numbers and lists, so a fast search for brackets is enough.
+        """
         text, position, depth = self._text, self._position, 1
         while depth:
             close = text.find(b"]", position)
@@ -142,7 +145,7 @@ class _Scanner:
         raise self._expected("the end of a value", len(self._text))
 
     def _release(self) -> None:
-        """Mapped pages count as the process's memory until they are given back."""
+        """Release the mapped pages already scanned, which count as this process's memory."""
         while self._position - self._released > _RELEASE_EVERY:
             self._text.madvise(mmap.MADV_DONTNEED, self._released, _RELEASE_EVERY)
             self._released += _RELEASE_EVERY

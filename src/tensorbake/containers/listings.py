@@ -1,4 +1,4 @@
-"""Keep what was learnt from a large file for as long as the file stays the same."""
+"""Cache the result of scanning a large file for as long as the file stays the same."""
 
 import contextlib
 import os
@@ -15,7 +15,8 @@ from tensorbake.support.stamps import FolderState, agree, can_stand_for, release
 
 T = TypeVar("T")
 
-# Raising it discards every listing. One scan that comes to give another result adds a setting.
+# Raising the version discards every cached listing. To discard the results of only one kind of
+# scan, add a value to the `settings` that it passes to `indexed`.
 VERSION = 2
 
 
@@ -28,11 +29,11 @@ class _Kept(msgspec.Struct, array_like=True):
 def indexed(
     path: Path, model: type[T], scan: Callable[[], T], index_dir: Path | None, *settings: object
 ) -> tuple[T, int]:
-    """The result of `scan`, and the stamp of the file that it holds for.
+    """The result of `scan`, cached in `index_dir`, and the file stamp for which it is valid.
 
-    `settings` are whatever else the result depends on. A file has one record, which a later
-    state of the file replaces. The name of `model` is part of that record's name, so renaming the
-    class would discard the listings that users have stored.
+    `settings` are whatever else the result depends on. When the file changes, its record is
+    replaced. The name of `model` is part of the record's name, so renaming the class would discard
+    the listings that users have stored.
     """
     status, real = path.stat(), path.resolve()
     current, folder = stamp(status), FolderState.of(os.fsencode(real.parent))

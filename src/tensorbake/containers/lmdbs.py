@@ -1,4 +1,4 @@
-"""Open LMDB databases without writing to them, not even a lock."""
+"""Open LMDB databases without writing anything, not even a lock file."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from tensorbake.storage import is_url
 
 Lookup = Callable[[str], bytes | None]
 
-# The binding refuses to open one database twice in a process, so its users share it.
+# The `lmdb` package refuses to open a database twice in one process, so callers share one handle.
 _lock = threading.Lock()
 _environments: dict[Path, Any] = {}
 _users: Counter[Path] = Counter()
@@ -35,7 +35,7 @@ def data_file(path: Path) -> Path | None:
 
 @contextlib.contextmanager
 def open_lmdb(file: Path) -> Iterator[Lookup]:
-    """A thread-safe function from a key to its value. See `refuse_truncated` first."""
+    """Yield a thread-safe function from a key to its value. Call `refuse_truncated` first."""
     import lmdb
 
     def lookup(key: str) -> bytes | None:
@@ -83,10 +83,10 @@ def _open(file: Path) -> Any:
 
 
 def refuse_truncated(file: Path) -> None:
-    """Reading a page past the end of the mapped file would kill the process.
+    """Refuse a truncated database, as reading a mapped page past its end kills the process.
 
-    A healthy file may end early too, as pages that were freed before a commit are never written.
-    Only reading all of it tells the two apart, so a short file is read in a process of its own.
+    A healthy file may be short too, as pages that were freed before a commit are never written.
+    Only reading every value tells the two apart, so a short file is read in a subprocess.
     """
     import subprocess
     import sys

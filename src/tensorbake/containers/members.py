@@ -13,24 +13,27 @@ from tensorbake.support.wording import some_of
 # A member's offset, size and detail, or else the reason why it cannot be read.
 Place = tuple[int, int, str] | str
 _MAX_NAME_BYTES = 4096
-# In names that zero bytes surround: all that `add_file` would change, hide or warn of.
+# Byte patterns of the names that `add_file` would change, hide or warn of. They are searched for in
+# all names at once, with a zero byte before and after each name.
 _SIGNS_OF_AN_ODD_NAME = (b"\0/", b"\0.", b"/.", b"./", b"//", b":/", b"..\0", b"\0\0", b"__MACOSX")
 
 
 class Members(Struct):
-    """Visible files, in columns: they load several times faster than a million rows."""
+    """An archive's visible files. Columns load several times faster than a million rows."""
 
     names: list[str] = field(default_factory=list)
     offsets: list[int] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
-    details: list[str] = field(default_factory=list)  # each one's `Sample.member`
-    faulty: list[int] = field(default_factory=list)  # the places of those with a cause there
+    details: list[str] = field(default_factory=list)  # each member's `Sample.member`
+    # Indices of unreadable members, whose entry in `details` is the cause.
+    faulty: list[int] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     inner_tars: int = 0
     hidden: int = 0
     notes: list[str] = field(default_factory=list)
     decompressed_size: int | None = None  # of a compressed tar
-    unreadable: dict[str, str] = field(default_factory=dict)  # how version 1 stored the faulty
+    # Version 1 of this record stored unreadable members here, as a map from name to cause.
+    unreadable: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, cause in self.unreadable.items():
@@ -49,7 +52,7 @@ class MemberCollector:
         self.members = Members()
         self._archive = archive
         self._places: dict[str, Place] = {}
-        self._hidden_places: dict[str, Place] = {}  # a visible link may lead to one
+        self._hidden_places: dict[str, Place] = {}  # A visible link may point to a hidden file.
         self._folders: set[str] = set()
         self._respelled: dict[str, bytes] = {}
         self._repeated: set[str] = set()
@@ -85,7 +88,7 @@ class MemberCollector:
         self._places[name] = place
 
     def add_files(self, raw_names: list[bytes], places: list[tuple[int, int, str]]) -> None:
-        """As `add_file` for each. Nearly always, one look at all the names finds nothing to do."""
+        """Like `add_file` for each name, but in bulk if no name needs special handling."""
         joined = b"\0".join([b"", *raw_names, b""])
         names = joined.decode(errors="replace").split("\0")[1:-1]
         is_plain = not any(map(joined.__contains__, _SIGNS_OF_AN_ODD_NAME)) and (
@@ -107,7 +110,7 @@ class MemberCollector:
         return self._places.get(name) or self._hidden_places.get(name)
 
     def note(self, text: str) -> None:
-        """Warn of something in the archive. `text` follows its name."""
+        """Record a warning. The message is the archive's name followed by `text`."""
         self.members.notes.append(f"{spell(os.fsencode(self._archive.name))} {text}")
 
     def _check_length(self, raw_name: bytes) -> None:

@@ -38,7 +38,7 @@ class _ArrayHeader(NamedTuple):
 
 
 def list_npz_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_rows.ArrayListing:
-    """A sample's `offset` is the number of its row."""
+    """List the rows as samples. A sample's `offset` is its row number."""
     rows, file_stamp = indexed(path, NpzRows, lambda: _scan(path, limits), index_dir)
     location, split, size = os.fsencode(path), path.stem, rows.row_bytes
     samples = [
@@ -50,7 +50,10 @@ def list_npz_rows(path: Path, index_dir: Path | None, limits: Limits) -> array_r
 
 @contextlib.contextmanager
 def open_rows(path: Path) -> Iterator[Callable[[int], bytes]]:
-    """A thread-safe function from a row's number to its numpy type, a newline and its values."""
+    """Yield a thread-safe function from a row's number to its bytes.
+
+    The bytes are the numpy type string, a newline, and the row's values.
+    """
     import shutil
     import tempfile
     import zipfile
@@ -126,7 +129,10 @@ def _check_data(
 
 
 def _read_values(stream: IO[bytes], rows: int, where: str) -> Any:
-    """A small array as lists. Its header is checked first, since numpy allocates what it claims."""
+    """Read a small array as nested lists.
+
+    The header is checked first, because numpy allocates whatever size the header claims.
+    """
     import numpy as np
 
     header = _read_header(stream)

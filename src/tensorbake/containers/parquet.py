@@ -31,7 +31,7 @@ _BYTES_IN_A_BATCH = 2 << 20
 
 @contextlib.contextmanager
 def open_parquet(path: bytes, mapped: mmap.mmap | None = None) -> Iterator[Any]:
-    """A `ParquetFile` that reads a page at a time. Errors within the block become UserErrors."""
+    """Yield a `ParquetFile` that reads a page at a time. Read errors become UserErrors."""
     try:
         arrow, parquet = import_extra("pyarrow"), import_extra("pyarrow.parquet")
     except UserError as error:
@@ -63,7 +63,10 @@ def open_parquet(path: bytes, mapped: mmap.mmap | None = None) -> Iterator[Any]:
 def group_unpacking(
     path: Path, stamp: int, column: str, group: int, rows: range, size: int, index_dir: Path | None
 ) -> Unpacking:
-    """`column` is a leaf, such as `image.bytes`. `rows` are the group's, counted in the file."""
+    """How to unpack one column of one row group.
+
+    `column` is a leaf, such as `image.bytes`. `rows` are the group's row numbers within the file.
+    """
     copy = copy_path(index_dir, path, stamp, column, group)
     return Unpacking("parquet", copy, size, (column, group, rows.start, rows.stop))
 
@@ -83,7 +86,7 @@ def binary_values(
     path: bytes, file: Any, column: str, group: int, limits: Limits
 ) -> Iterator[memoryview | None]:
     """A row group's values, of which only a few are in memory at a time."""
-    # A page is unpacked whole, so its size is checked before, by what the footer says.
+    # Arrow unpacks a whole page at once, so first check the size that the footer declares.
     size = chunk_of(file, column, group).total_uncompressed_size
     check_inflation(path, stat(path).st_size, size, limits)
     metadata = file.metadata.row_group(group)
@@ -94,16 +97,17 @@ def binary_values(
 
 
 def leaf_of(array: Any) -> Any:
-    """One field of a struct is read as a struct of that field alone."""
+    """The plain values of a column. Arrow reads a struct's field as a one-field struct."""
     leaf = array.flatten()[0] if array.type.num_fields else array
     return leaf.dictionary_decode() if hasattr(leaf, "dictionary_decode") else leaf
 
 
 def group_values(path: bytes, unpacking: Unpacking, limits: Limits) -> Iterator[bytes | memoryview]:
-    """One for each row. A null is empty."""
+    """The value of each row in the row group. A null gives empty bytes."""
     column, group = unpacking.part[:2]
     count = size = released = 0
-    # A page may hold a thousand images. Reading it, and Arrow's own allocator, keep more copies.
+    # A page may hold a thousand images, so save memory by mapping the file and using the system's
+    # allocator. Plain reads and Arrow's allocator would both keep more copies of the page.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     mapped, packed = None, stat(path).st_size
     if not is_url(path):
@@ -114,9 +118,7 @@ def group_values(path: bytes, unpacking: Unpacking, limits: Limits) -> Iterator[
             count, size = count + 1, size + len(value or b"")
             check_inflation(path, packed, size, limits)
             yield value or b""
-            if (
-                mapped and size > released
-            ):  # Mapped pages count as memory until they are given back.
+            if mapped and size > released:  # Mapped pages count as memory until they are released.
                 mapped.madvise(mmap.MADV_DONTNEED)
                 released = size + _RELEASE_EVERY
     if count != len(rows_of(unpacking)):

@@ -1,7 +1,7 @@
-"""Read the pickles that datasets are published as, without running what they name.
+"""Read the pickles that datasets are published as, without running code that they name.
 
-A pickle may ask for any function. Here it gets stand-ins for the few that make up a numpy array,
-which only record their arguments, and any other is refused.
+A pickle may ask for any function. The few functions that build a numpy array are replaced by
+stand-ins that only record their arguments. Every other function is refused.
 """
 
 import functools
@@ -22,7 +22,7 @@ from tensorbake.samples import Sample, Unpacking
 from tensorbake.storage import as_path
 from tensorbake.support.wording import printable
 
-# numpy's names for whole numbers, and `struct`'s.
+# Maps numpy's integer type names to `struct` format codes.
 _CODES = {"b1": "?", "i1": "b", "u1": "B", "i2": "h", "u2": "H"}
 _CODES |= {"i4": "i", "u4": "I", "i8": "q", "u8": "Q"}
 _DEEPEST_TUPLE = 100
@@ -38,11 +38,11 @@ class _Dtype:
 
 
 class Array:
-    """A numpy array of whole numbers."""
+    """The stand-in for a numpy array of integers."""
 
     def __init__(self, *ignored: object) -> None:
         self.shape: tuple[int, ...] = (0,)
-        self.format = "<B"  # of one value, for `struct`
+        self.format = "<B"  # the `struct` format of one value
         self.data = b""  # in C order
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -89,7 +89,8 @@ class _Unpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         if stand_in := _STAND_INS.get(f"{module}.{name}".replace("numpy._core", "numpy.core")):
-            return functools.partial(stand_in)  # The pickle could set attributes on the original.
+            # Wrap the stand-in, so that the pickle cannot set attributes on the shared original.
+            return functools.partial(stand_in)
         raise UserError(
             f"{self._where} is refused: its pickle would run {printable(f'{module}.{name}'):.100}, "
             "and a dataset holds only numbers, strings and arrays"
@@ -97,7 +98,10 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load_pickle(data: bytes, where: str) -> Any:
-    """Plain values and `Array`s. Python 2's strings are bytes, but for the top dict's keys."""
+    """Unpickle `data` into plain values and `Array`s.
+
+    Python 2's strings become bytes, except for the keys of a top-level dict, which become text.
+    """
     try:
         _check_opcodes(data)
         value = _Unpickler(data, where).load()
@@ -110,7 +114,10 @@ def load_pickle(data: bytes, where: str) -> Any:
 
 
 def _check_opcodes(data: bytes) -> None:
-    """The unpickler allocates whatever lengths and places a pickle claims, and recurses freely."""
+    """Refuse a pickle that could exhaust memory or the stack.
+
+    The unpickler allocates whatever lengths and memo indices a pickle claims, and recurses freely.
+    """
     import pickletools
 
     depth = 0
@@ -129,7 +136,7 @@ def as_text(value: object) -> str:
 
 
 def whole_numbers(value: object) -> list[int] | None:
-    """None unless it is a list or array of them."""
+    """`value` as a list of integers, or None if it is not a list or array of integers."""
     numbers = value.numbers() if isinstance(value, Array) else value
     if isinstance(numbers, list | tuple) and all(isinstance(one, int) for one in numbers):
         return [int(one) for one in numbers] if all(abs(n) < 2**63 for n in numbers) else None
@@ -137,19 +144,19 @@ def whole_numbers(value: object) -> list[int] | None:
 
 
 def byte_strings(value: object) -> list[bytes]:
-    """The bytes of an array, or of each item of a list. An item that has none is empty."""
+    """The bytes of an array, or of each item of a list. An item of another type gives `b""`."""
     items = value if isinstance(value, list | tuple) else [value]
     items = [item.data if isinstance(item, Array) else item for item in items]
     return [bytes(item) if isinstance(item, bytes | bytearray) else b"" for item in items]
 
 
 def find_strings(data: bytes, strings: list[bytes]) -> list[int] | None:
-    """Their offsets in a pickle, or None if it does not hold them all as they are."""
+    """The offset of each string in the pickle `data`, or None if any is not stored verbatim."""
     offsets, found, position = [], dict[int, int](), 0
     for string in strings:
         # A pickle holds an object once, however often it is used.
         if (offset := found.get(id(string))) is None:
-            # Searching for all of a long string would first spend time on studying it.
+            # Search for the start only, because `find` is slow to preprocess a long pattern.
             offset = data.find(string[:4096], position)
             if offset >= 0 and not data.startswith(string, offset):
                 offset = data.find(string, offset)
@@ -167,7 +174,10 @@ def place_strings(
     offsets: list[int] | None,
     index_dir: Path | None,
 ) -> list[Sample]:
-    """Where the `byte_strings` under a key of a pickle are read: in place, or in a copy."""
+    """A sample for each of the `byte_strings` under `key` in a pickle.
+
+    The samples point into the pickle itself where possible, and otherwise into an unpacked copy.
+    """
     unpacking, start = file.unpacking, file.offset
     if offsets is None or file.reader == "zip":
         copy = copy_path(index_dir, as_path(file.path), file.stamp, file.offset, key)

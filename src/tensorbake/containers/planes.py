@@ -1,7 +1,8 @@
-"""Bare pixels, as CIFAR and MNIST store them. Recipes take them as they are.
+"""Raw pixels, as CIFAR and MNIST store them. Recipes use them without decoding.
 
-Each image is also wrapped as a PNG file. A user's function gets that, and its digest stands for the
-image in the cache and the provenance. Nothing is compressed, so the bytes depend on no library.
+Each image is also wrapped as a PNG file. A user's function receives the PNG, and the PNG's digest
+identifies the image in the cache and the provenance. The PNG is not compressed, so its bytes do not
+depend on a library's version.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ _MAX_IN_A_BLOCK = 65535
 def plane_samples(
     names: list[str], start: Sample, shape: tuple[int, int, int], labels: list[int]
 ) -> list[Sample]:
-    """Images of (channels, height, width) that follow each other from `start`'s offset on."""
+    """Samples for consecutive (channels, height, width) images, from `start`'s offset on."""
     size, member = shape[0] * shape[1] * shape[2], "x".join(map(str, shape))
     path, stamp, unpacking = start.path, start.stamp, start.unpacking
     offsets = range(start.offset, start.offset + len(names) * size, size)
@@ -51,7 +52,8 @@ def as_pngs(images: NDArray[Any]) -> list[bytes]:
     import numpy as np
 
     count, height, width, channels = images.shape
-    rows = np.zeros((count, height, 1 + width * channels), np.uint8)  # The 0 says: no filter.
+    # A row's first byte is its PNG filter type, and 0 means no filter.
+    rows = np.zeros((count, height, 1 + width * channels), np.uint8)
     rows[..., 1:] = images.reshape(count, height, width * channels)
     rows = rows.reshape(count, height * (1 + width * channels))
     columns: list[Any] = [b"IDAT\x78\x01"]
@@ -61,7 +63,7 @@ def as_pngs(images: NDArray[Any]) -> list[bytes]:
         columns += [struct.pack("<?HH", start + size == rows.shape[1], size, size ^ 0xFFFF), block]
 
     def joined(parts: list[Any]) -> NDArray[Any]:
-        """Bytes are the same for every image, and an array has a row for each."""
+        """Join `parts` into one row for each image. A `bytes` part is repeated in every row."""
         arrays = [np.frombuffer(p, np.uint8) if isinstance(p, bytes) else p for p in parts]
         return np.hstack([np.broadcast_to(part, (count, part.shape[-1])) for part in arrays])
 

@@ -1,7 +1,8 @@
-"""Get listed samples' bytes, a batch at a time.
+"""Read the bytes of listed samples, a batch at a time.
 
-`Sample.reader` names one of `CONTAINERS`, or is `named`: whichever sample of the folder, archive or
-JSON file is called `source`. That is for data that is planned before it exists.
+`Sample.reader` is a key of `CONTAINERS`, or `named`. A `named` sample is looked up by its `source`
+in the folder, archive or JSON file when it is read. This serves demo data, which is planned before
+it exists.
 """
 
 from __future__ import annotations
@@ -43,7 +44,7 @@ _container_of = attrgetter("reader", "path", "stamp", "unpacking")
 
 class Content(Struct, gc=False):
     data: bytes
-    pixels: NDArray[Any] | None = None  # what `data` holds, if the dataset stores bare pixels
+    pixels: NDArray[Any] | None = None  # `data` decoded, if the dataset stores raw pixels
 
 
 class SampleReader:
@@ -65,20 +66,20 @@ class SampleReader:
         self._cleanup.close()
 
     def read(self, sample: Sample) -> bytes:
-        """Raises BadSample for a fault of this sample, and UserError for one of the run."""
+        """Raises BadSample if this sample is at fault, and UserError if the run must stop."""
         [content] = self.read_batch([sample])
         if isinstance(content, BadSample):
             raise content
         return content.data
 
     def read_all(self, samples: Sequence[Sample]) -> Iterator[bytes | BadSample]:
-        """Any number of small files."""
+        """Read any number of small files, in batches."""
         for start in range(0, len(samples), SMALL_FILES_AT_A_TIME):
             for found in self.read_batch(samples[start : start + SMALL_FILES_AT_A_TIME]):
                 yield found if isinstance(found, BadSample) else found.data
 
     def expect(self, samples: Sequence[Sample]) -> None:
-        """Start to download those that lie in object storage."""
+        """Start to download the samples that are in object storage."""
         if not (urls := urls_among({sample.path for sample in samples})):
             return
         from tensorbake.containers.downloads import Downloads
@@ -92,7 +93,11 @@ class SampleReader:
             )
 
     def read_batch(self, samples: Sequence[Sample]) -> list[Content | BadSample]:
-        """Neighbours in one file are read together. Raises UserError for a fault of the run."""
+        """Read `samples`, opening a file once for consecutive samples that it holds.
+
+        A faulty sample gives a BadSample in the result. An error that must stop the run raises
+        UserError.
+        """
         most = self.limits.max_member_mb << 20
         samples = [self._find(s) if s.reader == "named" else s for s in samples]
         readable = [s for s in samples if not s.error and s.size <= most]
@@ -108,7 +113,7 @@ class SampleReader:
         return found
 
     def keep_open(self, sample: Sample, open_file: Callable[[Path], Any]) -> Any:
-        """What a context manager gives for the sample's file, which is opened only once."""
+        """Open the sample's file with `open_file` once. It stays open until the reader closes."""
         path = as_path(sample.path)
         return self._keep(sample, lambda: self._cleanup.enter_context(open_file(path)))
 
@@ -131,13 +136,14 @@ class SampleReader:
                 return CONTAINERS[first.reader](self, self._downloads.take(samples)).read_batch(
                     samples
                 )
-            # Opening costs microseconds, and a thousand class tars would exhaust the descriptors.
+            # Reopen the file for each batch. Opening costs microseconds, and keeping a thousand
+            # class tars open would exhaust the file descriptors.
             descriptor = os.open(first.path, os.O_RDONLY | os.O_NONBLOCK)
             try:
                 read = partial(read_all, descriptor)
                 return CONTAINERS[first.reader](self, read).read_batch(samples)
             finally:
-                # A change explains any failure above, so it is reported in place of one.
+                # If the file changed, report that instead of any read error that it caused.
                 now = stamp(os.fstat(descriptor))
                 os.close(descriptor)
                 if now != first.stamp and not agree(now, first.stamp):
@@ -147,7 +153,7 @@ class SampleReader:
         except (FileNotFoundError, NotADirectoryError):
             raise _changed(first, "was removed") from None
         except OSError as error:
-            # Permissions and faults of the disk or network may pass, so they are no bad sample.
+            # Permission, disk and network errors may be temporary, so the sample is not marked bad.
             raise cannot_read(first.path, error) from None
 
     def _unpack(self, sample: Sample) -> Iterable[bytes | memoryview]:
@@ -185,7 +191,7 @@ class SampleReader:
         return found
 
     def _keep(self, sample: Sample, make: Callable[[], T]) -> T:
-        """What `make` gives, made once for each file."""
+        """The result of `make`, which is called once for each file."""
         key = (sample.reader, sample.path)
         with self._lock:
             if key not in self._kept:
@@ -238,7 +244,7 @@ class Spans(Container):
 
 
 class Planes(Spans):
-    """Spans of bare pixels, whose shape is `member`. One file has one shape."""
+    """Spans of raw pixels. `member` gives their shape, which is the same throughout a file."""
 
     def read_batch(self, samples: list[Sample]) -> list[Content | BadSample]:
         found = super().read_batch(samples)
@@ -289,7 +295,8 @@ class LmdbValues(Container):
     def read(self, sample: Sample) -> bytes:
         from tensorbake.containers.lmdbs import open_lmdb
 
-        _refuse_changed(sample)  # A shortened map is fatal to touch.
+        # Touching the memory map of a file that has shrunk kills the process.
+        _refuse_changed(sample)
         value: bytes | None = self.reader.keep_open(sample, open_lmdb)(sample.member)
         if value is None:
             raise BadSample(f"the database has no key {sample.member}")
@@ -309,7 +316,7 @@ CONTAINERS: dict[Storage, type[Container]] = {
 
 
 def unchanged(sample: Sample, values: Iterable[T]) -> Iterator[T]:
-    """The values, if the sample's file is as planned both before and after them."""
+    """Yield `values`, checking before and after that the sample's file has not changed."""
     _refuse_changed(sample)
     yield from values
     _refuse_changed(sample)

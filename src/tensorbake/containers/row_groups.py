@@ -1,7 +1,7 @@
 """Unpack the Parquet row groups of a job before its workers start.
 
-Left to the workers, every job would wait for the same first group, and even a small subset would
-leave whole groups in the cache.
+If the workers unpacked them, every job would wait for the same first group, and even a small subset
+of rows would leave whole groups in the cache.
 """
 
 import contextlib
@@ -19,11 +19,11 @@ from tensorbake.samples import Sample, file_of
 from tensorbake.support.limits import Limits
 from tensorbake.support.stamps import stamp
 
-MAX_READERS = 3  # A group that more jobs may want is worth a copy in the cache.
+MAX_READERS = 3  # A row group that more jobs than this may read gets a copy in the cache.
 
 
 def needs_no_copy(samples: list[Sample], jobs: int) -> set[bytes]:
-    """The copies that one of `jobs` can do without, as few others read the same groups."""
+    """The copy paths of the row groups that too few of the `jobs` read to be worth caching."""
     return {
         copy
         for copy, own in _by_group(samples).items()
@@ -35,7 +35,11 @@ def needs_no_copy(samples: list[Sample], jobs: int) -> set[bytes]:
 def unpacked(
     samples: list[Sample], sources: set[str | None], jobs: int, scratch: Path, limits: Limits
 ) -> Iterator[None]:
-    """Within the block, the samples' `sources` that need no copy lead to files in `scratch`."""
+    """Unpack the row groups that hold the samples' `sources`, for the duration of the block.
+
+    A group that many jobs read is copied into the cache. Of any other group, only the wanted rows
+    are written to `scratch`, and their samples are changed to point there.
+    """
     files = files_of(samples, sources)
     if not (groups := _by_group(files)):
         yield
@@ -58,7 +62,7 @@ def unpacked(
 
 
 def files_of(samples: list[Sample], sources: set[str | None]) -> list[Sample]:
-    """A source is the name of a partner, or None for the image itself."""
+    """The samples' files for `sources`, which are partners' names or None for the image."""
     return [file_of(sample, name) for name in sources for sample in samples]
 
 

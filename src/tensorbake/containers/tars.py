@@ -1,7 +1,7 @@
 """List a tar, and the tars inside it, by walking the headers.
 
-`tarfile` is no use for this: it takes an archive that was cut between two members, or a damaged
-header, for the end, and it is several times slower.
+`tarfile` is not used, because it mistakes a cut between two members, or a damaged header, for the
+end of the archive. It is also several times slower.
 """
 
 import posixpath
@@ -15,11 +15,11 @@ from tensorbake.samples.names import confine, is_hidden, spell
 from tensorbake.storage import reader_at
 from tensorbake.support.wording import some_of
 
-Read = Callable[[int, int], bytes]  # from a size and an offset, as `os.pread`
+Read = Callable[[int, int], bytes]  # takes a size and an offset, like `os.pread`
 
 BLOCK = 512
 _END = bytes(BLOCK)
-_MAX_EXTENSION = 1 << 20  # of a long name or a pax header
+_MAX_EXTENSION = 1 << 20  # the largest long name or pax header, in bytes
 _MAX_LINK_HOPS = 40
 _FILE, _HARD_LINK, _SYMLINK, _FOLDER, _SPARSE = b"0125S"
 _LONG_NAME, _LONG_LINK, _PAX, _GLOBAL_PAX, _VOLUME = b"LKxgV"
@@ -133,7 +133,7 @@ def _entries(
             if header[345] and header[257:263] == b"ustar\0":
                 name = header[345:500].partition(b"\0")[0] + b"/" + name
             offset = position + BLOCK
-            # GNU's old sparse form goes on with its map of holes, in blocks before the data.
+            # In GNU's old sparse format, the map of holes continues in blocks before the data.
             has_more = kind == _SPARSE and header[482]
             while has_more and offset + BLOCK <= end:
                 has_more = read(BLOCK, offset)[504]
@@ -189,7 +189,10 @@ def _extension(kind: int, data: bytes) -> dict[bytes, bytes]:
 
 
 def _check_end(read: Read, position: int, end: int, where: str) -> None:
-    """Zeros also stand where a download is unfinished, and between archives that were joined."""
+    """Check that a block of zeros really is the end of the archive.
+
+    Zeros also appear in an unfinished download, and between archives that were concatenated.
+    """
     padding = 4 << 20  # far more than any blocking factor in use adds
     tail = read(min(end - position, padding), position)
     if tail.count(0) != len(tail):

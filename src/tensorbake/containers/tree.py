@@ -39,7 +39,7 @@ from tensorbake.support.stamps import stamp
 from tensorbake.support.wording import some_of
 
 _MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
-# What a file that is no archive of ours is, by its first bytes.
+# What to say about a file that is not a supported archive, by a pattern for its first bytes.
 _NO_ARCHIVES = {
     rb"\Z": "is empty",
     rb".{257}ustar": "is a tar whose first header is truncated or damaged",
@@ -87,7 +87,7 @@ class Tree(Struct):
         )
 
     def listing(self) -> Listing:
-        """Its images as a dataset, which must not be empty."""
+        """The tree's images as a `Listing`. Raises UserError if there are none."""
         notes = list(self.notes)
         for suffixes, note in (
             (ARCHIVE_SUFFIXES, "archives inside the dataset were not opened: {}"),
@@ -129,7 +129,10 @@ def list_tree(
 
 
 def _refuse_part(path: Path) -> None:
-    """One part of an archive that was cut in pieces looks truncated, or like no archive."""
+    """Raise a clear error if `path` is one part of a split archive.
+
+    Such a part would otherwise be reported as truncated, or as not an archive.
+    """
     names = filter(None, map(_PART.fullmatch, storage.names_in(path.parent)))
     parts = [name[0] for name in names if path.name.startswith(name[1])]
     if path.name in parts and len(parts) > 1:
@@ -140,7 +143,10 @@ def _refuse_part(path: Path) -> None:
 
 
 def file_sample(source: str, path: bytes) -> Sample:
-    """A missing file is a bad sample. Any other error may pass, so it stops the run."""
+    """The sample for a file on disk or in object storage.
+
+    A missing file gives a bad sample. Any other error may be temporary, so it stops the run.
+    """
     try:
         status = storage.stat(path)
     except ValueError:
@@ -161,7 +167,7 @@ def file_at(path: Path) -> Sample:
 
 
 def scan_folder(folder: bytes, whole: bool = False) -> list[storage.Entry]:
-    """Its entries by name, whatever order the file system keeps."""
+    """A folder's entries, sorted by name."""
     try:
         return sorted(storage.scan(folder, whole), key=attrgetter("name"))
     except OSError as error:
@@ -178,7 +184,10 @@ def is_folder(entry: storage.Entry) -> bool:
 
 
 def _walk(root: bytes, prefix: str, tree: Tree) -> None:
-    """A folder's files come before its subfolders. Folders may nest deeper than Python recurses."""
+    """Add everything below `root` to `tree`, with a folder's files before its subfolders.
+
+    This is a loop because folders may nest deeper than Python's recursion limit.
+    """
     pending: list[tuple[bytes, str, tuple[tuple[int, int], ...]]] = [(root, prefix, ())]
     while pending:
         folder, prefix, ancestors = pending.pop()
@@ -197,7 +206,7 @@ def _walk(root: bytes, prefix: str, tree: Tree) -> None:
 def _add_files(
     folder: bytes, entries: list[storage.Entry], prefix: str, tree: Tree
 ) -> list[tuple[bytes, str]]:
-    """Returns the path and the source of each subfolder."""
+    """Add a folder's files to `tree`, and return the path and source of each subfolder."""
     seen, folders = set(), []
     for entry in entries:
         name = spell(entry.name)
@@ -228,7 +237,8 @@ def _list_archive(
     look, depth = partial(_archive_kind, path), limits.max_archive_depth
     kind = indexed(path, str, look, index_dir)[0] if storage.is_url(path) else look()
     if kind == "zip":
-        # Listings without these settings ignore the Unicode Path field, and refuse zstd.
+        # The two settings discard cached listings that ignore the Unicode Path field or refuse
+        # zstd.
         scan = partial(scan_zip, path)
         members, file_stamp = indexed(path, Members, scan, index_dir, "unicode paths", "zstd")
     elif kind == "tar":
@@ -255,7 +265,7 @@ def _list_archive(
 
 
 def _scan_compressed_tar(path: Path, index_dir: Path | None, limits: Limits) -> Members:
-    """Listing it takes a pass over all of it, so the same pass makes the copy that jobs read."""
+    """List a compressed tar. The one pass that this needs also makes the copy that jobs read."""
     location, status = os.fsencode(path), path.stat()
     if not _starts_a_tar(decompressed_start(location, limits)[:BLOCK]):
         raise UserError(f"{path} is damaged, or what it decompresses to is not a tar")

@@ -101,7 +101,7 @@ def _names(entries: list["ZipInfo"], path: Path, collector: MemberCollector) -> 
                 "that code page (`unzip -O cp932`), or zip it again with UTF-8 names."
             )
         name = re.sub(rb"(?<![\x80-\xff])\\", b"/", name)
-        # The specification's code page is DOS's. Tools on Unix store a file name's own bytes.
+        # The zip specification prescribes code page 437, but Unix tools store the name's raw bytes.
         if entry.create_system != _UNIX:
             name = name.decode("cp437").encode()
             legacy.append(name.decode())
@@ -129,7 +129,7 @@ def has_end_record(path: Path) -> bool:
 
 
 def _end_record(path: Path) -> tuple[bytes, int]:
-    """The file's last bytes, and where the record starts in them."""
+    """The file's last bytes, and the offset of the zip's end record in them, or -1."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 0x10000 - 128))
         tail = file.read()
@@ -137,7 +137,10 @@ def _end_record(path: Path) -> tuple[bytes, int]:
 
 
 def _refuse_split(path: Path) -> None:
-    """The first part starts with a mark, and the last one's end record numbers its disk."""
+    """Refuse any part of a split zip that can be recognised as such.
+
+    The first part starts with a marker, and the last part's end record has a nonzero disk number.
+    """
     tail, end = _end_record(path)
     with path.open("rb") as file:
         is_first = end < 0 and file.read(4) == b"PK\x07\x08"
@@ -156,7 +159,7 @@ def _unzstd(data: bytes, most: int) -> bytes:
 
 
 def _declared_count(path: Path) -> int:
-    """The number of members by the end records. Old writers let it wrap at 16 bits."""
+    """The member count that the end records declare. Old writers let it wrap at 16 bits."""
     tail, end = _end_record(path)
     if end >= 76 and tail.startswith(b"PK\x06\x06", end - 76):  # ZIP64's record and its locator
         return int.from_bytes(tail[end - 44 : end - 36], "little")
@@ -174,7 +177,10 @@ def read_local_header(read: ReadAt, header_offset: int) -> tuple[bytes, int]:
 
 
 def member_span(sample: Sample) -> tuple[int, int]:
-    """Where a member nearly always starts and stops. Only its own header has that one's length."""
+    """A byte range that nearly always covers a member and its local header.
+
+    The range is an estimate, because only the local header records its own length.
+    """
     start, packed_size = max(sample.offset, 0), int(sample.member.split()[1])
     header = _LOCAL_HEADER.size + len(sample.source.encode()) + _USUAL_EXTRA_BYTES
     return start, start + header + min(packed_size, 2 * sample.size + 1024)
@@ -185,7 +191,8 @@ def read_zip_member(read: ReadAt, sample: Sample) -> bytes:
     name, start = read_local_header(read, sample.offset)
     if zlib.crc32(name) != name_checksum:
         raise BadSample("damaged in its zip: its header and the directory disagree on its name")
-    # Both sizes are only claims, so the one that was checked against the limit bounds the work.
+    # Either declared size may be false. Only `sample.size` was checked against the limit, so it
+    # also bounds how much is read.
     packed_size = min(packed_size, 2 * sample.size + 1024)
     data = read(packed_size, start)
     try:
