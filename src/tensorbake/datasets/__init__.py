@@ -1,4 +1,4 @@
-"""Dataset kinds. Each module or package but the `HELPERS` defines `DATASET`, a `BaseDataset`."""
+"""Dataset kinds. Every module or package not in `HELPERS` defines `DATASET`, a `BaseDataset`."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,7 +33,7 @@ HELPERS = (
 
 
 class Context(NamedTuple):
-    """What listing may need besides the dataset's own keys, and where it says what it did."""
+    """What listing needs besides the dataset's keys. `basis` records how the listing was made."""
 
     index_dir: Path  # where listings of archives are kept; may be absent or read-only
     limits: Limits = Limits()
@@ -52,7 +52,7 @@ class Context(NamedTuple):
             self.basis.annotations.append(annotations)
 
     def doubt(self, doubt: Undecided) -> None:
-        """For data that can be listed as it is, but perhaps not as it was meant."""
+        """Record that the data can be listed, but perhaps not in the way the user meant."""
         if self.basis:
             self.basis.doubts.append((str(doubt), doubt.answers))
 
@@ -65,11 +65,12 @@ class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     path: str | None = None
     """A file, a folder or a URL. Without one, the dataset is generated demo data."""
 
-    opens_files_itself: ClassVar[bool] = False  # as others' code does, which a URL cannot serve
+    # True if third-party code opens the dataset's files, so that `path` cannot be a URL.
+    opens_files_itself: ClassVar[bool] = False
 
     @property
     def call(self) -> Call | None:
-        """The user's function that lists it."""
+        """The user's function that lists the dataset, if there is one."""
         return None
 
     def splits(self, context: Context) -> list[str]:
@@ -86,7 +87,7 @@ class BaseDataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def objects(
         self, split: str | None, lines: Sequence[Mapping[str, Any]], context: Context
     ) -> DetectionTruth:
-        """The truth for detection, for these lines of a manifest."""
+        """The ground truth for detection, for these lines of a manifest."""
         raise UserError(
             f"detection needs a dataset of the kind `coco`, `yolo` or `voc`, not `{self.kind}`"
         )
@@ -110,7 +111,7 @@ def load_dataset(settings: Mapping[str, Any], where: str) -> BaseDataset:
 
 @contextlib.contextmanager
 def reporting_os_errors() -> Iterator[None]:
-    """Also a decorator. A file that cannot be opened is the user's to mend."""
+    """Turn OSError and MemoryError into UserError. Also works as a decorator."""
     try:
         yield
     except OSError as error:

@@ -31,7 +31,7 @@ class ArrayDataset(BaseDataset, frozen=True, kw_only=True):
 
     @reporting_os_errors()
     def splits(self, context: Context) -> list[str]:
-        """`val` is served when it is asked for. The first release passed over such a file."""
+        """Leaves out `val` if another split exists, but `list_samples` serves it on request."""
         return list(self._files())
 
     @reporting_os_errors()

@@ -37,7 +37,7 @@ _TRAINING_BATCHES = 5
 
 class _Batch(Struct):
     labels: dict[str, list[int]]  # by their key in the pickle
-    offsets: list[int] | None  # of the pixels, if the pickle holds them as they are
+    offsets: list[int] | None  # the pixels' offset, if the pickle stores them verbatim
     rows: int
 
 
@@ -52,7 +52,7 @@ class CifarDataset(ImageDataset, frozen=True, kw_only=True):
         return list(_batch_names(files, _top(files)))
 
     def _files(self, context: Context) -> Files:
-        """torchvision leaves the archive beside its folder, which is then read."""
+        """Prefer the unpacked folder to the archive that torchvision leaves beside it."""
         if (files := self.files(context)).is_folder and not find_tops(files):
             return self.files(context, archives_in(files.root, ARCHIVE))
         return files
@@ -113,7 +113,11 @@ class CifarDataset(ImageDataset, frozen=True, kw_only=True):
 
 
 def find_tops(files: Files) -> list[str]:
-    """The prefixes of the folders that hold batches: the root, or those that are named `cifar`."""
+    """The prefixes of the folders that hold batches.
+
+    The search goes two levels down, through folders named like `cifar` and folders without
+    siblings.
+    """
 
     def within(prefix: str, depth: int) -> list[str]:
         if _batch_names(files, prefix):

@@ -26,12 +26,15 @@ class CityscapesDataset(ImageDataset, frozen=True, kw_only=True):
     `train_extra`, which has no fine masks."""
 
     def find_splits(self, context: Context) -> list[str]:
-        """`train_extra` is served when it is asked for."""
+        """Leaves out `train_extra` if another split exists, but it is served on request."""
         prefixes = _split_folders(self.unpacked(context))
         return [split for split in prefixes if split != _EXTRA] or list(prefixes)
 
     def unpacked(self, context: Context, masks: str | None = None) -> Files:
-        """With `masks`, also the published zip of that folder, beside the images or their zip."""
+        """The dataset's files, with the published image zips read as if they were unpacked.
+
+        `masks` names a folder, such as `gtFine`, whose zip is also read if it is beside the images.
+        """
         root = existing_path(self.path)
         archives = archives_in(root, _IMAGE_ARCHIVE)
         if masks:
@@ -60,7 +63,7 @@ class CityscapesDataset(ImageDataset, frozen=True, kw_only=True):
 
 
 def _split_folders(files: Files) -> dict[str, str]:
-    """Each zip may have been unpacked into a folder of its own."""
+    """Each split's image prefix. Each zip may have been unpacked into a separate folder."""
     prefixes: dict[str, str] = {}
     for top in files.find(IMAGES, depth=2):
         folders = files.folders(f"{top}{IMAGES}/")

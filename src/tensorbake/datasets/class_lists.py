@@ -55,9 +55,10 @@ def read_class_list(file: Path, names: Collection[str], context: Context) -> Num
 
 
 def parse_class_list(text: str, file: Path, names: Collection[str], context: Context) -> Numbering:
-    """A class has the number that is written beside it, or else its place, from 0.
+    """Parse a class list. A label is the number beside the class, or else its index from 0.
 
-    `names` are the classes that the data has, if it names them. The reading that knows most wins.
+    `names` are the class names that occur in the data, if any. Of the possible ways to read the
+    file, the one that matches the most `names` is used.
     """
     lines, has_number_column = _lines(text, file, names)
     if not lines:
@@ -104,7 +105,10 @@ def parse_class_list(text: str, file: Path, names: Collection[str], context: Con
 
 
 def _is_a_numbering(numbers: list[int]) -> bool:
-    """Other numbers may be counts. Classes may share a label, but no count is 0."""
+    """Whether `numbers` are labels that count from 0 or 1, rather than counts of images.
+
+    Labels from 0 may repeat: classes may share a label, and a count is never 0.
+    """
     found = sorted(set(numbers))
     return found == list(range(len(found))) or found == list(range(1, len(numbers) + 1))
 
@@ -116,7 +120,10 @@ def _could_be_a_title(keys: list[str], lines: list[str], names: Collection[str])
 
 
 def _lines(text: str, file: Path, names: Collection[str]) -> tuple[list[str], bool]:
-    """One for each class, without comments and titles, and whether its numbers are called ids."""
+    """One line for each class, and whether the file says that its numbers are labels.
+
+    Comments and titles are left out.
+    """
     if file.suffix.lower() == ".json":
         listed = parse_json(text, list[str] | dict[str, int | str | list[str]], file)  # type: ignore[arg-type]
         if isinstance(listed, list):
@@ -139,7 +146,7 @@ def _lines(text: str, file: Path, names: Collection[str]) -> tuple[list[str], bo
 
 
 def _from_columns(text: str, file: Path, names: Collection[str]) -> list[str]:
-    """Under a header with a column of names and one of numbers: those two cells of each row."""
+    """`number<TAB>name` for each row, if the text is a table with such columns in its header."""
     lines = [(n, line) for n, line in numbered_lines(text) if re.search(r"\w", line)]
     for top, delimiter in itertools.product(range(min(5, len(lines))), DELIMITERS):
         cells, *rows = csv.reader((line[:4096] for _, line in lines[top:]), delimiter=delimiter)
@@ -161,7 +168,10 @@ def _from_columns(text: str, file: Path, names: Collection[str]) -> list[str]:
 
 
 def _readings(lines: list[str]) -> Iterator[tuple[list[str], list[int], list[str]]]:
-    """Each class's key, label and name. ImageNet's lists follow each wnid with words."""
+    """Yield each way to read `lines`, as the classes' keys, labels and display names.
+
+    A key may be just the first word, because ImageNet's lists follow each wnid with a description.
+    """
 
     def first_words(names: list[str]) -> list[str]:
         return [bare(re.split(r"[\s,;]", name)[0] or name) for name in names]
@@ -170,7 +180,7 @@ def _readings(lines: list[str]) -> Iterator[tuple[list[str], list[int], list[str
         matches = list(map(pattern.fullmatch, lines))
         rows = [row for row in matches if row]
         found = [bare(row["name"]) for row in rows]
-        # One line that has no number may be a title above the rest.
+        # The first line may lack a number, as it may be a title.
         if all(matches[1:]) and len(set(found)) == len(found) > 1:
             numbers = [int(row["number"]) for row in rows]
             yield from ((keys, numbers, found) for keys in (found, first_words(found)))

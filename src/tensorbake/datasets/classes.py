@@ -19,15 +19,16 @@ class Numbering(NamedTuple):
 
 
 def number_names(labels: Iterable[int | None]) -> list[str]:
-    """The names of classes that have none but their numbers."""
+    """Class names for a dataset that has only numeric labels: "0", "1" and so on."""
     count = max((label for label in labels if label is not None), default=-1) + 1
     return list(map(str, range(count))) if count <= _MAX_NAMED_NUMBERS else []
 
 
 def name_groups(samples: list[Sample], class_names: list[str]) -> None:
-    """Put each labelled sample in its class, where there is no class folder to tell.
+    """Set each sample's `group` from its label, for datasets that have no class folders.
 
-    Numbers get leading zeros, so that they sort as numbers do. Namesakes get their labels.
+    Numbers get leading zeros, so that they sort numerically. If classes share a name, each gets its
+    label appended.
     """
     labels = {sample.label for sample in samples if sample.label is not None}
     width, counts = len(str(max([len(class_names) - 1, *labels]))), Counter(class_names)

@@ -148,7 +148,10 @@ class FolderDataset(ImageDataset, frozen=True, kw_only=True):
         of_partners: set[str],
         files: Files,
     ) -> set[str]:
-        """Every folder counts, and splits that share classes share one numbering."""
+        """The names of the classes to number in sorted order.
+
+        Folders without images count too, and splits that share classes share one numbering.
+        """
         own = self._classes_in(prefix, of_partners, files) if self.class_from == "top" else used
         if TINY_LABELS in files.names(prefix) and used != own:
             own = used
@@ -194,7 +197,7 @@ class FolderDataset(ImageDataset, frozen=True, kw_only=True):
 def _class_folders(
     layout: SplitFolders, own: list[str], partners: set[str], files: Files
 ) -> tuple[str, list[str]]:
-    """The prefix of one split's class folders, and those of the other splits.
+    """The prefix of one split's class folders, and the prefixes for the other splits.
 
     `own` are that split's folders. `partners` has the prefixes of the folders that hold partners.
     """
@@ -203,7 +206,7 @@ def _class_folders(
         return prefix.removesuffix(f"{last_folder(prefix)}/")
 
     def inner(prefix: str) -> str:
-        """Unpacking `train.zip` into `train/` gives `train/train/`, which is no class."""
+        """Skip a doubled folder, such as `train/train/` from unpacking `train.zip` in `train/`."""
         folders = files.folders(prefix)
         is_doubled = folders in ([last_folder(prefix)], ["images"])
         return (
@@ -228,13 +231,13 @@ def _partners_and_their_folders(samples: list[Sample]) -> set[str]:
 
 
 def _connected(own: set[str], others: list[set[str]]) -> list[set[str]]:
-    """The sets that share a class with `own`, directly or by way of another."""
+    """The sets in `others` that share a class with `own`, directly or through another set."""
     near = own.union(*(classes for classes in others if classes & own))
     return [classes for classes in others if classes & near]
 
 
 def _group_by_table(samples: list[Sample], file: Sample, files: Files) -> None:
-    """Tiny ImageNet's validation images lie in one folder, with a table of their classes."""
+    """Set each sample's class from a table, as Tiny ImageNet's validation images need."""
     table = DelimitedTable(files.text(file), files.describe(file), columns=2)
     classes: dict[str, str] = {}
     for row in table.bare_rows():

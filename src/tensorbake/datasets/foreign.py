@@ -1,4 +1,4 @@
-"""Fit another package's `tensorbake.extend.Dataset` into the planner."""
+"""Adapt a plugin's `tensorbake.extend.Dataset` to the `BaseDataset` interface."""
 
 import operator
 import os

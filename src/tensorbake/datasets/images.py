@@ -21,7 +21,7 @@ from tensorbake.support.wording import counted, size_text, some_of
 
 Text = Annotated[str, Meta(min_length=1)]
 Texts = Text | Annotated[list[Text], Meta(min_length=1)]
-# From an image's `source` to its partner's.
+# Maps an image's `source` to its partner's `source`.
 PartnerRule = Callable[[str], str]
 
 
@@ -38,7 +38,10 @@ class Partner(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ImageDataset(BaseDataset, frozen=True, kw_only=True):
-    """A kind implements `find_splits` and `list_split`, which passes its samples to `choose`."""
+    """The base class of the kinds whose samples are images.
+
+    A kind implements `find_splits` and `list_split`, which passes its samples to `choose`.
+    """
 
     include: Texts | None = None
     """Keeps only the images whose path within the dataset matches one of these globs."""
@@ -73,7 +76,7 @@ class ImageDataset(BaseDataset, frozen=True, kw_only=True):
         raise NotImplementedError
 
     def files(self, context: Context, archives: Sequence[Path] = ()) -> Files:
-        """A file whose suffix `include` spells out is a sample, whatever that suffix is."""
+        """The dataset's files. A file whose suffix `include` spells out counts as an image."""
         globs = self.globs()
 
         def is_named(name: str) -> bool:
@@ -90,9 +93,10 @@ class ImageDataset(BaseDataset, frozen=True, kw_only=True):
     def choose(
         self, samples: list[Sample], tree: Tree, files: Files, **rules: PartnerRule
     ) -> list[Sample]:
-        """The samples that `include` admits, each with its partners. `rules` are the kind's own.
+        """The samples that `include` admits, each with its partners.
 
-        Partners and images that are not included leave `tree`, so no note counts them as lost.
+        `rules` are the kind's built-in partner rules. Partners and excluded images are removed from
+        `tree`, so that no note reports them as unused.
         """
         rules |= self.partners or {}
         if not samples or not (rules or self.include):
@@ -114,12 +118,16 @@ class ImageDataset(BaseDataset, frozen=True, kw_only=True):
         return chosen
 
     def choose_all(self, tree: Tree, files: Files, **rules: PartnerRule) -> Listing:
-        """As `choose`, where the samples are simply the images that are present."""
+        """Like `choose`, with every image in `tree` as a sample."""
         tree.images = self.choose(tree.images, tree, files, **rules)
         return tree.listing()
 
     def _admission(self, samples: list[Sample], tree: Tree) -> Callable[[str], bool]:
-        """A glob starts at the root, or else inside a folder that is around all the samples."""
+        """A function that tells whether `include` matches a source.
+
+        The globs start at the root. If nothing matches, they start inside a folder that holds all
+        the samples.
+        """
         if not (globs := self.globs()):
             return lambda source: True
         shared = shared_folder({sample.source.rpartition("/")[0] for sample in samples})
@@ -141,7 +149,7 @@ def as_list(value: str | list[str] | None) -> list[str]:
 
 
 def archives_in(folder: Path, pattern: str) -> list[Path]:
-    """A dataset's published archives."""
+    """The files in `folder` that match `pattern`, with one form of each archive."""
     paths = (folder / name for name in names_in(folder) if re.fullmatch(pattern, name))
     return one_form_of_each(path for path in paths if path.is_file())
 
@@ -154,7 +162,7 @@ def shared_folder(folders: set[str]) -> str:
 def _add_partners(
     samples: list[Sample], rules: dict[str, PartnerRule], tree: Tree, files: Files
 ) -> set[str]:
-    """Returns the sources of the partners."""
+    """Give each sample its partners, and return the partners' sources."""
     if not rules:
         return set()
     present = {sample.source: sample for sample in (*tree.images, *tree.others)}

@@ -35,7 +35,7 @@ _UNSIGNED_BYTES = b"\0\0\x08"
 
 class _Idx(Struct):
     shape: list[int]
-    values: bytes  # only of labels
+    values: bytes  # filled only for a file of labels
     is_compressed: bool = False
 
     @property
@@ -49,7 +49,7 @@ class _IdxFiles(NamedTuple):
 
 
 class MnistDataset(ImageDataset, frozen=True, kw_only=True):
-    """`path` is the folder, or one file of images with its labels beside it."""
+    """MNIST's idx files. `path` is their folder, or an image file with its labels beside it."""
 
     def find_splits(self, context: Context) -> list[str]:
         return [split for split in _find_pairs(existing_path(self.path)) if split]
@@ -86,7 +86,10 @@ def find_idx_files(root: Path) -> list[Path]:
 
 
 def _find_pairs(root: Path) -> dict[str, _IdxFiles]:
-    """By split, which is empty for a name that tells none. A plain file comes before its `.gz`."""
+    """The image and label files of each split, with "" for files whose name has no split.
+
+    A plain file is preferred to its `.gz`.
+    """
     found: dict[tuple[str, str], dict[Path, Path]] = {}
     for file in find_idx_files(root if root.is_dir() else root.parent):
         start, kind = _parse(file)
@@ -118,7 +121,7 @@ def _find_pairs(root: Path) -> dict[str, _IdxFiles]:
 
 
 def _parse(file: Path) -> tuple[str, str]:
-    """The start of its name, such as `t10k-`, and `images` or `labels`."""
+    """The start of the file's name, such as `t10k-`, and `images` or `labels`."""
     found = NAME.fullmatch(file.name)
     return (found[1].lower(), found[2][:6].lower()) if found else ("", "")
 

@@ -20,7 +20,7 @@ _NAMES_TO_JUDGE_BY = 50
 
 
 class NamedFiles:
-    """The files that whole paths lead to. A path may lack its suffix, as Kaggle's ids do."""
+    """Finds files by their full path in the dataset. The suffix may be missing, as on Kaggle."""
 
     def __init__(self, files: Files) -> None:
         self.files = files
@@ -42,7 +42,7 @@ class NamedFiles:
 
 
 class _Start(NamedTuple):
-    """How a name becomes a path in the dataset: it loses `above`, and gains `folder`."""
+    """Turns a name into a dataset path by replacing the prefix `above` with `folder`."""
 
     above: str
     folder: str
@@ -56,7 +56,10 @@ def tidy(name: str) -> str:
 
 
 def probes_of(names: Sequence[str]) -> list[str]:
-    """Enough names to judge by, also where only the first images were downloaded."""
+    """A sample of `names` to look up on trial.
+
+    It includes the first names, in case only the first images were downloaded.
+    """
     names = list(filter(None, names))
     some = (*names[:_NAMES_TO_JUDGE_BY], *spread(names, _NAMES_TO_JUDGE_BY))
     return list(dict.fromkeys(map(tidy, some)))
@@ -65,9 +68,10 @@ def probes_of(names: Sequence[str]) -> list[str]:
 def match_names(
     names: Sequence[str], tree: Tree, table: str, key: str, context: Context
 ) -> Callable[[str], str]:
-    """A function from a name to its path in `tree`. Where the names start is decided once.
+    """A function from a name in an annotation file to the image's path in `tree`.
 
-    `table` is the annotation file's path in the tree, and `key` the one that names the folder.
+    The folder that the names are relative to is decided once, for all of them. `table` is the
+    annotation file's path in the tree, and `key` is the config key that sets that folder.
     """
     index = NameIndex((*tree.images, *(one for one in tree.others if is_picture(one.source))))
     probes, own = probes_of(names), table[: table.rfind("/") + 1]
@@ -75,7 +79,7 @@ def match_names(
         return tidy
     starts = {_Start("", own)}
     for name in probes:
-        # An absolute path may be that of another machine, whose folders say nothing.
+        # An absolute path may come from another machine, so match its file name only.
         find = index.with_file_name if re.match(r"/|\w:/", name) else index.find
         starts.update(_start_of(name, match.source) for match in find(name))
     hits = {start: sum(bool(index.at(start.path_of(name))) for name in probes) for start in starts}
@@ -111,7 +115,7 @@ def _start_of(name: str, source: str) -> _Start:
 
 
 def named_listing(samples: list[Sample], tree: Tree, file_name: str) -> Listing:
-    """The listing of these samples, which says what else is in the tree."""
+    """A listing of `samples`, with a note on the images that the file `file_name` omits."""
     named = {sample.source for sample in samples}
     read = named | {file_name}
     others = [sample for sample in (*tree.images, *tree.others) if sample.source not in read]

@@ -22,8 +22,11 @@ _DEEPEST = 3
 
 
 class Parts:
-    """`root` is the folder that the files' names start from. `is_picked` says that `path` names
-    the files themselves, and not their folder."""
+    """The files that make up a dataset, and the split of each.
+
+    Their names are relative to `root`. `is_picked` is true if `path` names the files themselves,
+    rather than their folder.
+    """
 
     def __init__(self, root: Path, files: list[Path], is_picked: bool, is_one_file: bool = False):
         self.root, self.files, self.is_picked = root, files, is_picked
@@ -32,7 +35,8 @@ class Parts:
         numbered = {found[1] for file in files if (found := _NUMBERED.fullmatch(file.name))}
         words = {split_in(stem) for stem in self.stems.values()}
         if is_picked and not numbered and len(words) == 1 and (word := words.pop()):
-            self.stems = dict.fromkeys(files, word)  # The glob joins `train_a` and `train_b`.
+            # Files that one glob picks, such as `train_a` and `train_b`, form one split.
+            self.stems = dict.fromkeys(files, word)
         self.splits = {} if is_one_file else name_splits(self.stems.values(), root)
         if not self.splits and len(numbered) > 1:
             self.splits = {stem: stem for stem in sorted(numbered)}
@@ -49,7 +53,7 @@ class Parts:
         )
 
     def of_split(self, split: str | None, context: Context) -> tuple[list[Path], list[str]]:
-        """Its files, and notes. A split such as `extra` is served if it is asked for."""
+        """The files of `split`, and notes. A name such as `extra` also works as a split."""
         notes, chosen = [], [file for file in self.files if self.stems[file] == split]
         if not chosen and self.splits:
             if split not in self.splits and len(alike := self._alike(split)) > 1:
@@ -72,7 +76,10 @@ class Parts:
         return chosen, [f"warning: reading {chosen[0].name} as the split `{split}`"] * is_other
 
     def refuse_several_sets(self, what: str, is_same: Callable[[Path], object]) -> None:
-        """Files of one split, or that `is_same` maps to one value, in different configurations."""
+        """Raise Undecided if one split has files in several folders, such as two configurations.
+
+        Files without a split are compared by the value that `is_same` gives for them.
+        """
         folders: dict[object, set[Path]] = {}
         for file in [] if self.is_picked else self.files:
             is_named = self.split_of(file) or _NUMBERED.fullmatch(file.name)
@@ -92,7 +99,7 @@ class Parts:
         return [name for name in self.splits if wanted and split_in(name, True) == wanted]
 
     def _stem(self, file: Path) -> str:
-        """What may name its split: its own name without counters, or else its nearest folder's."""
+        """The name that may give the file's split: its stem without counters, or a folder's."""
         numbered = _NUMBERED.fullmatch(file.name)
         name = without_tar_suffix(file.name)
         stem = (
@@ -105,7 +112,7 @@ class Parts:
 
 
 def find_parts(path: str | None, suffixes: tuple[str, ...], what: str) -> Parts:
-    """`what` names such files in a message."""
+    """The files that `path` names, holds or matches. `what` describes them in messages."""
 
     def is_wanted(name: str) -> bool:
         return name.lower().endswith(suffixes)
@@ -134,7 +141,7 @@ def is_pattern(path: str) -> bool:
 
 
 def files_in(root: Path, is_wanted: Callable[[str], bool]) -> list[Path]:
-    """Those at the top, in `data/` and in splits' folders; or else the nearest further down."""
+    """The wanted files in `root`, `data/` and split folders, or else the nearest deeper ones."""
     found, level = list[Path](), [root]
     for depth in range(_DEEPEST + 1):
         inner = []
@@ -166,7 +173,7 @@ def _matches(root: Path, pattern: str) -> list[Path]:
 
 
 def _expand(start: Path, parts: list[str]) -> Iterator[Path]:
-    """As `glob`, which knows only disks."""
+    """Expand a pattern like `glob`, but in object storage too."""
     if not parts:
         yield from [start] * lexists(start)
     elif not re.search(r"[*?[]", part := parts[0]):

@@ -25,9 +25,9 @@ from tensorbake.user_code import Call, Text, check_sendable
 from tensorbake.user_code.function import UserFunction, WrongResult, describe_value
 from tensorbake.user_code.reads import Read, stamp_at
 
-VERSION = 1  # of `KeptList`
+VERSION = 1  # the version of the `KeptList` format
 MAX_SAMPLES = 100_000_000
-# The manifest's own fields.
+# Fields that tensorbake writes to the manifest, and that the function may not yield.
 RESERVED = {
     *("source", "file", "row", "shape", "dtype", "split", "tensors", "ori_shape", "img_shape"),
     *("scale_factor", "scale", "offset", "padding", "valid_ratio", "orientation", "tile"),
@@ -35,7 +35,7 @@ RESERVED = {
 
 
 class YieldedSample(Struct, omit_defaults=True):
-    """The keys that we know among those that the function yields. The others go beside it."""
+    """The known keys of a dict that the function yields. Other keys are stored beside it."""
 
     image: Text
     label: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
@@ -91,7 +91,10 @@ class FunctionDataset(BaseDataset, frozen=True, kw_only=True):
         return Listing(samples, self._class_names(samples), notes=self._repeats(samples))
 
     def _rows(self, path: Path, split: str | None, context: Context) -> bytes:
-        """Stamps alone count, as the function may open every image."""
+        """The function's rows as JSON, from the cache if its code and files are unchanged.
+
+        Files are compared by stamp and not by digest, as the function may open every image.
+        """
         function = UserFunction(self.call, ("a path", "a split"), with_digests=False)
         asked = repr((os.getcwd(), self.function, self.args, str(path), split))
         place = context.index_dir / fingerprint("python", VERSION, asked)
@@ -124,7 +127,7 @@ class FunctionDataset(BaseDataset, frozen=True, kw_only=True):
         return [given.get(label, name) for label, name in enumerate(names)]
 
     def _repeats(self, samples: list[Sample]) -> list[str]:
-        """An image may come again with another box, label or partner."""
+        """Warn of exact duplicates. An image may repeat with another box, label or partner."""
         uses = Counter(sample.source for sample in samples)
         shared = (sample for sample in samples if uses[sample.source] > 1)
         records = Counter((sample.source, fingerprint(record_of(sample))) for sample in shared)
@@ -171,12 +174,13 @@ def _divided(
         own["image"] = spell(os.fsencode(image))
     row = msgspec.json.decode(encode(own), type=YieldedSample)
     extra = msgspec.json.decode(encode({key: keys[key] for key in keys if key not in known}))
-    msgspec.msgpack.encode(extra)  # The jobs get it in this form, which has no huge numbers.
+    # Jobs receive msgpack, so fail here on an integer too large for it.
+    msgspec.msgpack.encode(extra)
     return row, extra
 
 
 def _plain(value: Any) -> Any:
-    """Paths, and the values of numpy, pandas and torch."""
+    """Convert paths and numpy, pandas or torch values to types that JSON can hold."""
     if isinstance(value, os.PathLike):
         return spell(os.fsencode(value))
     if hasattr(value, "tolist"):
@@ -196,13 +200,16 @@ def _sample(row: YieldedSample, extra: dict[str, Any], partners: list[str], file
 
 
 def _file(name: str, files: Files) -> Sample:
-    """A copy, as an archive's member may be listed again. `name` may also be a whole path."""
+    """A new sample for `name`, which may be an absolute path.
+
+    It is a copy, because the same member of an archive may be listed again.
+    """
     name = name.removeprefix(f"{spell(os.fsencode(files.root))}/").removeprefix("./")
     return msgspec.structs.replace(files.file(name))
 
 
 def _stamps_under(path: Path) -> list[tuple[bytes, int]]:
-    """The function may look at these in ways that cannot be observed."""
+    """The stamp of each file under `path`. The function may read them without being observed."""
     root = os.fsencode(path)
     found = [] if path.is_dir() else [(root, stamp_at(root))]
     for parent, folders, names in os.walk(root):

@@ -23,11 +23,12 @@ SPELLINGS = {
     "test": ("test", "testing"),
 }
 _SPLITS = {word: split for split, words in SPELLINGS.items() for word in words}
-# These words have other meanings, so they name a split only beside one of the above.
+# These words have other meanings too, so they name a split only if the dataset also uses one of the
+# words above.
 _SYNONYMS = {"dev": "val", "eval": "test", "evaluation": "test"}
 _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _DEEPEST = 4  # how many levels of folders are searched for splits
-_GLIMPSE = 8  # how many folders of each level
+_GLIMPSE = 8  # how many folders of each level are searched
 
 
 def split_named(name: str) -> str | None:
@@ -42,9 +43,10 @@ def split_in(name: str, synonyms: bool = False) -> str | None:
 
 
 def name_splits(names: Iterable[str], where: object) -> dict[str, str]:
-    """The names that tell a split, by what that split is called, the training one first.
+    """Map each split to the name among `names` that stands for it, the training split first.
 
-    `valid` and a lone `seg_val` are called `val`. Beside `test`, `test_hard` keeps its own name.
+    `valid`, or a lone `seg_val`, is the split `val`. Beside `test`, `test_hard` is a separate split
+    under its full name.
     """
     names = sorted(set(names))
     if not any(map(split_in, names)):
@@ -64,7 +66,10 @@ def name_splits(names: Iterable[str], where: object) -> dict[str, str]:
 
 
 def choose_split(split: str | None, present: Collection[str], root: object) -> str:
-    """The split that was asked for, or the only one. A mapping gives each split's own name."""
+    """The split that was asked for, or the only one present.
+
+    If `present` maps splits to their names in the data, `split` may also be such a name.
+    """
     if split is None and len(present) == 1:
         return next(iter(present))
     if split is None:
@@ -79,7 +84,7 @@ def choose_split(split: str | None, present: Collection[str], root: object) -> s
 
 
 def pick_split(split: str | None, names: dict[str, str], root: object, context: Context) -> str:
-    """As `choose_split`, but it gives the split's name in the data, and says if that differs."""
+    """Like `choose_split`, but return the split's name in the data, noting an unusual one."""
     name = names[chosen := choose_split(split, names, root)]
     if not split_named(name) and name != (split or chosen):
         context.chose(f"the split `{chosen}` is `{name}`")
@@ -87,10 +92,10 @@ def pick_split(split: str | None, names: dict[str, str], root: object, context: 
 
 
 class SplitFolders(NamedTuple):
-    top: str  # the prefix of what an archive's enclosing folders hold
+    top: str  # the prefix inside any folders that wrap an archive's contents
     names: dict[str, str]  # as `name_splits` gives them; empty if the dataset has no splits
-    prefixes: list[str]  # of the splits' folders. A split has several in `cat/val` and `dog/val`.
-    outside: list[str]  # the images and folders of images that are in none of them
+    prefixes: list[str]  # the splits' folders; a split may have several: `cat/val`, `dog/val`
+    outside: list[str]  # the images, and folders of images, that are in no split's folder
 
     def of(self, name: str) -> list[str]:
         return [prefix for prefix in self.prefixes if last_folder(prefix) == name]
@@ -99,7 +104,7 @@ class SplitFolders(NamedTuple):
 def find_split_folders(
     files: Files, globs: Sequence[Glob] = (), declared: bool | None = None, top: str | None = None
 ) -> SplitFolders:
-    """The highest level of folders that are named as splits, among those that `globs` enter."""
+    """Find the highest level of folders that are named as splits, where `globs` can match."""
     top = wrappers(files)[-1] if top is None else top
 
     def enters(glob: Glob, folder: str) -> bool:
@@ -126,7 +131,10 @@ def find_split_folders(
 
 
 def _are_splits(folders: list[str], files: Files, declared: bool, is_top: bool) -> bool:
-    """Two names that differ only in the split are splits. A `train` beside `bus` is a class."""
+    """Whether `folders` are splits rather than classes.
+
+    Two names that differ only in a split's word are splits. A `train` beside `bus` is a class.
+    """
     named = {
         last_folder(f) for f in folders if split_in(last_folder(f), True) and files.holds_images(f)
     }
@@ -153,7 +161,7 @@ def last_folder(prefix: str) -> str:
 
 
 def wrappers(files: Files) -> list[str]:
-    """The root, and each folder that `tar cf photos.tar photos` puts around a dataset."""
+    """The prefixes of the root and of each wrapping folder, as from `tar cf photos.tar photos`."""
     tops = [""]
     while not files.is_folder and len(folders := files.folders(top := tops[-1])) == 1:
         own_names = files.root.stem, without_tar_suffix(files.root.name)
@@ -191,9 +199,10 @@ class Place(NamedTuple):
 def find_places(
     files: Files, names_of: Callable[[str], list[str]], search: bool
 ) -> dict[str, Place]:
-    """`names_of` a split are the paths that it is published under, the preferred one first.
+    """Find the folder or archive of each split.
 
-    If none is there, folders with other names are looked for, provided that `search` is true.
+    `names_of(split)` gives the paths that a split is published under, the preferred one first. If
+    none exists and `search` is true, folders with other names are looked for.
     """
     places, tops = {}, wrappers(files)
 
@@ -212,7 +221,7 @@ def find_places(
             path, *copies = paths
             notes = [f"reading {path}, and not {' or '.join(copies)}"] if copies else []
             outside = list(filter(is_image, files.names()))
-            if split_named(path):  # It could be a class.
+            if split_named(path):  # A plain name such as `train` could be a class.
                 beside = (f"{name}/" for name in files.folders() if not split_in(name, True))
                 outside += filter(files.holds_images, beside)
             notes += note_outside(outside)
@@ -231,7 +240,7 @@ def find_places(
 
 
 def first_names(folder: Path, depth: int) -> list[str]:
-    """A glimpse, which costs the same for a folder of any size."""
+    """A few names from `folder`, down to `depth` levels. The cost does not grow with its size."""
     entries = [entry for entry in scan(folder, most=1024) if entry.name[:1] != b"."][:16]
     inner = [path for entry in entries if depth > 1 and (path := as_path(entry.path)).is_dir()]
     names = [os.fsdecode(entry.name) for entry in entries]

@@ -34,7 +34,7 @@ class VocDataset(ImageDataset, frozen=True, kw_only=True):
     `SegmentationClassAug`. SBD's own `.mat` files are not read."""
 
     def find_splits(self, context: Context) -> list[str]:
-        """Lists that repeat the images of these, such as `trainval`, are served when asked for."""
+        """The main splits. Overlapping lists, such as `trainval`, are served on request."""
         files = self.unpacked(context)
         lists = self._lists(files, self._top(files), self.task)
         return [split for split in lists if split_named(split)] or list(lists)[:1]
@@ -76,7 +76,7 @@ class VocDataset(ImageDataset, frozen=True, kw_only=True):
     def objects(
         self, split: str | None, lines: Sequence[Mapping[str, Any]], context: Context
     ) -> DetectionTruth:
-        """The classes are the names in all of `DetectionTruth`, sorted, whatever the split."""
+        """The ground truth. Classes are the sorted names in all splits' annotation files."""
         files = self.unpacked(context)
         top = self._top(files)
         folder = f"{top}Annotations/"
@@ -134,7 +134,10 @@ def find_years(files: Files) -> list[str]:
 
 
 def _parse_objects(data: bytes | BadSample, where: str) -> tuple[AnnotatedImage, list[str]]:
-    """With the name of each. VOC counts pixels from 1, and a box includes its last one."""
+    """An annotation file's objects, and the class name of each.
+
+    VOC counts pixels from 1, and a box includes its last pixel.
+    """
     from xml.etree import ElementTree
 
     if isinstance(data, BadSample):
@@ -158,7 +161,10 @@ def _parse_objects(data: bytes | BadSample, where: str) -> tuple[AnnotatedImage,
 
 
 def _read_stems(file: Sample, files: Files) -> list[str]:
-    """A class's list follows each stem with a number. SBD's give two paths in place of it."""
+    """The image stems in a list.
+
+    A class's list has a number after each stem. SBD's lists have two paths in place of the stem.
+    """
     table = DelimitedTable(files.text(file), files.describe(file), separators=(SPACES,))
     names = [*table.titles, *(cells[0] for _, cells in table.bare_rows())]
     stems = [name.rpartition(f"{_IMAGES}/")[2].removesuffix(".jpg") for name in names]

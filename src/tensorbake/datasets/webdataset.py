@@ -88,7 +88,7 @@ class ShardDataset(ImageDataset, frozen=True, kw_only=True):
         return Listing(samples, names, passed_over, whole.notes)
 
     def _image_extension(self, pictures: list[str], groups: list[Group]) -> str | None:
-        """None where each sample's image is its one member with a plain suffix, such as `jpg`."""
+        """The main image's extension. None means each sample's one image with a plain suffix."""
         if self.image:
             if not any(_extension(self.image) in group for group in groups):
                 raise UserError(
@@ -118,7 +118,7 @@ def find_shards(path: str | None) -> Parts:
 
 
 def group_members(tree: Tree) -> dict[str, Group]:
-    """In the shard's own order."""
+    """Group a shard's members by the key that they share, in the order of `tree`."""
     groups: dict[str, Group] = {}
     for member in (*tree.images, *tree.others):
         source = member.source
@@ -140,7 +140,7 @@ def _partner_name(extension: str) -> str:
 def _sample_of(
     key: str, group: Group, image: str | None, partners: dict[str, str]
 ) -> Sample | None:
-    """None for a file that belongs to no sample, such as a licence."""
+    """The sample for a group of members. None if the group is not a sample, such as a licence."""
     extension = image or next((n for n in group if "." not in n and is_image(f".{n}")), "")
     path = next(iter(group.values())).path
     if not extension or not (sample := group.get(extension)):
@@ -158,7 +158,7 @@ def _sample_of(
 def _values(
     shard: Path, groups: dict[str, Group], name: str, context: Context
 ) -> list[_MemberText]:
-    """What each sample has under an extension, or in a field of its JSON."""
+    """Each sample's text from the member with the extension `name`, or from a JSON field."""
     field = name.removeprefix(_FIELD) if name.startswith(_FIELD) else None
     members = [group.get("json" if field else _extension(name)) for group in groups.values()]
 
@@ -191,7 +191,7 @@ def _values(
 
 
 def _add_labels(samples: list[Sample], cells: list[str | None], name: str) -> None:
-    """If any sample has a label, each needs one."""
+    """Set the labels. If any sample has a label, a sample without one is bad."""
     numbers = {cell: whole_number(cell.strip()) for cell in set(cells) if cell is not None}
     for sample, cell in zip(samples, cells, strict=True) if numbers else ():
         sample.label = None if cell is None else numbers[cell]

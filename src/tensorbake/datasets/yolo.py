@@ -30,8 +30,8 @@ from tensorbake.support.validation import validate
 from tensorbake.support.wording import counted, printable, some_of
 
 YAML_SUFFIXES = (".yaml", ".yml")
-CLASS_LISTS = ("classes.txt", "obj.names", "labels/classes.txt")  # where there is no YAML file
-_MARGIN = 0.01  # by which rounding may take a coordinate beyond its image
+CLASS_LISTS = ("classes.txt", "obj.names", "labels/classes.txt")  # if there is no YAML file
+_MARGIN = 0.01  # how far rounding may push a coordinate outside the image
 
 _Places = str | list[str] | None
 
@@ -48,14 +48,17 @@ class _DataYaml(Struct):
 
 class _YoloLayout(NamedTuple):
     files: Files
-    splits: dict[str, list[str]]  # the folders and lists of each, as paths from the root
+    splits: dict[str, list[str]]  # each split's folders and lists, as paths from the root
     names: list[str]
-    absent: Mapping[str, str] = {}  # why a split that is named cannot be read
+    absent: Mapping[str, str] = {}  # why a split that the YAML file names cannot be read
     has_keypoints: bool = False
 
 
 class YoloDataset(ImageDataset, frozen=True, kw_only=True):
-    """`path` is a `data.yaml`, or a folder or archive with one or with `images` and `labels`."""
+    """A YOLO dataset.
+
+    `path` is a `data.yaml`, or a folder or archive that holds one, or holds `images` and `labels`.
+    """
 
     def find_splits(self, context: Context) -> Iterable[str]:
         return filter(None, self._layout(context).splits)
@@ -146,7 +149,7 @@ class YoloDataset(ImageDataset, frozen=True, kw_only=True):
             entries = getattr(given, split) or []
             entries = [entries] if isinstance(entries, str) else entries
             found = [_locate(entry, given, file, files) for entry in entries]
-            if entries and not any(found):  # That is an error only if the split is asked for.
+            if entries and not any(found):  # This is an error only if the split is asked for.
                 absent[split] = f"{where}: its `{split}` is {some_of(entries)}, which is not there"
             else:
                 places[split] = [f or e for f, e in zip(found, entries, strict=True)]
@@ -186,7 +189,7 @@ def find_descriptions(files: Files) -> list[Sample]:
 
 
 def _read_description(file: Sample, files: Files) -> _DataYaml:
-    """Every value is read as text, so that the classes `no` and `007` keep their names."""
+    """Parse `data.yaml` with every value as text, so that classes like `no` and `007` survive."""
     where = files.describe(file)
     try:
         given = yaml.load(files.text(file), yaml.BaseLoader)
@@ -214,7 +217,8 @@ def _class_names(given: _DataYaml, where: str) -> list[str]:
 def _locate(entry: str, given: _DataYaml, file: Sample, files: Files) -> str | None:
     """A split's folder or list, as a path from the root.
 
-    `path` is often that of another machine, and Roboflow starts each entry with a needless `../`.
+    Several bases are tried: the YAML file's `path` often comes from another machine, and Roboflow
+    starts each entry with a needless `../`.
     """
     own, entry = posixpath.dirname(file.source), tidy(entry)
     bases = [posixpath.join(own, tidy(given.path))] if given.path else []
@@ -245,7 +249,7 @@ def _tree_at(place: str, files: Files, context: Context) -> Tree:
 
 
 def label_file(image: str, files: Files) -> Sample:
-    """In the `labels` that takes the place of the last `images`, or else beside the image."""
+    """An image's label file: under `labels` in place of the last `images`, or beside the image."""
     stem = image.rpartition(".")[0]
     before, found, after = f"/{stem}".rpartition("/images/")
     moved = files.file(f"{before}/labels/{after}.txt"[1:]) if found else None
@@ -253,7 +257,7 @@ def label_file(image: str, files: Files) -> Sample:
 
 
 def parse_boxes(text: str, classes: int, has_keypoints: bool = False) -> list[list[float]]:
-    """Each object's class, centre, width and height, as shares of the image. Raises BadSample."""
+    """Each object's class, centre and size, as fractions of the image. Raises BadSample."""
     return [[label, *box] for label, box, _ in _parse_objects(text, classes, has_keypoints)]
 
 
@@ -266,7 +270,7 @@ def _parse_objects(
             label, *values = map(float, line.split())
         except ValueError:
             label, values = math.nan, []
-        if has_keypoints or len(values) == 5:  # The fifth is a detector's score.
+        if has_keypoints or len(values) == 5:  # A fifth value is a detector's score.
             values = values[:4]
         if not label.is_integer() or len(values) < 4 or len(values) % 2:
             what = "a class's number and a box or polygon"

@@ -72,7 +72,7 @@ class CocoDataset(ImageDataset, frozen=True, kw_only=True):
         return self._places(self.files(context))
 
     def _places(self, files: Files) -> dict[str, Place]:
-        """A file that the config names picks its own images, so no deeper splits are looked for."""
+        """Find the splits. Deeper folders are not searched if `annotations` picks the images."""
         is_at_top = not files.is_folder and any(
             map(split_named, files.folders(wrappers(files)[-1]))
         )
@@ -117,7 +117,7 @@ class CocoDataset(ImageDataset, frozen=True, kw_only=True):
             place = places[split := choose_split(split, places, files.root)]
         tree = place.tree(files)
         if not any(is_picture(other.source) for other in tree.others):
-            tree.listing()  # It refuses a place without images.
+            tree.listing()  # raises if there are no images
         return tree, self._annotation_file(tree, place, split, bool(places), files, context)
 
     def _annotation_file(
@@ -171,7 +171,11 @@ class CocoDataset(ImageDataset, frozen=True, kw_only=True):
     def _present_images(
         self, file: Sample | None, tree: Tree, files: Files, context: Context
     ) -> Listing:
-        """Annotations that were only found give ids and an order, and leave no image out."""
+        """List every image that is present.
+
+        An annotation file that was found, but not named in the config, only supplies ids and an
+        order.
+        """
         named: dict[int | str, Sample] = {}
         if file:
             images = read_document(file, files, CocoImages, context).images
@@ -272,7 +276,7 @@ def _numbered_images(samples: list[Sample]) -> list[Image]:
 
 
 def _set_ids_by_name(samples: list[Sample]) -> list[str]:
-    """Numbers that repeat are no ids. Returns the note that says so."""
+    """Take each `image_id` from the file name. If any repeat, set none and return a warning."""
     ids = list(map(_number_in, samples))
     counts: Counter[int | None] = Counter(id_ for id_ in ids if id_ is not None)
     repeated = [s.source for s, id_ in zip(samples, ids, strict=True) if counts[id_] > 1]
@@ -287,10 +291,13 @@ def _set_ids_by_name(samples: list[Sample]) -> list[str]:
 
 
 def _find_images(images: list[Image], tree: Tree, where: str) -> dict[int | str, Sample]:
-    """The sample of each image that is present, by id, in the file's order. It gets that id."""
+    """Map each id to its sample, for the images that are present, in the annotation file's order.
+
+    Also sets `image_id` in each sample's `extra`.
+    """
     index = NameIndex((*tree.images, *(one for one in tree.others if is_picture(one.source))))
     found = [index.find(image.file_name) for image in images]
-    if not any(found):  # The folders in the names are those of another machine.
+    if not any(found):  # The names may hold folders from another machine.
         found = [index.with_file_name(image.file_name) for image in images]
     samples: dict[int | str, Sample] = {}
     names: dict[int | str, str] = {}

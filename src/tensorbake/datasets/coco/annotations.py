@@ -92,13 +92,13 @@ def read_document(file: Sample, files: Files, model: type[T], context: Context) 
             _shrink(document.annotations)
         return document
 
-    # A record without the last setting lacks the annotations' `area` and `num_keypoints`.
+    # The setting "areas" discards cached records that lack `area` and `num_keypoints`.
     settings = (file.source, "areas") if model is CocoDocument else (file.source,)
     return indexed(as_path(file.path), model, scan, context.index_dir, *settings)[0]
 
 
 def read_detections(path: Path, context: Context) -> list[Annotation]:
-    """A result has no id of its own. As in pycocotools, it gets its place, counted from 1."""
+    """Read a detector's results. One without an id gets its position from 1, as in pycocotools."""
 
     def scan() -> Detections:
         results = parse_json(read_text(path, context.limits), list[Annotation], path)
@@ -111,7 +111,7 @@ def read_detections(path: Path, context: Context) -> list[Annotation]:
 
 
 def _shrink(annotations: list[Annotation]) -> None:
-    """All that is needed of the keypoints is whether there are any."""
+    """Reduce each keypoint list to `[1]` or `[0]`: only whether there are any matters."""
     for annotation in annotations:
         if annotation.keypoints:
             annotation.keypoints = [
@@ -120,7 +120,10 @@ def _shrink(annotations: list[Annotation]) -> None:
 
 
 def match_ids(annotations: list[Annotation], document: CocoDocument) -> None:
-    """Some exporters write an id as a number in one place, and as text in another."""
+    """Give the annotations' ids the type that the document's images and categories use.
+
+    Some exporters write an id as a number in one place, and as text in another.
+    """
     for key, listed in (("image_id", document.images), ("category_id", document.categories)):
         ids = {one.id for one in listed}
         by_text = {str(id_): id_ for id_ in ids}
@@ -130,7 +133,7 @@ def match_ids(annotations: list[Annotation], document: CocoDocument) -> None:
 
 
 def category_ids(wanted: list[int | str], categories: list[Category], where: str) -> set[int | str]:
-    """A number is an id. It is a name only where no category has it as its id."""
+    """The ids of the `wanted` categories. A number is tried as an id first, and text as a name."""
     ids: set[int | str] = set()
     for given in wanted:
         by_name = {category.id for category in categories if category.name == str(given)}
@@ -150,7 +153,7 @@ def usable_boxes(
     min_score: float | None,
     where: str,
 ) -> tuple[list[Annotation], list[str]]:
-    """The boxes that pose scripts use, and a note on the others."""
+    """The boxes that pose scripts use, and notes about the boxes that were left out."""
 
     def cause(annotation: Annotation) -> str:
         if annotation.iscrowd and "crowd" not in keep:
@@ -160,7 +163,7 @@ def usable_boxes(
         is_bare = annotation.keypoints == [0] and not annotation.iscrowd
         if is_bare and "no_keypoints" not in keep:
             return "no_keypoints"
-        # Many exporters of plain boxes write an `area` of 0 for all.
+        # Only with keypoints: many exporters of plain boxes write an `area` of 0 for every box.
         has_no_area = annotation.keypoints == [1] and annotation.area == 0
         if has_no_area and "no_area" not in keep:
             return "no_area"

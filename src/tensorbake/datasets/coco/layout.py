@@ -17,7 +17,7 @@ _ANNOTATIONS_ZIP = re.compile(r"(annotations_trainval|image_info_test)\d{4}\.zip
 
 
 def find_splits(files: Files, search: bool = True) -> dict[str, Place]:
-    """Empty for images that do not tell which split they are."""
+    """The place of each split. Empty if the layout does not name any split."""
     for split in SPELLINGS:
         if files.root.name in _official_names(split):
             return {split: Place()}
@@ -29,7 +29,11 @@ def _official_names(split: str) -> list[str]:
 
 
 def _names_of(split: str, plain: bool) -> list[str]:
-    """Without `plain` names such as `val`, it is left to the search to tell them from classes."""
+    """The folder and zip names under which a split may be stored.
+
+    Names such as `val` are included only with `plain`. Otherwise the search decides whether they
+    are splits or classes.
+    """
     official = [folder + name for name in _official_names(split) for folder in ("", "images/")]
     return official + [
         folder + word for folder in ("", "images/") for word in SPELLINGS[split] * plain
@@ -43,12 +47,12 @@ def name_of(place: Place, files: Files) -> str:
 def find_annotations(
     tree: Tree, place: Place, split: str | None, files: Files, context: Context
 ) -> list[Sample]:
-    """The JSON files that could annotate these images: among them, or else in `annotations/`."""
+    """The JSON files that could annotate these images: beside them, or else in `annotations/`."""
     name = name_of(place, files)
     found = [other for other in tree.others if other.source.lower().endswith(".json")]
     if found := [file for file in found[:20] if looks_like_coco(file, files)]:
         return _of_split(found, name, split)
-    # The parent is searched only when `path` is the images themselves.
+    # Parent folders are searched only when `path` points directly at the images.
     above = not place.prefix and not place.archives
     top = place.prefix[: place.prefix[:-1].rfind("/") + 1].removesuffix("images/")
     for root in chain([files.root], searchable(files.root.parents[: 2 * above])):
@@ -64,7 +68,7 @@ def find_annotations(
 
 
 def zip_of_annotations(files: Files, split: str | None) -> Path | None:
-    """The published zip, beside the images."""
+    """The published zip of annotations for `split`, if exactly one is beside the images."""
     folder = files.root if files.is_folder else files.root.parent
     names = filter(_ANNOTATIONS_ZIP.fullmatch, chain(*map(names_in, searchable([folder]))))
     wanted = [name for name in names if ("test" in name) == (split == "test")]
@@ -72,7 +76,7 @@ def zip_of_annotations(files: Files, split: str | None) -> Path | None:
 
 
 def _of_split(found: list[Sample], place: str, split: str | None) -> list[Sample]:
-    """A file that is named after another split or year is about other images."""
+    """Narrow `found` by the split and year in the file names, and prefer official names."""
     if split:
         found = [file for file in found if split_in(file_name(file)) in (split_in(split), None)]
         found = [file for file in found if split_in(file_name(file))] or found

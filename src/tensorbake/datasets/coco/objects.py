@@ -1,4 +1,4 @@
-"""COCO's annotations as the truth for detection."""
+"""COCO's annotations as the ground truth for detection."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,10 @@ class _ObjectsDocument(Struct):
 def read_objects(
     file: Sample, files: Files, lines: Sequence[Mapping[str, Any]], wanted: list[int | str]
 ) -> DetectionTruth:
-    """With `wanted` categories, the others keep their numbers and have no objects."""
+    """Read the objects of each manifest line's image.
+
+    If `wanted` is not empty, the other categories keep their numbers but have no objects.
+    """
     where = files.describe(file)
     document = parse_json(files.text(file), _ObjectsDocument, where)
     listed = document.categories or [Category(one.category_id) for one in document.annotations]

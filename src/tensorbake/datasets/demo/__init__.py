@@ -1,7 +1,7 @@
-"""Generated data for datasets without a path, in the layouts of the real ones.
+"""Generated data for datasets without a path, in the layouts of the real datasets.
 
 Each public module is named after a dataset kind. It defines `generate(dataset, folder)`, and
-`DATASET`, a subclass of that kind's own that lists the files before they exist.
+`DATASET`, a subclass of that kind's dataset class that lists the files before they exist.
 """
 
 from pathlib import Path
@@ -27,7 +27,7 @@ def demo_dataset(dataset: BaseDataset, folder: Path) -> BaseDataset:
 
 
 def generate(dataset: BaseDataset, folder: Path) -> None:
-    """Write the demo data: the same bytes every time, and each file whole or not at all."""
+    """Write the demo data, with the same bytes every time. Each file is written atomically."""
     _module(dataset).generate(dataset, folder)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorbake.samples import Sample
 
-# Stands for a file's stamp, so raise it whenever a generator would write other bytes.
+# Used as the stamp of every demo file, so raise it whenever a generator's output changes.
 VERSION = 1
 
 

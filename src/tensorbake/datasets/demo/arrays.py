@@ -29,7 +29,7 @@ class DemoArrayDataset(arrays.ArrayDataset, frozen=True, kw_only=True):
         folder = Path(self.path or "")
         split = choose_split(split, self.splits(context), folder)
         file = folder / f"{split}.json"
-        # `member` keeps the two generators' rows apart, as they share names and a stamp.
+        # The `floats` and `integers` rows share names and a stamp, so `member` tells them apart.
         samples = [
             planned(row_name(split, row), file, member=self.demo, label=label)
             for row, label in enumerate(_labels(split))

@@ -1,7 +1,8 @@
-"""Tell how the files at a path can be read.
+"""Work out how the files at a path can be read as a dataset.
 
-Each kind proposes readings, and each reading is listed and held against all the files. One is taken
-only if it explains them all and no other does. Otherwise the user chooses.
+Each kind proposes readings, which are sets of dataset keys. Each reading is listed and compared
+with all the files. A reading is accepted only if it explains every file and no other reading does.
+Otherwise the user chooses.
 """
 
 import contextlib
@@ -28,17 +29,17 @@ from tensorbake.datasets.splits import split_in, split_named
 from tensorbake.errors import UserError
 from tensorbake.samples.names import ARCHIVE_SUFFIXES, TAR_SUFFIX, existing_path, unspell
 
-_MAX_TABLES = 12  # that are listed
-_MAX_ARCHIVES = 4  # that are opened, among loose files
+_MAX_TABLES = 12  # the most tables that are tried
+_MAX_ARCHIVES = 4  # the most archives in a folder that are opened
 
 
 class Proposal(NamedTuple):
     accounts: list[Account]  # the best first
-    questions: list[str]  # why the user must choose; empty if the first is taken
+    questions: list[str]  # why the user must choose; empty if the first account is accepted
 
 
 class Unreadable(UserError):
-    """The most likely reading fails."""
+    """A reading could not be listed. The error of the most likely reading is the one raised."""
 
     def __init__(self, error: UserError, reading: DatasetReading) -> None:
         super().__init__(str(error))
@@ -47,7 +48,10 @@ class Unreadable(UserError):
 
 @reporting_os_errors()
 def detect(path: str | os.PathLike[str], context: Context, kind: str | None = None) -> Proposal:
-    """With `kind`, only the other keys are left to find, and unused files are no reason to ask."""
+    """Propose the ways to read `path`.
+
+    If `kind` is given, only the other keys are searched for, and unused files raise no question.
+    """
     search = _Search(context, kind)
     accounts = search.at(os.path.abspath(os.path.expanduser(path)))
     accounts.sort(key=lambda one: (bool(one.unused), not one.is_annotated, bool(one.reading.doubt)))
@@ -61,7 +65,7 @@ def detect(path: str | os.PathLike[str], context: Context, kind: str | None = No
     if not complete:
         unused = summary_of(min((one.unused for one in accounts), key=len))
         questions.append(f"no reading explains every file: the best leaves {unused} unused")
-        # Most JSON files are no tables, so why one is not says little.
+        # Most JSON files are not tables, so a failure to read one as a table is not reported.
         causes = [str(failure) for failure in search.failures if ".json" not in str(failure)]
         questions += causes[:1] * (len(accounts) == 1)
     elif len(complete) > 1 and not questions:
@@ -118,7 +122,7 @@ class _Search:
             return []
 
     def _annotated(self, inventory: Inventory, plain: list[Account]) -> list[Account]:
-        """The readings of the tables that the folders alone leave unused."""
+        """The readings based on the tables that the folder readings in `plain` leave unused."""
         others = [file.source for file in inventory.tree.others]
         parquet = [source for source in others if source.lower().endswith(".parquet")]
         tables = [*parquet[:1], *filter(inventory.names_images, inventory.texts)]
@@ -144,7 +148,7 @@ class _Search:
     def _refined(
         self, account: Account, inventory: Inventory, pairings: list[PartnerRule]
     ) -> list[Account]:
-        """A list of classes, a second tree of images or a list of samples may explain more."""
+        """Improve a reading with any unused class lists, partner images or sample lists."""
         reading = account.reading
         for keys in further_keys(account, inventory, pairings):
             for better in self._try(reading.with_keys(keys), inventory)[:1]:
@@ -163,7 +167,7 @@ class _Search:
 
 
 def _sole_folder(inventory: Inventory) -> str | None:
-    """The folder that holds all but the clutter, unless it is a split."""
+    """The root's only folder, if nothing but clutter is beside it and it is not a split."""
     folders, names = inventory.files.folders(), inventory.files.names()
     is_sole = len(folders) == 1 and not split_named(folders[0]) and all(map(is_clutter, names))
     is_sole = (

@@ -1,4 +1,4 @@
-"""List a dataset as a reading has it, and say what that makes of every file."""
+"""List a dataset according to a reading, and give every file the role that it has in it."""
 
 import contextlib
 import functools
@@ -22,9 +22,9 @@ _MAX_ANSWERS = 8
 class Account(NamedTuple):
     reading: DatasetReading
     splits: list[str]
-    split: str | None  # the one to build
+    split: str | None  # the split to build
     listing: Listing
-    roles: dict[str, list[str]]  # the files, by what they are taken for
+    roles: dict[str, list[str]]  # the files, by their role in this reading
 
     @property
     def unused(self) -> list[str]:
@@ -46,9 +46,9 @@ def accounts_of(
     asks: bool = True,
     depth: int = 3,
 ) -> list[Account]:
-    """One, or one for each answer to a question that listing raises. Raises UserError.
+    """The account of `reading`, or one account for each answer to a question that listing raises.
 
-    Unless it `asks`, a doubt that lets the dataset be listed stays a warning.
+    If `asks` is false, a doubt that does not prevent listing stays a warning. Raises UserError.
     """
     try:
         account = _account(reading, inventory, context)
@@ -118,7 +118,8 @@ def _roles(
             roles[role].append(file.source)
         else:
             rest.append(file.source)
-    # A few images beside those that are read are strays. As many again are a second set.
+    # A few unread images beside the images that are read are strays. If there are at least as many
+    # unread images as read ones, they are a second set.
     kept, left = (
         Counter(source.rpartition("/")[0] for source in sources if is_picture(source))
         for sources in (chain.from_iterable(roles.values()), rest)
@@ -156,7 +157,7 @@ def _files_of(listing: Listing) -> Iterator[tuple[Sample, str]]:
 
 
 def _repeats(table: str, listings: dict[str | None, Listing], inventory: Inventory) -> bool:
-    """Whether it names whole splits, and gives each image nothing but its class or its split."""
+    """Whether `table` lists whole splits, and only repeats each image's class or split."""
     own = {id(sample): split for split, one in listings.items() for sample in one.samples}
     index = NameIndex(sample for listing in listings.values() for sample in listing.samples)
     named = set()

@@ -19,9 +19,10 @@ from tensorbake.tables.columns import heading
 def file_readings(
     source: str, inventory: Inventory, kind: str | None
 ) -> Iterator[list[DatasetReading]]:
-    """For each kind that could read the file, its readings: with the files like it, and then alone.
+    """For each kind that could read `source`, a list of its readings.
 
-    `kind` is the one that the user has named.
+    The reading that includes similar files comes before the reading of this file alone. `kind` is
+    the kind that the user named, if any.
     """
     root, file = inventory.root, Path(inventory.path(source))
     for name, reason in _kinds(source, inventory, kind):
@@ -38,7 +39,7 @@ def file_readings(
 
 
 def _kinds(source: str, inventory: Inventory, kind: str | None) -> list[tuple[str, str]]:
-    """The values beside an image's name may be classes or texts."""
+    """The kinds that could read `source`, with reasons. Its values may be classes or texts."""
     sample, context = inventory.files.file(source), inventory.context
     file = Path(os.fsdecode(sample.path))
     if kind:
@@ -68,7 +69,7 @@ def _gives_classes(file: Path, inventory: Inventory) -> bool:
         return bool(columns.partners or columns.one_hot)
     numbers = [whole_number(label) for label in set(labels)]
     are_places = all(number is not None and number <= len(numbers) for number in numbers)
-    # The words of an OCR dataset repeat too, but there are far more of them.
+    # An OCR dataset's words repeat too, but it has far more distinct words than there are classes.
     are_few = len(numbers) <= min(len(labels) * 2 / 3, 5 * len(labels) ** 0.5)
     return heading(name) != "label" or are_places or are_few
 

@@ -1,4 +1,4 @@
-"""The readings of pictures that only their paths describe: classes, splits and partners."""
+"""The readings of pictures without annotations, whose paths give classes, splits and partners."""
 
 import re
 from collections import Counter
@@ -20,11 +20,11 @@ from tensorbake.support.wording import some_of
 _PART = re.compile(r"(?i)(.*[-_ ])?(images?|imgs?|data|part|batch|chunk|shard|fold)[-_ ]?\d+")
 _UNLABELLED = {"classes": "none"}
 _NOTHING_SHARED = "its splits share no folder"
-_MAX_OFFERED = 6  # folders that are offered one by one
+_MAX_OFFERED = 6  # the most folders that are offered as datasets by themselves
 
 
 def folder_readings(inventory: Inventory, pairings: list[PartnerRule]) -> Iterator[DatasetReading]:
-    """Those with partners come first. The last ones take every picture for a sample."""
+    """The `folder` readings: first those with partners, then those with every picture a sample."""
     start = DatasetReading({"kind": "folder", "path": str(inventory.root)}, "")
     sure = [one for one in pairings if one.is_sure]
     possible = [one for one in pairings if not one.is_sure and one.likeness != "alike"]
@@ -61,7 +61,7 @@ def _first(pairing: PartnerRule) -> tuple[str, str]:
 
 
 def _by_images(pairings: list[PartnerRule]) -> list[list[PartnerRule]]:
-    """The rules that give partners to the same images. A partner has none of its own."""
+    """Group the rules that give partners to the same images. A partner cannot have a partner."""
     taken = {partner for one in pairings for partner in one.pairs.values()}
     groups: list[list[PartnerRule]] = []
     for pairing in sorted(pairings, key=lambda one: -len(one.pairs)):
@@ -86,7 +86,7 @@ def _paired(
     keys = {"include": patterns if patterns[1:] else patterns[0]} | partner_keys(pairings)
     reason = f"its images have partners, such as {_example(pairings[0])}"
     first, *others = _class_readings(start.with_keys(keys), sources, inventory)
-    # A folder for each sample, or for each video, is no class.
+    # Folders that each hold one sample, or one video, are not classes.
     is_one_each = len(sources) == len({source.rpartition("/")[0] for source in sources})
     unlabelled = first.with_keys(_UNLABELLED)._replace(reason=reason, doubt="")
     if is_one_each or first.doubt == _NOTHING_SHARED or "in class folders" not in first.reason:
@@ -99,7 +99,10 @@ def _paired(
 def _class_readings(
     start: DatasetReading, sources: list[str], inventory: Inventory
 ) -> list[DatasetReading]:
-    """Folders are classes if several lie side by side, and nothing suggests another meaning."""
+    """The readings that differ in whether, and how, the folders of `sources` are classes.
+
+    Folders are classes if several lie side by side, and nothing suggests another meaning.
+    """
     folders = Counter(source.rpartition("/")[0] for source in sources)
     top, shared = wrappers(inventory.files)[-1], shared_folder(set(folders))
     root = "".join(
@@ -166,7 +169,7 @@ def _doubt(
     splits: list[Counter[tuple[str, ...]]],
     loose: int,
 ) -> str:
-    """What speaks against taking the folders `names` for classes."""
+    """A reason to doubt that the folders `names` are classes, or "" if there is none."""
 
     def is_a_role(name: str) -> bool:
         words = words_of(name) or {""}
@@ -183,7 +186,8 @@ def _doubt(
     if len({path[:2] for path in paths}) >= 2 * len(names):
         deepest = sorted(paths, key=lambda path: (-len(path), path))[0]
         return f"its folders hold further folders, such as {'/'.join(deepest)}"
-    is_even = len({len(own) == 1 for own in classes}) == 1  # unlike `test/unknown` beside classes
+    # `is_even` is false if only some splits have a single folder, such as `test/unknown`.
+    is_even = len({len(own) == 1 for own in classes}) == 1
     if len(classes) > 1 and is_even and sum(map(len, classes)) == len(names):
         return _NOTHING_SHARED
     if all(map(is_number, names)) and max(map(int, names)) > 10 * len(names):

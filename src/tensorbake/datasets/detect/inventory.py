@@ -48,7 +48,8 @@ _TELLING = re.compile(r"label|class|categor|annot|truth|target|(?<![a-z])gt(?![a
 _NAME = re.compile(
     rf'"([^"]{{1,1024}})"|(?<![^\s,;])([^\s,;"]{{1,1024}}?{PICTURE_SUFFIX})'.encode(), re.I
 )
-_MAX_TABLES = 60  # that are opened. More files of one suffix in a folder are no tables.
+# The most tables that are opened. If a folder has more files of one suffix, they are not tables.
+_MAX_TABLES = 60
 _MAX_TABLE_BYTES = 256 << 20
 
 
@@ -56,11 +57,11 @@ class DatasetReading(NamedTuple):
     """One way to read the files."""
 
     settings: dict[str, Any]  # the dataset's config keys
-    reason: str  # completes "because"
-    is_published: bool = False  # A published layout has parts for other tasks, which stay unread.
-    doubt: str = ""  # why it must not be taken without asking
+    reason: str  # a clause that follows "because" in a message
+    is_published: bool = False  # In a published layout, files for other tasks may stay unread.
+    doubt: str = ""  # why the user must confirm this reading
     is_an_answer: bool = (
-        False  # whether it is one of several that its kind could not decide between
+        False  # whether it is one of several readings that its kind could not choose from
     )
     subset: str = ""  # the path of a list that picks the samples
     note: str = ""
@@ -78,7 +79,7 @@ class Inventory:
         self.rows = functools.cache(self._rows)
 
     def key(self, sample: Sample) -> Hashable:
-        """Equal for a listed sample and for the file that holds it."""
+        """A key that is the same for a listed sample and for the file that holds it."""
         return sample.path if self.files.is_folder else (sample.path, sample.offset)
 
     def path(self, source: str) -> str:
@@ -101,13 +102,13 @@ class Inventory:
         return sorted(few, key=lambda source: source.count("/"))[:_MAX_TABLES]
 
     def is_evidence(self, source: str) -> bool:
-        """Whether a file that is no picture may say something about the pictures, or hold more."""
+        """Whether a file that is not a picture may describe the pictures, or contain more."""
         name = source.rpartition("/")[2].lower()
         if is_clutter(source):
             return False
         if name.endswith(ARCHIVE_SUFFIXES):
             stem = without_tar_suffix(source).removesuffix(".zip")
-            return stem not in self.tree.folders  # or else it has been unpacked
+            return stem not in self.tree.folders  # A folder of the same name means it was unpacked.
         if name.endswith(_DATA_SUFFIXES) or self._is_beside_an_image(source):
             return True
         if not name.endswith(TEXT_SUFFIXES):
@@ -116,7 +117,7 @@ class Inventory:
         return bool(is_telling or source not in self.texts or self._mentions_images(source))
 
     def names_images(self, source: str) -> bool:
-        """Whether it could be read as a table of them."""
+        """Whether `source` could be read as a table that names the pictures."""
         if source.lower().endswith((".json", ".jsonl", ".ndjson")):
             return self._mentions_images(source)
         return any(self.index.with_file_name(name) for name, _ in self.rows(source))
@@ -155,7 +156,7 @@ def is_clutter(source: str) -> bool:
 
 
 def summary_of(sources: Collection[str], most: int = 3) -> str:
-    """A few paths as they are, or else a glob for each suffix and depth that they have."""
+    """Summarise paths for a message: a few in full, or else a glob for each suffix and depth."""
     groups: dict[tuple[int, str], list[list[str]]] = {}
     for source in sources:
         *folders, name = source.split("/")

@@ -1,4 +1,4 @@
-"""Find the images that have a partner of a matching name, such as a mask, and its rule."""
+"""Find rules that pair images with partners of a matching name, such as their masks."""
 
 import glob
 import random
@@ -15,7 +15,7 @@ from tensorbake.datasets.splits import split_in, split_named
 from tensorbake.samples import spread
 from tensorbake.samples.names import is_image
 
-# What a word in a path says that its file is.
+# Words in a path that suggest whether its file is an image or a partner.
 PICTURES = re.compile("(jpeg)?images?|imgs?|photos?|pictures?|rgb|inputs?|frames?|originals?")
 MASKS = re.compile(".*(mask|label|annot|truth|segm|trimap|depth).*|anns?|gts?|segs?|manual|alpha")
 _SOURCES = re.compile("source|lr|lq|low|blur(red|ry)?|noisy|hazy?e?|rainy?|degraded|left|before")
@@ -23,18 +23,18 @@ _TARGETS = re.compile("targets?|hr|hq|high|sharp|clean|clear|norain|right|after|
 _TOKEN = re.compile(r"\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|.", re.DOTALL)
 _PROBES = 8
 _RULE_PROBES = 2000
-_SMALLEST_SHARE = 0.05  # of all pictures that a rule must pair
+_SMALLEST_SHARE = 0.05  # the share of all pictures that a rule must pair
 
 
 class PartnerRule(NamedTuple):
     name: str
     replace: dict[str, str]
     pairs: dict[str, str]  # from an image to its partner
-    likeness: Likeness  # `alike` where only their names and sizes match
-    is_sure: bool  # whether names and pictures leave no other reading, nor the other direction
+    likeness: Likeness  # `alike` if only the pictures' names and sizes match
+    is_sure: bool  # whether names and pixels confirm both the pairing and which side is the image
 
     def globs(self) -> list[str]:
-        """For the images, with or without a partner."""
+        """Globs that match the images, including those that lack a partner."""
         paths = [source.split("/") for source in self.pairs]
         shared = {n for n, level in enumerate(zip(*paths, strict=False)) if len(set(level)) == 1}
         moved = {part for old in self.replace for part in old.split("/")[:-1]}
@@ -66,10 +66,10 @@ def find_pairings(inventory: Inventory) -> list[PartnerRule]:
                 if rule := _for_every_split(_difference(one, other), split_words):
                     rules[frozenset(rule.items())] = rule
     found: list[PartnerRule] = []
-    # Evenly spaced ones could all be masks, where images and masks alternate.
+    # Sample at random: where images and masks alternate, evenly spaced files could all be masks.
     few = sorted(random.Random(0).sample(sources, min(len(sources), _RULE_PROBES)))
     for rule in rules.values():
-        # Most rules fail on a few pictures, which spares a pass over all of them.
+        # Try the rule on the sample first. Most rules fail there, which saves a full pass.
         some = _pairs(rule, few, present)
         if len(some) < _SMALLEST_SHARE * len(few) or any(
             some.items() <= one.pairs.items() for one in found
@@ -86,7 +86,7 @@ def find_pairings(inventory: Inventory) -> list[PartnerRule]:
 
 
 def _mates(source: str, sources: list[str]) -> list[str]:
-    """The pictures whose paths are most like this one's."""
+    """The pictures whose paths are most like `source`."""
     folder, _, name = source.rpartition("/")
     tokens = _TOKEN.findall(splitext(name)[0])
     numbers = sorted(filter(str.isdecimal, tokens), key=len, reverse=True)
@@ -95,7 +95,7 @@ def _mates(source: str, sources: list[str]) -> list[str]:
         whole = re.compile(rf"(?<!\d){re.escape(token)}(?!\d)[^/]*$")
         fewer = [one for one in found if token in one and whole.search(one)]
         found = fewer if len(fewer) > 1 or found is sources else found
-    # In a folder for each sample, the files' names are the same for all.
+    # If each sample has its own folder, file names repeat, so also try the files beside `source`.
     beside = [one for one in sources if one.startswith(f"{folder}/")]
     found = [*found[:2000], *(beside if len(beside) <= 6 else ())]
     own = set(_TOKEN.findall(source))
@@ -104,7 +104,7 @@ def _mates(source: str, sources: list[str]) -> list[str]:
 
 
 def _difference(one: str, other: str) -> dict[str, str]:
-    """The replacements that turn one path into the other, or none if they cannot be general."""
+    """The replacements that turn one path into the other. Empty if they would not generalise."""
     (*folders, name), (*others, other_name) = one.split("/"), other.split("/")
     start, end = _common_ends(folders, others)
     if start + end == len(folders) < len(others):  # There must be something to replace.
@@ -145,7 +145,7 @@ def _common_ends(one: list[str], other: list[str]) -> tuple[int, int]:
 
 
 def _for_every_split(rule: dict[str, str], words: set[str]) -> dict[str, str]:
-    """`train/` to `train_labels/` stands for `val/` to `val_labels/` too."""
+    """Extend `rule` to each split: `train/` to `train_labels/` adds `val/` to `val_labels/`."""
 
     def respelled(text: str, word: str) -> str:
         return "".join(word if split_in(token) else token for token in _TOKEN.findall(text))
@@ -158,7 +158,10 @@ def _for_every_split(rule: dict[str, str], words: set[str]) -> dict[str, str]:
 
 
 def _pairs(rule: dict[str, str], sources: Sequence[str], present: set[str]) -> dict[str, str]:
-    """Empty unless many of the pictures in the folders that the rule applies to have a partner."""
+    """Map each image to its partner under `rule`.
+
+    The result is empty unless it is one-to-one and covers a third of the images in their folders.
+    """
     partner_of = Partner(dict(rule))
     changed = {source: partner_of(source) for source in sources}
     pairs = {
@@ -171,7 +174,10 @@ def _pairs(rule: dict[str, str], sources: Sequence[str], present: set[str]) -> d
 
 
 def _judge(rule: dict[str, str], pairs: dict[str, str], inventory: Inventory) -> PartnerRule | None:
-    """Class folders may hold the same names too, so words and the pictures must bear a rule out."""
+    """The `PartnerRule` for `rule`, or None if neither its words nor the pixels support it.
+
+    Matching names are not enough, because class folders may hold the same names too.
+    """
     before, after = (
         words_of(" ".join(re.sub(r"\.\w+$", "", text) for text in side))
         for side in (rule, rule.values())
@@ -192,6 +198,6 @@ def _judge(rule: dict[str, str], pairs: dict[str, str], inventory: Inventory) ->
 
 
 def _rank(words: set[str]) -> int:
-    """Higher for what is more likely the partner than the image."""
+    """A score that is higher if `words` suggest a partner, and lower if they suggest an image."""
     ranks = ((MASKS, 2), (_TARGETS, 1), (PICTURES, -1), (_SOURCES, -1))
     return next((rank for pattern, rank in ranks if any(map(pattern.fullmatch, words))), 0)

@@ -16,10 +16,11 @@ from tensorbake.support.limits import Limits
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# `alike` pictures only have sizes that fit. In `of a mask`, the first of each pair is the mask.
+# `alike` means that only the sizes fit, and `related` that the content seems to match too. With
+# `mask`, the second picture of each pair is the mask, and with `of a mask`, the first.
 Likeness = Literal["unlike", "alike", "related", "mask", "of a mask"]
 _MAX_MASK_LEVELS = 64
-_SIDE = 16  # of the grid on which two pictures are compared
+_SIDE = 16  # the side of the thumbnails by which two pictures are compared
 
 
 def decoded(
@@ -44,7 +45,7 @@ def has_few_levels(pixels: NDArray[Any]) -> bool:
 
 
 def compare(pairs: Sequence[tuple[str, str]], files: Files, limits: Limits) -> Likeness:
-    """Whether the pictures of each pair show one scene, or have one as their mask."""
+    """Whether the two pictures of each pair show the same scene, or one is the other's mask."""
     import numpy as np
 
     shapes, grids, plain = [], [], []
@@ -68,7 +69,7 @@ def compare(pairs: Sequence[tuple[str, str]], files: Files, limits: Limits) -> L
 
 
 def _grid(pixels: NDArray[Any]) -> NDArray[Any]:
-    """A thumbnail with a mean of 0 and a length of 1."""
+    """A thumbnail as a vector with a mean of 0 and a norm of 1."""
     import numpy as np
     from PIL import Image
 

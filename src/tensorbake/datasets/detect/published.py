@@ -1,4 +1,4 @@
-"""Recognise the datasets that are published in a layout of their own."""
+"""Recognise well-known datasets by the layouts in which they are published."""
 
 import os
 import re
@@ -26,12 +26,12 @@ from tensorbake.support.wording import some_of
 _NUMBERED_SHARD = re.compile(rf".*\d{{3}}{TAR_SUFFIX}")
 _OTHER_ARCHIVE = re.compile(r"ILSVRC|n\d{8}\.|(train|val|test)_images")  # ImageNet's
 
-# The keys that a kind needs beside `path`, and the reason.
+# A recognised layout: the keys that its kind needs besides `path`, and the evidence for it.
 Sign = tuple[dict[str, object], str] | None
 
 
 def kind_of_file(file: Path) -> str | None:
-    """That of a file which is no archive, by its name."""
+    """The dataset kind that the name of a single file suggests. None for an archive."""
     name = re.sub(r"\.(gz|bz2|xz|zst)$", "", file.name.lower())
     if name.endswith((*SUFFIXES, ".txt", ".json", ".xlsx", ".xls")):
         return "table"
@@ -47,7 +47,7 @@ def kind_of_file(file: Path) -> str | None:
 
 
 def published_readings(inventory: Inventory, kind: str | None) -> Iterator[DatasetReading]:
-    """The most distinctive layouts come first."""
+    """The reading of each published layout that fits, the most distinctive layout first."""
     for name, recognise in _LAYOUTS.items():
         if kind in (None, name) and (sign := recognise(inventory)):
             keys = {"kind": name, "path": str(inventory.root)} | sign[0]

@@ -1,4 +1,4 @@
-"""Hold a reading against the evidence that it leaves: class folders, class lists and partners."""
+"""Check a reading against the files that it leaves unused: class folders, lists and partners."""
 
 import contextlib
 from collections.abc import Iterator
@@ -22,14 +22,14 @@ def faults(account: Account) -> int:
 
 
 def says_something(account: Account) -> bool:
-    """A bare list of images is offered as a subset, and not as a table."""
+    """False for a bare list of images, which is offered as a subset instead of as a table."""
     samples, settings = account.listing.samples, account.reading.settings
     is_bare = not any(s.label is not None or s.extra or s.partners or s.unpacking for s in samples)
     return not is_bare or "classes" in settings or bool(account.splits)
 
 
 def against_folders(account: Account, folders: Account) -> Account:
-    """Class folders are evidence too, which a table of other values leaves unexplained."""
+    """Add a doubt to `account` if its table disagrees with the images' class folders."""
     tables = account.listing.basis.annotations
     if account.reading.settings["kind"] == "coco" or any(
         is_metadata(Path(t.source)) for t in tables
@@ -43,7 +43,7 @@ def against_folders(account: Account, folders: Account) -> Account:
     if account.reading.settings["kind"] == "ocr" and len(values) > len(
         {group for group, _ in values}
     ):
-        return account  # Texts that vary within a folder have nothing to do with it.
+        return account  # Texts that vary within a folder are unrelated to the folder's name.
     doubt = f"{tables[0].source} says something else of the images than their folders do"
     return account._replace(reading=account.reading._replace(doubt=doubt))
 

@@ -71,7 +71,7 @@ class ImageNetDataset(ImageDataset, frozen=True, kw_only=True):
         sources = sources_in_paths(samples)
         is_labelled = any(all(source.wnids) for source in sources)
         table = given if given and not is_devkit(given) else None
-        # The parent is searched only when `path` is the images themselves.
+        # The parent folder is searched only when `path` points directly at the images.
         is_inside = files.is_folder and (place.prefix or place.archives)
         nearby = [root, *searchable([root / place.prefix if is_inside else root.parent])]
         devkit_path = given if given and not table else find_devkit(nearby)
@@ -128,7 +128,7 @@ def _kaggle_table(
 
 
 def assign_labels(listing: Listing, classes: Classes, context: Context, root: Path) -> None:
-    """Number the samples, whose groups are wnids, and name the classes."""
+    """Set each sample's label from its group, which is a wnid, and set the class names."""
     order = classes.wnids if context.label_order == "devkit" else _sorted_wnids(classes)
     labels = {wnid: label for label, wnid in enumerate(order)}
     try:
@@ -145,7 +145,7 @@ def assign_labels(listing: Listing, classes: Classes, context: Context, root: Pa
 
 
 def _sorted_wnids(classes: Classes) -> list[str]:
-    """All 1,000, also when a devkit was cut down to a subset of them."""
+    """The sorted wnids of all 1,000 classes, even if the devkit was cut down to a subset."""
     known = packaged_classes().wnids
     return sorted(known if set(classes.wnids) <= set(known) else classes.wnids)
 

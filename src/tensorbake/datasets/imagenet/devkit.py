@@ -20,7 +20,7 @@ _ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip", ".gz", ".tar.bz2", ".tar
 
 
 class Classes(Struct):
-    """By `ILSVRC2012_ID - 1`."""
+    """The classes' wnids and descriptions, indexed by `ILSVRC2012_ID - 1`."""
 
     wnids: list[str]
     words: list[str]
@@ -41,7 +41,7 @@ def validation_stem(number: int) -> str:
 
 @functools.cache
 def packaged_classes() -> Classes:
-    """The 1,000 classes, with wnids for names."""
+    """The 1,000 classes that ship with tensorbake. Each is named by its wnid."""
     wnids = Path(__file__).with_name("wnids.txt").read_text().split()
     return Classes(wnids, wnids)
 
@@ -103,7 +103,7 @@ def _parse_meta(data: bytes, where: str) -> Classes:
     try:
         synsets = loadmat(io.BytesIO(data), squeeze_me=True)["synsets"].reshape(-1)
         by_id = {int(s["ILSVRC2012_ID"]): (str(s["WNID"]), str(s["words"])) for s in synsets}
-    except Exception as error:  # scipy raises many kinds for a damaged file
+    except Exception as error:  # scipy raises many exception types for a damaged file.
         raise UserError(f"{where} is damaged, or is not the devkit's: {error}") from None
     # The ids past 1,000 are WordNet's inner nodes, not classes.
     ids = sorted(id_ for id_ in by_id if id_ <= 1000)

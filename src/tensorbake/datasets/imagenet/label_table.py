@@ -25,7 +25,7 @@ _LABEL = Role(
 
 
 def plain_name(path: str) -> str:
-    """A path without the suffix and the closing wnid, in which copies of ImageNet differ."""
+    """A path without its suffix and trailing wnid, which differ between copies of ImageNet."""
     stem = path.rpartition(".")[0] if is_image(path) else path
     return stem[:-10] if closing_wnid(stem) else stem
 
@@ -35,7 +35,7 @@ def image_key(path: str) -> str:
 
 
 def closing_wnid(stem: str) -> str:
-    """The class with which Hugging Face's copy ends each name, if there is one."""
+    """The wnid that Hugging Face's copy appends to each file name, or "" if there is none."""
     return stem[-9:] if stem[-10:-8] == "_n" and WNID.fullmatch(stem[-9:]) else ""
 
 
@@ -47,9 +47,9 @@ def read_label_table(
     image: Column | None = None,
     label: Column | None = None,
 ) -> tuple[list[tuple[int, str, str]], str]:
-    """Each row's line, name and wnid, and which column gave the wnids.
+    """Each row's line number, image name and wnid, and the column that gave the wnids.
 
-    Numbers are places among the sorted wnids.
+    A numeric label is an index into `sorted_wnids`.
     """
 
     def is_name(cell: str) -> bool:

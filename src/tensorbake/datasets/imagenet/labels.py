@@ -24,16 +24,16 @@ _FOLDERS = "the class folders"
 
 
 class LabelSource(NamedTuple):
-    """What one source of labels says, by the sample's place in the listing. "" is no answer."""
+    """The wnid that one source of labels gives each sample, in listing order, or "" if none."""
 
     title: str
     wnids: list[str]
     rows: int = 0  # how many images a table names, present or not
-    column: str = ""  # of a table
+    column: str = ""  # for a table, the column that holds the labels
 
 
 def sources_in_paths(samples: list[Sample]) -> list[LabelSource]:
-    """Class folders, and the wnids that end file names."""
+    """The labels that paths give: class folders, and wnids at the end of file names."""
     by_folder: dict[str, str] = {}
     folders, endings = [], []
     for sample in samples:
@@ -53,7 +53,7 @@ def source_of_table(
     image: Column | None = None,
     label: Column | None = None,
 ) -> LabelSource:
-    """Rows match images by file name, and also by folder where images share a name."""
+    """The labels in a table. Rows match images by file name, and by folder if names repeat."""
     stand_ins = (
         Sample(f"{plain_name(s.source)}.jpg", "file", b"", n) for n, s in enumerate(samples)
     )
@@ -94,7 +94,10 @@ def note_absent_images(source: LabelSource) -> list[str]:
 def group_samples(
     listing: Listing, sources: list[LabelSource], tables: list[str], root: Path
 ) -> list[LabelSource]:
-    """Set each sample's group, and return the sources. `tables` are the titles of the files."""
+    """Set each sample's group to its wnid, and return the label sources that were used.
+
+    `tables` are the titles of the label files, for messages.
+    """
     samples = listing.samples
     wnids = sources[0].wnids if sources else [""] * len(samples)
     for place, source in enumerate(sources[1:], 1):
@@ -130,7 +133,10 @@ def group_samples(
 
 
 def _group_by_training_name(samples: list[Sample], wnids: list[str]) -> Iterator[str]:
-    """A training image's name starts with its wnid. Yields those that were relabelled since."""
+    """Set each sample's group to its wnid, or else to the wnid that starts its name.
+
+    Yields the sources whose name starts with another wnid than their label.
+    """
     for sample, wnid in zip(samples, wnids, strict=True):
         sample.group = wnid
         if wnid and sample.source.count(wnid) == 2:  # A shortcut for the usual `wnid/wnid_1.JPEG`.
@@ -144,7 +150,7 @@ def _group_by_training_name(samples: list[Sample], wnids: list[str]) -> Iterator
 
 
 def _numbered_folders(samples: list[Sample], known: list[str], root: Path) -> LabelSource | None:
-    """Folders that are named by label, as ImageNet-V2's are."""
+    """The labels from folders that are named by number, as ImageNet-V2's are."""
     folders = [sample.source.rpartition("/")[0] for sample in samples]
     by_folder = {folder: _number_of(folder.split("/")) for folder in set(folders)}
     if not any(by_folder.values()):
@@ -154,7 +160,7 @@ def _numbered_folders(samples: list[Sample], known: list[str], root: Path) -> La
     for number, wnid in zip(numbers, known, strict=True):
         if number and wnid:
             classes[number].add(wnid)
-    # Numbered folders that mix classes only divide the files.
+    # If a numbered folder mixes classes, the numbers are not labels.
     if any(len(wnids) > 1 for wnids in classes.values()):
         return None
     order = sorted(packaged_classes().wnids)
@@ -182,7 +188,8 @@ def _refuse_disagreement(
     if not (disputed := [(s.source, a, b) for s, a, b in answers if a and b and a != b]):
         return
     advice = "Correct or remove one of them."
-    # A table of `ILSVRC2012_ID`s, or of those less one, was read as places among the sorted wnids.
+    # Detect a table of `ILSVRC2012_ID`s, from 0 or 1, that was read as indices into the sorted
+    # wnids.
     by_id = packaged_classes().wnids
     places = {wnid: place for place, wnid in enumerate(sorted(by_id))}
     ids = {wnid: place for place, wnid in enumerate(by_id)}

@@ -17,7 +17,7 @@ _CLASS_TAR = re.compile(rf"n\d{{8}}{TAR_SUFFIX}")
 
 
 def find_splits(files: Files) -> dict[str, Place]:
-    """Empty for images that do not tell which split they are."""
+    """The place of each split. Empty if nothing shows which split the images belong to."""
     root = files.root
     if "devkit" in root.name and root.is_file():
         raise UserError(
@@ -58,7 +58,7 @@ def _names_of(split: str) -> list[str]:
 
 
 def open_class_tars(tree: Tree, files: Files) -> Tree:
-    """Unpacking the training archive once leaves a folder of class tars."""
+    """Add the images of the class tars that unpacking the training archive leaves behind."""
     archives = [s for s in tree.others if s.reader == "file" and _CLASS_TAR.fullmatch(file_name(s))]
     unpacked = {image.source.rpartition("/")[0] for image in tree.images} if archives else set()
     opened = set()
@@ -67,6 +67,6 @@ def open_class_tars(tree: Tree, files: Files) -> Tree:
         if folder not in unpacked and archive.source.rpartition("/")[0] not in unpacked:
             tree.extend(files.tree_of(as_path(archive.path), f"{folder}/"))
             opened.add(archive.source)
-            unpacked.add(folder)  # It may be there in a compressed form too.
+            unpacked.add(folder)  # Skip a compressed copy of the same class tar.
     tree.others = [other for other in tree.others if other.source not in opened]
     return tree

@@ -93,13 +93,14 @@ class OcrDataset(ImageDataset, frozen=True, kw_only=True):
         return listing
 
     def _annotation_files(self, root: Path, split: str | None) -> tuple[list[Path], list[Path]]:
-        """The files to read, and the other candidates."""
+        """The annotation files to read, and the candidates that are passed over."""
         if self.annotations is not None:
             names = as_list(self.annotations)
             return [file for name in names for file in _declared_files(root, name)], []
         files = find_annotations(root)
         if splits := _splits_of(files):
-            # Of `hard_test.txt` and `test.txt`, each is served by its own name.
+            # A split that equals a file's stem picks that file, as `hard_test` does beside
+            # `test.txt`.
             named = [file for file in files if file.stem == split]
             wanted = split_in(split or "", True) if named else choose_split(split, splits, root)
             alike = [file for file in files if split_in(file.name, True) == wanted]
@@ -198,7 +199,7 @@ def _refuse_other_texts(
     except StorageError:
         raise
     except UserError:
-        return  # It only looked like annotations, and the run says that it was not read.
+        return  # The file only looked like annotations. A note says that it was not read.
     texts = {source: (sample.extra or {}).get("text") for source, sample in samples.items()}
     if disputed := {
         sample.source
@@ -214,7 +215,7 @@ def _refuse_other_texts(
     if {(s.source, str(s.extra)) for s in found} <= {
         (s.source, str(s.extra)) for s in samples.values()
     }:
-        context.used(file_at(data_file(file) or file))  # It only repeats what was read.
+        context.used(file_at(data_file(file) or file))  # The file only repeats what was read.
 
 
 DATASET = OcrDataset

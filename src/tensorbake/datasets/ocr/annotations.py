@@ -17,7 +17,7 @@ from tensorbake.samples.names import PICTURE_SUFFIX
 from tensorbake.support.text import Id, numbered_lines, parse_json, read_text
 
 _JSON_START = re.compile(r"""\[\s*(\]|\{|$)|\{\s*(["'}]|$)""")
-# Early MMOCR stored each line of a text file as a value, with its line end.
+# Early MMOCR stored each line of a text file as an LMDB value, including its line ending.
 _NAME_AND_TEXT = re.compile(rf"(.+?{PICTURE_SUFFIX})(?:[ \t](.*?))?(?:\r?\n)?", re.I | re.DOTALL)
 _LMDB = "an LMDB database of texts"
 
@@ -66,7 +66,7 @@ class _OcrDocument(Struct):
 
 
 def read_annotations(path: Path, context: Context, keys: TextKeys) -> tuple[Annotations, int]:
-    """The format is told by the content. Also returns the file's stamp."""
+    """The annotations in `path`, whose format is detected from its content, and its stamp."""
     database = data_file(path)
     if not database and path.is_dir():
         raise UserError(f"{path} is a folder, but not an LMDB database: it has no data.mdb")
@@ -91,7 +91,7 @@ def embedded_samples(path: Path, annotations: Annotations, stamp: int, prefix: s
 def _read_file(path: Path, context: Context, keys: TextKeys) -> Annotations:
     text = read_text(path, context.limits)
     lines = numbered_lines(text)
-    # Looking past the first line makes a stray title above JSON an error about the JSON.
+    # Check three lines, so that JSON under a stray title is reported as invalid JSON.
     if not any(_JSON_START.match(line) for _, line in lines[:3]):
         return Annotations(*parse_text(text, path, keys))
     if any(key is not None for key in keys):

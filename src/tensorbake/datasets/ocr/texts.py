@@ -1,4 +1,4 @@
-"""OCR annotations as plain text. Each tool has its own rule for quotes, and none is mixed in."""
+"""OCR annotations as plain text. Each tool quotes differently, and one rule is used per file."""
 
 import re
 from typing import Any, Literal, NamedTuple
@@ -36,7 +36,7 @@ _SYN90K_NAME = re.compile(r"(?:.*/)?\d+_(.+)_(\d+)\.jpg")
 
 
 class TextEntry(NamedTuple):
-    name: str  # of an image file, or of a key in a database
+    name: str  # an image's file name, or its key in a database
     extra: dict[str, Any] | None
 
 
@@ -77,7 +77,7 @@ def parse_text(text: str, where: AnyPath, keys: TextKeys) -> Texts:
 
 
 def _is_text_after_a_space(table: DelimitedTable) -> bool:
-    """In `a.jpg ,` and `a.jpg ;-)`, as MMOCR writes them, the mark belongs to the text."""
+    """Whether the apparent delimiter is part of the text, as in MMOCR's `a.jpg ;-)`."""
     if table.header or table.separator not in DELIMITERS[1:]:
         return False
     pairs = (row.cells for row in table.rows(quoted=False, columns=2) if len(row.cells) == 2)
@@ -121,7 +121,10 @@ def _is_easyocr(table: DelimitedTable) -> bool:
 
 
 def _icdar_or_csv(texts: list[str]) -> Dialect:
-    """ICDAR has a space before each text, and writes a quote in it as `\\"`. CSV doubles it."""
+    """Tell ICDAR's quoting from CSV's.
+
+    ICDAR puts a space before each text, and writes a quote in it as `\\"`. CSV doubles the quote.
+    """
     is_csv, is_icdar = (all(map(form.fullmatch, texts)) for form in (_CSV_QUOTED, _ICDAR_QUOTED))
     if is_csv:
         return "icdar" if is_icdar and all(text[0] == " " for text in texts) else "csv"
@@ -130,7 +133,10 @@ def _icdar_or_csv(texts: list[str]) -> Dialect:
 
 
 def _needlessly_quoted(table: DelimitedTable, rows: list[TableRow]) -> TableRow | None:
-    """A writer that leaves the names bare quotes only the cells that need it."""
+    """The first row with a quoted cell that needs no quotes.
+
+    A CSV writer that leaves the names bare would not quote such a cell, so the quotes may be text.
+    """
     special = {table.separator, '"', "\r", "\n"}
     for row in rows:
         written = table.lines[row.line - 1].rstrip("\r\n").split(table.separator)
@@ -162,7 +168,10 @@ def _read_rows(table: DelimitedTable, dialect: Dialect, keys: TextKeys) -> list[
 
 
 def _check_widths(table: DelimitedTable, rows: list[TableRow]) -> None:
-    """A separator that ends only some rows belongs to their texts, as in `a.jpg,Hello,`."""
+    """Refuse a row with more cells than the others.
+
+    A separator that ends only some rows is part of their texts, as in `a.jpg,Hello,`.
+    """
     literal = _literal_dialect(table)
     advice = f". Quote a text that holds the separator, or set `dialect: {literal}`."
     narrowest = min((len(cells) for _, cells in rows if len(cells) > 1), default=2)
@@ -177,12 +186,12 @@ def _check_widths(table: DelimitedTable, rows: list[TableRow]) -> None:
 
 
 def _literal_dialect(table: DelimitedTable) -> Dialect:
-    """These two also stand for any other table whose cells are as they are written."""
+    """The dialect that takes this table's cells as they are written, whichever tool wrote it."""
     return "paddle" if table.separator == "\t" else "easyocr"
 
 
 def _name(table: DelimitedTable, row: TableRow, keys: TextKeys) -> str:
-    """Empty where the row has none. Under a header, a name may have any suffix."""
+    """The row's image name, or "" if it has none. Under a header, any suffix is accepted."""
     name = bare(row.cells[table.name_column]) if table.name_column < len(row.cells) else ""
     is_declared = keys.image is not None or (table.header and not table.titles)
     return name if is_declared or has_image_suffix(name) else ""
@@ -228,7 +237,11 @@ def _text(table: DelimitedTable, row: TableRow, column: int | None, dialect: Dia
 def _interpret(
     names: list[str], texts: list[str | None], table: DelimitedTable, keys: TextKeys
 ) -> tuple[list[str | None], str]:
-    """Two published forms hold something other than the text after the name."""
+    """The real texts, and the evidence that the table holds OCR annotations.
+
+    PaddleOCR's detection files have boxes in place of a text. Synth90k's lists have a number, and
+    the word is in the image's name.
+    """
     if keys.text is not None or table.columns.headed(_TEXT.vocabulary[:1], _free(table)):
         return texts, "a column of texts"
     if all(_PADDLE_BOXES.fullmatch(text or "") for text in texts) and any(

@@ -101,7 +101,7 @@ class TableDataset(ImageDataset, frozen=True, kw_only=True):
             try:
                 return read_columns(file, keys, context)
             except NoSuchColumn as error:
-                # A competition keeps the labels of its test split to itself.
+                # A competition withholds the labels of its test split.
                 if (error.key, parts.split_of(file)) != ("label", "test") or not files[1:]:
                     raise
                 return read_columns(file, keys._replace(label=None, wants_labels=False), context)
@@ -209,7 +209,7 @@ def _refuse_misread(table: TableFile, samples: list[Sample]) -> None:
 
 
 def _annotate(rows: list[_Row], numbering: Numbering, notes: list[str]) -> None:
-    """A split whose column of labels is empty has none. Otherwise every row needs one."""
+    """Set each sample's label and text. If any row has a label, a row without one is bad."""
     has_labels = any(table.columns.labels and table.columns.labels[row] for table, row, _ in rows)
     if rows and rows[0][0].columns.labels and not has_labels:
         notes.append("the images get no labels, as their column is empty")

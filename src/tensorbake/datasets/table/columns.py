@@ -33,26 +33,26 @@ class Keys(NamedTuple):
 
 
 class Columns(Struct):
-    """Each list has an item for each row, or is empty if there is no such column."""
+    """A table's columns. Each list has an item per row, or is empty if the column is absent."""
 
     images: Images
     partners: dict[str, Images]
-    lines: list[int]  # in a text file
-    problems: dict[int, str]  # by row
+    lines: list[int]  # each row's line number, for a text file
+    problems: dict[int, str]  # why a row is bad, by row index
     labels: list[str] = field(default_factory=list)
-    class_names: list[str] = field(default_factory=list)  # of a schema, or one-hot columns
+    class_names: list[str] = field(default_factory=list)  # from a schema or one-hot headings
     texts: list[str | None] = field(default_factory=list)
     splits: list[str] = field(default_factory=list)
-    chosen: dict[str, Column] = field(default_factory=dict)  # by what each column is taken for
+    chosen: dict[str, Column] = field(default_factory=dict)  # the column chosen for each role
     unused: list[Column] = field(default_factory=list)
-    one_hot: list[Column] = field(default_factory=list)  # those of the unused that could be
+    one_hot: list[Column] = field(default_factory=list)  # unused columns that look one-hot
 
     def place(self, row: int) -> str:
         return f"line {self.lines[row]}" if self.lines else f"row {row}"
 
 
 def read_columns(file: Path, keys: Keys, context: Context) -> tuple[Columns, int]:
-    """Also returns the file's stamp."""
+    """The table's columns, and the file's stamp."""
 
     def scan() -> Columns:
         labels = keys.label if isinstance(keys.label, list) else [keys.label]
@@ -63,7 +63,7 @@ def read_columns(file: Path, keys: Keys, context: Context) -> tuple[Columns, int
 
 
 def _choose(sheet: Sheet, keys: Keys) -> Columns:
-    """What the keys declare wins. Otherwise a column is known by its heading or its content."""
+    """Choose each role's column: as `keys` declare, or else by its heading or its content."""
     header = sheet.header
     wants_texts = keys.text != "none" or "none" in header.cells
     declared = {
@@ -126,7 +126,7 @@ def _holds_images(sheet: Sheet, column: int) -> bool:
 
 
 def _image_column(sheet: Sheet, pictures: list[int], free: list[int]) -> int:
-    if sheet.image is not None:  # Names without a suffix are in the first column that is free.
+    if sheet.image is not None:  # If a key has claimed the name column, use the first free column.
         return sheet.image if sheet.image in free or not free else free[0]
     header = sheet.header
     found = [column for column in pictures if column in sheet.embedded] or pictures
@@ -139,7 +139,10 @@ def _image_column(sheet: Sheet, pictures: list[int], free: list[int]) -> int:
 
 
 def _label_column(sheet: Sheet, free: list[int]) -> list[int]:
-    """A schema's `ClassLabel` marks any column of categories, so it counts as a heading does."""
+    """The label column as a list of one, or an empty list.
+
+    A schema's `ClassLabel` can mark any column of categories, so it counts no more than a heading.
+    """
     header, schema = sheet.header, [column for column in free if column in sheet.class_names]
     headed = header.headed([_ANY_LABEL], free)
 
@@ -186,7 +189,7 @@ def _labels(sheet: Sheet, column: int) -> list[str]:
 
 
 def _flags(values: list[Any]) -> list[int | None]:
-    """1 or 0, and None for any other value. An empty cell is 0."""
+    """Each value as 1 or 0, or None if it is neither. An empty cell is 0."""
     words = list(map(_word, values))
     flags = {word: whole_number(word) for word in set(words)}
     flags |= {

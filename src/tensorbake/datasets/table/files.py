@@ -28,7 +28,7 @@ class TableFile(NamedTuple):
 
 
 def find_tables(path: str | None, context: Context) -> Parts:
-    """In a folder, Hugging Face's `metadata` files come first, then Parquet, then any table."""
+    """The tables at `path`. A folder's `metadata` files are preferred, then its Parquet files."""
     folder = as_path(os.path.expanduser(path or ""))
     only_json = folder.is_dir() and not files_in(folder, lambda n: n.lower().endswith(SUFFIXES))
     parts = find_parts(
@@ -59,9 +59,10 @@ def is_metadata(file: Path) -> bool:
 def splits_of_rows(
     tables: list[TableFile], parts: Parts
 ) -> tuple[dict[str, str], dict[Path, list[str]]]:
-    """The splits, and the name of each row's, unless whole tables are the splits.
+    """The splits, and the split name of each row. Both are empty if whole tables are the splits.
 
-    A column such as `split` tells them, or the folders that one `metadata` file is above.
+    A row's split comes from a column such as `split`, or, in a `metadata` file, from the folders in
+    its image's path.
     """
     if parts.splits and all(len({*table.columns.splits} - {""}) < 2 for table in tables):
         return {}, {}
@@ -81,7 +82,7 @@ def splits_of_rows(
     present = set(spelled.values()) - {""}
     splits = name_splits(present, parts.root)
     if any(table.columns.splits for table in tables):
-        # A column with one value that is no split's name divides nothing.
+        # Other values of the column are splits too, unless the column has only one value.
         others = sorted(present - {*splits.values()}) if len(present) > 1 else []
         return splits | {name: name for name in others}, names
     # One folder called `train` among others is a class.

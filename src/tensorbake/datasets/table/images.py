@@ -20,10 +20,10 @@ _MAX_SUBFOLDERS = 50
 def find_paths(
     table: Path, names: list[str], root: Path | None, context: Context
 ) -> Callable[[str], str]:
-    """A function from a name to its absolute path. An empty name stays empty.
+    """A function from a name in the table to its absolute path. An empty name stays empty.
 
-    Names start at `root`, or else at the table's folder. If no image is there, they are looked for
-    below it, and then above. Folders are walked only where looking into the nearest is not enough.
+    Names are relative to `root`, or else to the table's folder. If no image is there, the folders
+    below are tried, and then those above. The whole tree is walked only if that is not conclusive.
     """
     folder, probes = root or table.parent, probes_of(names)
 
@@ -55,7 +55,7 @@ def find_paths(
 
 
 def common_top(root: Path, paths: Iterable[str]) -> Path:
-    """`root`, or the nearest folder above it that also holds the files which lie outside it."""
+    """`root`, or its nearest ancestor that also holds the `paths` outside `root`."""
     prefix = f"{spell(os.fsencode(rooted(root)))}/"
     outside = {posixpath.dirname(path) for path in paths if path and not path.startswith(prefix)}
     present = [folder for folder in outside if as_path(folder).is_dir()] if root.is_dir() else []
@@ -69,14 +69,14 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def named_rows(images: Images) -> list[int]:
-    """The rows whose image is a file of its own."""
+    """The rows that name an image file, rather than holding the image's bytes."""
     return images.without_bytes if images.leaf else list(range(len(images.names)))
 
 
 def embedded_samples(
     table: Path, name: str, stamp: int, images: Images, index_dir: Path | None
 ) -> list[Sample]:
-    """A source tells the table, the row, and the image's own name if it has one."""
+    """A sample for each row's embedded image, named by table, row and any stored file name."""
     location, stem = os.fsencode(table), name.rpartition("/")[2].partition(".")[0]
     samples: list[Sample] = []
     for group, (count, size) in enumerate(images.groups):

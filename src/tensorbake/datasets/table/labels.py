@@ -13,7 +13,7 @@ from tensorbake.errors import Undecided, UserError
 from tensorbake.support.wording import printable, some_of
 from tensorbake.tables.columns import heading
 
-UNLABELLED = "-1"  # beside class names in a schema, as in Hugging Face's test splits
+UNLABELLED = "-1"  # "no label" where a schema names the classes, as in Hugging Face's test splits
 _NO_VALUE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-"}
 
 
@@ -24,7 +24,7 @@ def number_labels(
     notes: list[str],
     context: Context,
 ) -> Numbering:
-    """A cell that the result lacks is no label, and makes its row a bad sample."""
+    """Map the tables' label cells to labels. A cell that is left out makes its row a bad sample."""
     counts = Counter(cell for columns in tables.values() for cell in columns.labels if cell)
     numbers = {cell: number for cell in counts if (number := whole_number(cell)) is not None}
     words = {cell for cell in counts.keys() - numbers if cell.lower() not in _NO_VALUE}
@@ -41,7 +41,7 @@ def number_labels(
         names = read_class_list(declared_file(root, classes, "classes"), (), context).class_names
         if not numbers.keys() <= set(names):
             return _within(numbers, names)
-    # `none` or `NA` may well be a class, so among words only a spreadsheet's own marks are gaps.
+    # `none` or `NA` may well be a class, so among words only these markers mean a missing value.
     found = {cell for cell in counts if cell not in ("#N/A", "<NA>", "NaN", "nan")}
     plain = {cell: heading(normalize("NFKC", cell)) for cell in found}
     spellings = Counter(plain.values())
@@ -65,7 +65,7 @@ def _schema_names(tables: Mapping[Path, Columns]) -> list[str]:
 def _refuse_numbers_among_words(
     tables: Mapping[Path, Columns], words: set[str], numbers: dict[str, int]
 ) -> None:
-    """One slip of the pen must not turn every number into a word, and so renumber them all."""
+    """Refuse a word in a column of numbers, so that one typo cannot renumber every label."""
     fractions = {cell for cell in words if NUMBER.fullmatch(cell)}
     if not numbers and fractions != words:
         return
