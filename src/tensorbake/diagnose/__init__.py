@@ -10,7 +10,10 @@ from tensorbake.imaging import memory
 
 @contextmanager
 def investigating() -> Iterator[None]:
-    """Enter before numpy loads. The matrices here are small, and waiting threads burn CPU."""
+    """Limit library threads, and turn running out of memory into a UserError.
+
+    Enter this before numpy loads. The matrices here are small, and idle threads would burn CPU.
+    """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     try:

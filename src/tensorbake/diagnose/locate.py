@@ -13,9 +13,10 @@ from tensorbake.steps._sizes import Align
 
 Floats = NDArray[np.float64]
 COARSE_SIDE, COARSE_CELLS, FINE_CELLS = 96, 24, 72
-SHARES = np.geomspace(1, 0.1, 78)  # Of each side, that a crop may keep.
+SHARES = np.geomspace(1, 0.1, 78)  # the fractions of a side that a crop may keep
 CLEAR_RESEMBLANCE = 0.04
-# Where a crop lies: the share of what it cuts away that is above it, and to its left.
+# For each alignment, the fractions of the cut-away height and width that lie above and to the left
+# of the crop.
 ANCHORS: dict[Align, tuple[float, float]] = {
     "center": (0.5, 0.5),
     "top-left": (0, 0),
@@ -26,7 +27,7 @@ ANCHORS: dict[Align, tuple[float, float]] = {
 
 
 class LocatedRegion(NamedTuple):
-    """Edges as fractions of the whole picture, and 1 minus the correlation found there."""
+    """A region's edges as fractions of the whole picture, and its misfit: 1 - correlation."""
 
     top: float
     bottom: float
@@ -35,7 +36,7 @@ class LocatedRegion(NamedTuple):
     misfit: float
 
     def distance_to(self, align: Align) -> float:
-        """How far it lies from where that alignment would put it, as a share of the picture."""
+        """How far the region is from where `align` would put it, as a fraction of the picture."""
         down, across = ANCHORS[align]
         return max(
             abs(self.top - down * (1 - self.bottom + self.top)),
@@ -58,16 +59,17 @@ def brightness(image: NDArray[Any], longest: int) -> Floats:
 
 
 def thumbnail(grey: Floats, cells: int, edges: Any = (0, 1, 0, 1)) -> Floats:
-    """A vector of length 1 and mean 0, so that the product of two is their correlation."""
+    """A thumbnail with mean 0 and norm 1, so that the dot product of two is their correlation."""
     rows = _averaging(len(grey), cells, edges[0], edges[1])
     columns = _averaging(grey.shape[1], cells, edges[2], edges[3])
     return _standardise((rows @ grey @ columns.T).ravel())
 
 
 def locate(whole: NDArray[Any], part: NDArray[Any], in_corners: bool = False) -> LocatedRegion:
-    """Search all centred windows coarsely, then free the four edges of the best.
+    """Find the region of `whole` that `part` shows.
 
-    With `in_corners`, unless that one is a very good fit, do the same for the corners' windows.
+    All centred windows are searched coarsely, and then the edges of the best are refined. With
+    `in_corners`, the corner windows are searched too, unless the centred fit is very good.
     """
     grey, wanted = brightness(whole, 384), brightness(part, 384)
     score, edges = _coarsely(grey, wanted, [ANCHORS["center"]])
@@ -108,7 +110,7 @@ def _span(anchor: float, share: float) -> tuple[float, float]:
 
 @functools.cache
 def _views(anchor: float) -> tuple[Any, Any, Any]:
-    """For each share, the matrix A that averages its span, A's column sums, and AᵀA as a row."""
+    """For each of `SHARES`: the matrix A that averages its span, A's column sums, and flat AᵀA."""
     views = np.array(
         [_averaging(COARSE_SIDE, COARSE_CELLS, *_span(anchor, share)) for share in SHARES], "f4"
     )

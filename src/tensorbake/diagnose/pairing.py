@@ -11,7 +11,7 @@ from tensorbake.samples.names import IMAGE_SUFFIXES
 from tensorbake.support.wording import counted, some_of
 
 TENSOR_SUFFIXES = (".bin", ".npy", ".raw")
-# What a script keeps of an image's name. The earlier ones are the surer.
+# The ways in which scripts name a tensor after its image, the most reliable first.
 NAMINGS: tuple[Callable[[Path], str], ...] = (
     lambda image: image.name,
     lambda image: image.stem,
@@ -71,7 +71,7 @@ def pairs_of(images: Path, tensors: Path, notes: list[str]) -> list[ImageAndTens
 def _by_name(
     images: Sequence[Path], tensors: Sequence[Path], naming: Callable[[Path], str]
 ) -> Iterator[ImageAndTensor]:
-    """Of images with one name, the tensor belongs to that in the folder of its folder's name."""
+    """Pair by `naming`. If images share a name, the tensor's folder name must match too."""
     named: dict[tuple[str | None, str], list[Path]] = defaultdict(list)
     for image in images:
         for folder in None, image.parent.name:
@@ -84,6 +84,6 @@ def _by_name(
 
 
 def _numbers_by_value(path: Path) -> list[tuple[int, str]]:
-    """So that `10.bin` follows `9.bin`."""
+    """A sort key that puts `10.bin` after `9.bin`."""
     parts = re.split(r"([0-9]+)", str(path))
     return [(int(part), "") if place % 2 else (0, part) for place, part in enumerate(parts)]

@@ -1,7 +1,7 @@
 """Read a tensor file whose type, layout and shape may be unknown.
 
-The right reading is the one that looks most like a picture: neighbours have similar values. A file
-in which no reading does, such as a model's output, is read as plain numbers.
+The right reading is the one that looks most like a picture, in that neighbouring values are
+similar. If no reading looks like a picture, as for a model's output, the file is plain numbers.
 """
 
 import functools
@@ -30,8 +30,9 @@ SHORTEST_SIDE = 4
 PLACES = np.random.default_rng(0).random((2, 3000))
 MAX_LEVELS = 3 * 257 + 1  # 256 pixel values and the padding, in each channel.
 BLOCK_VALUES = 1 << 20
-# Neighbours' differences over the values' spread are about 1.4 for noise, and 0.3 for photographs.
-# Values that seldom repeat did not come straight from pixels, so they must be smoother.
+# Roughness, the difference between neighbours divided by the values' spread, is about 1.4 for noise
+# and 0.3 for photographs. Values that seldom repeat did not come straight from pixels, so they must
+# be smoother to count as a picture.
 ROUGHEST_PICTURE, ROUGHEST_WITHOUT_REPEATS = 1.0, 0.5
 FEWEST_PIXELS = 256
 PLAIN = "plain"  # The layout of numbers that form no picture.
@@ -39,7 +40,7 @@ PLAIN = "plain"  # The layout of numbers that form no picture.
 
 @dataclass(frozen=True, eq=False)
 class TensorReading:
-    """A batch of tensors. They are (height, width, channels), whatever the file's `layout`."""
+    """A file read as a batch of tensors, each (height, width, channels) whatever `layout` is."""
 
     stored: Stored
     layout: str = PLAIN
@@ -101,7 +102,7 @@ class TensorReading:
 
 
 def parse_shape(text: str | None) -> Shape | None:
-    """Accept C,H,W, and what people type instead: H,W,C, a leading batch size, or `x`."""
+    """Parse `--shape`: C,H,W or H,W,C, with an optional batch size, and commas or `x`."""
     if text is None:
         return None
     words = text.strip("()[] ").lower().replace("x", ",").split(",")
@@ -150,7 +151,7 @@ def _raw_choices(path: Path, size: int, shape: Shape | None, dtype: str | None) 
         count, rest = divmod(size, np.dtype(name).itemsize)
         return [] if rest else [Stored(path, 0, np.dtype(name), count)]
 
-    # A file with a byte for each value of a declared shape has no wider type.
+    # A file with exactly one byte for each value of the declared shape cannot have a wider type.
     if not dtype and not (shape and math.prod(shape) == size):
         dtype = wide_type(path, size)
     if dtype:
@@ -161,7 +162,7 @@ def _raw_choices(path: Path, size: int, shape: Shape | None, dtype: str | None) 
 def _smoothest_of_each_kind(
     readings: list[TensorReading], places: int, kept: int
 ) -> list[TensorReading]:
-    """Scores compare well within a kind, but less well between kinds, so none is ruled out."""
+    """The `kept` smoothest readings of each kind. Scores compare poorly between kinds."""
     seen: Counter[object] = Counter()
     best = []
     for reading in sorted(readings, key=lambda reading: _roughness(reading, places)):
@@ -230,16 +231,17 @@ def _roughness(reading: TensorReading, count: int) -> float:
     """Neighbours' differences over the values' spread, at `count` fixed places."""
     channels, height, width = reading.shape
     here, *neighbours = _neighbourhoods(reading.image, count)
-    spread = np.abs(here - here.mean()).mean()  # Over all channels, so the same in every layout.
+    spread = np.abs(here - here.mean()).mean()  # across channels, so equal in every layout
     if not spread:
         return 2.0
     score = float(sum(np.abs(here - near).mean() for near in neighbours) / 2 / spread)
-    # Wrong widths are many, and most are extreme.
+    # Penalise extreme aspect ratios, which most wrong widths give.
     score *= math.pow(max(1, height / width / 3, width / height / 8), 0.15)
     if channels == 1:
         return score
-    # Three planes also read smoothly as one tall grey image, so alike channels earn a bonus...
+    # Three planes also read smoothly as one tall grey image, so correlated channels earn a bonus...
     alike = here.sum(axis=1).var() > 1.5 * here.var(axis=0).sum()
-    # ...unless they are a grey image's columns, where the last is the next pixel's neighbour.
+    # ...unless they are really three adjacent columns of a grey image. Then the last channel is the
+    # one closest to the next pixel's first.
     gaps = np.abs(neighbours[1][:, :1] - here).mean(axis=0)
     return score * (0.6 if alike and gaps[2] > 0.85 * gaps[0] else 1.1)

@@ -22,7 +22,7 @@ from tensorbake.samples import Sample
 from tensorbake.support.digests import digest
 from tensorbake.support.wording import counted, table
 
-# From the first of these steps on, values are no longer the picture's own pixels.
+# From the first of these steps on, the values are no longer the picture's pixels.
 LATE_STEPS = {"pad", "tiles", "normalize", "rescale", "remap", "python", "tensor", "jpeg", "png"}
 BATCH = 64
 
@@ -33,7 +33,7 @@ class TargetStatistics(NamedTuple):
     mean: list[float] | None  # None where the recipe does not start from 8-bit pixels
     std: list[float] | None
     skipped: list[str]
-    sources: dict[str, dict[str, None]]  # by the digest of their content
+    sources: dict[str, dict[str, None]]  # the sources, by the digest of their content
 
 
 def measure(config: Config, name: str) -> TargetStatistics:
@@ -69,7 +69,7 @@ def measure(config: Config, name: str) -> TargetStatistics:
 
 
 def equal_sources(targets: dict[str, TargetStatistics]) -> list[list[tuple[str, str]]]:
-    """Each group of two or more, as pairs of a target and a source."""
+    """Each group of two or more sources with equal content, as (target, source) pairs."""
     groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for name, statistics in targets.items():
         for content, sources in statistics.sources.items():

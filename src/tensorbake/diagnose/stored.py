@@ -19,7 +19,7 @@ class Stored(NamedTuple):
     offset: int
     dtype: np.dtype[Any]
     size: int
-    loaded: NDArray[Any] | None = None  # All of them, where they are in memory anyway.
+    loaded: NDArray[Any] | None = None  # all the values, if they are already in memory
 
     def read(self, start: int, count: int) -> NDArray[Any]:
         if self.loaded is not None:
@@ -33,18 +33,18 @@ class Stored(NamedTuple):
 
 
 def open_npy(path: Path) -> tuple[Stored, tuple[int, ...]]:
-    """The numbers, and their shape."""
+    """The numbers in a `.npy` file, and their shape."""
     header = np.lib.format
     try:
         with path.open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # It remarks on headers from Python 2.
+            warnings.simplefilter("ignore")  # numpy warns about headers written by Python 2.
             is_old = header.read_magic(file) == (1, 0)
             read = header.read_array_header_1_0 if is_old else header.read_array_header_2_0
             shape, is_fortran, dtype = read(file)
             offset = file.tell()
     except OSError:
         raise
-    except Exception as error:  # A damaged header reaches Python's own parser.
+    except Exception as error:  # A damaged header can make Python's parser raise any type.
         raise UserError(f"{path}: not a readable .npy file: {error}") from None
     size = math.prod(shape)
     if dtype.kind not in "fiub" or min(shape, default=1) < 1:

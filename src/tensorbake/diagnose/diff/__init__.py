@@ -37,7 +37,7 @@ class ManifestEntry(NamedTuple):
 
     shape: Shape | None
     dtype: str
-    order_matters: bool  # Whether Pillow 13 would resize one of its images' height first.
+    order_matters: bool  # whether Pillow 13 would resize one of its images height first
 
 
 class Report(NamedTuple):
@@ -46,7 +46,7 @@ class Report(NamedTuple):
 
 
 class Side:
-    """One of the two things compared. Beside a manifest, shapes need no guessing."""
+    """One of the two files or folders compared. A manifest beside it supplies the shapes."""
 
     def __init__(self, path: Path, shape: Shape | None) -> None:
         path.stat()
@@ -89,11 +89,11 @@ def compare(first: Path, second: Path, shape: Shape | None = None) -> Report:
 
 
 def _read_both(a: Side, b: Side, first: Path, second: Path) -> tuple[TensorReading, TensorReading]:
-    """Each file's likeliest reading, unless a close second gives both the same shape."""
+    """Each file's likeliest reading, unless a runner-up gives both the same shape and picture."""
     ours, theirs = a.read(first)[:3], b.read(second)[:3]
     x, y = ours[0], theirs[0]
     if not (x.is_picture and y.is_picture):
-        # A blank or noisy tensor still has the form of its partner.
+        # A blank or noisy tensor has no evident shape, so it takes the other tensor's.
         if (model := x if x.is_picture else y).is_picture and x.stored.size == y.stored.size:
             form = model.layout, model.shape
             return TensorReading(x.stored, *form), TensorReading(y.stored, *form)
@@ -119,7 +119,7 @@ def _compare_folders(a: Side, b: Side) -> Report:
 
 
 def _pair_up(a: Side, b: Side) -> tuple[list[tuple[Path, Path]], list[str]]:
-    """By name; failing that, by name without suffixes; failing that, by place."""
+    """Pair the files by name, or else by name without suffixes, or else by position."""
     for key in (str, lambda name: name.partition(".")[0]):
         ours, theirs = ({key(side.name(file)): file for file in side.files} for side in (a, b))
         distinct = len(ours) == len(a.files) and len(theirs) == len(b.files)
@@ -153,7 +153,7 @@ def _digest(file: Path) -> str:
 
 
 def _only_where_order_matters(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> bool:
-    """Whether a manifest shows that all other images came out the same."""
+    """Whether a manifest shows that only images which Pillow 13 resizes height first differ."""
     return any(
         len(differing) < len(side.files)
         and all((record := side.record(file)) and record.order_matters for file in files)
@@ -198,7 +198,10 @@ def _common_causes(a: Side, b: Side, differing: Sequence[tuple[Path, Path]]) -> 
 def _gallery(
     files: Sequence[Path], known: Path, reading: TensorReading
 ) -> list[tuple[Path, Floats]]:
-    """Likenesses of the files of `known`'s size, read as it was to save guessing each shape."""
+    """The `likeness` of each file that has the size of `known`.
+
+    The files are read with the shape and dtype of `reading`, which saves guessing them for each.
+    """
     size = known.stat().st_size
     alike = (file for file in files if file.stat().st_size == size)
     return [
@@ -209,7 +212,7 @@ def _gallery(
 
 def _records(manifest: Path) -> dict[str, ManifestEntry]:
     records: dict[str, ManifestEntry] = {}
-    # The folder may be anyone's, so a manifest of another kind is no error.
+    # The folder may come from another tool, so a manifest in another format is not an error.
     with suppress(OSError, *_ODD_ENTRY), manifest.open("rb") as lines:
         for entry in map(json.loads, lines):
             if np.dtype(entry["dtype"]).kind in "fiub":

@@ -14,10 +14,10 @@ from tensorbake.support.digests import digest
 Floats = NDArray[np.float64]
 UNRELATED = "different pictures"
 FARTHEST_SHIFT = 2
-MAX_EXAMINED_VALUES = 1 << 22  # Of a larger tensor, a band of rows is examined.
+MAX_EXAMINED_VALUES = 1 << 22  # In a larger tensor, only a band of rows is examined.
 FILTER = "another filter"
 SLIGHTLY = "or only its rounding, Pillow's order of `passes`, or the decoder"
-SAME_PICTURE = 0.15  # The most that 1 minus the correlation of their thumbnails may be.
+SAME_PICTURE = 0.15  # the largest misfit (1 - correlation) between two views of one picture
 
 
 class Cause(NamedTuple):
@@ -26,7 +26,7 @@ class Cause(NamedTuple):
 
 
 def explain(first: TensorReading, second: TensorReading) -> list[Cause]:
-    """Each cause is undone before the next is looked for, so several can be named."""
+    """The likely causes. Each is undone before the next is sought, so several can be named."""
     causes = []
     if first.layout != second.layout:
         causes.append(Cause("layout", f"A is {first.layout}, B is {second.layout}"))
@@ -62,7 +62,7 @@ def _explain_batches(first: TensorReading, second: TensorReading) -> Iterator[Ca
 
 
 def _explain_numbers(first: TensorReading, second: TensorReading) -> Iterator[Cause]:
-    """For what is no picture, only how far apart the numbers are can be told."""
+    """Compare tensors that are not pictures, where only the size of the difference can be told."""
     ab = aa = bb = largest = farthest = 0.0
     odd = {"A": 0, "B": 0}
     for x, y in _aligned_parts(first, second):
@@ -82,7 +82,7 @@ def _explain_numbers(first: TensorReading, second: TensorReading) -> Iterator[Ca
 
 
 def likeness(image: NDArray[Any]) -> Floats:
-    """The product of two of these is near 1 for the same picture, however it was prepared."""
+    """A thumbnail vector. The dot product of two is near 1 if they show the same picture."""
     return thumbnail(brightness(image, 64), 16)
 
 
@@ -112,7 +112,7 @@ def _aligned_parts(
 
 
 def _contents(reading: TensorReading) -> int:
-    """The same number for the same tensors in any order."""
+    """A hash of the tensors that does not depend on their order."""
     return sum(int(digest(sample.tobytes()), 16) for block in reading.blocks() for sample in block)
 
 
@@ -174,7 +174,7 @@ def _explain_aligned(a: Floats, b: Floats, precision: float) -> Iterator[Cause]:
 
 
 def _reframing(a: Floats, b: Floats) -> Cause | None:
-    """Whether one shows another part of the picture than the other, or another picture."""
+    """The cause, if `a` and `b` show different parts of one picture, or different pictures."""
     (wider, window), _ = sorted(
         [("A", locate(a, b)), ("B", locate(b, a))], key=lambda found: found[1].misfit
     )
@@ -199,7 +199,7 @@ def _precision(values: NDArray[Any]) -> float:
 
 
 def _level(values: Floats) -> float:
-    """What one level of an 8-bit pixel became."""
+    """The step between neighbouring values, which corresponds to one 8-bit pixel level."""
     gaps = np.diff(np.unique(values))
     return float(np.median(gaps) if 0 < len(gaps) <= 256 else np.ptp(values) / 255 or 1)
 
@@ -234,7 +234,7 @@ def _blocks(image: Floats) -> Floats:
 
 
 def _overlap(a: Floats, b: Floats, down: int, right: int) -> tuple[Floats, Floats]:
-    """The parts that coincide if B's picture lies that much further down and right."""
+    """The parts of `a` and `b` that coincide if B's picture is shifted by `down` and `right`."""
     height, width = a.shape[0] - abs(down), a.shape[1] - abs(right)
     return (
         a[max(0, -down) :, max(0, -right) :][:height, :width],
@@ -251,7 +251,7 @@ def _best_shift(a: Floats, b: Floats) -> tuple[int, int]:
 
 
 def _without_padding(a: Floats, b: Floats) -> tuple[Floats, Floats] | None:
-    """The insides, if both have a plain margin and it alone spoils their correlation."""
+    """Both images without their plain margin, if the margin alone spoils their correlation."""
     varied = ((a != a[-1, -1]) | (b != b[-1, -1])).any(axis=2)
     rows, columns = np.flatnonzero(varied.any(axis=1)), np.flatnonzero(varied.any(axis=0))
     inside = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)

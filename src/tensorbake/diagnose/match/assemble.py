@@ -1,4 +1,4 @@
-"""Turn a finding into whole recipes, and rank recipes that fit equally well."""
+"""Turn a `GeometryFit` into whole recipes, and rank recipes that fit equally well."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -23,7 +23,7 @@ from tensorbake.steps.resize_paddle import ResizePaddle
 def observe(
     finding: GeometryFit, pairs: Sequence[Trials], exact: bool
 ) -> tuple[list[Channel], NDArray[Any] | None]:
-    """What became of each channel's pixels, and the padding's value if any pair shows it."""
+    """Each channel's pixels with their tensor values, and the pad value if any pair has padding."""
     xs, ys, fill = [], [], None
     tabular = exact and not any(pair.continuous for pair in pairs)
     for pair in pairs:
@@ -59,7 +59,7 @@ def filtered(finding: GeometryFit) -> Geometry:
 
 
 def arrange(geometry: Geometry, values: Values, fill: NDArray[Any] | None) -> list[Step]:
-    """All steps after `decode`. Padding comes first where a pixel value gives `fill`."""
+    """The steps after `decode`. `pad` precedes `normalize` if some pixel value gives `fill`."""
     normalize = [values.normalize] if values.normalize else []
     if fill is None or not geometry or not isinstance(pad := geometry[-1], Pad):
         return [*geometry, *normalize, values.tensor]
@@ -70,7 +70,9 @@ def arrange(geometry: Geometry, values: Values, fill: NDArray[Any] | None) -> li
     if tensor.scale is not None and tensor.zero_point is not None:
         floats = [round((value - tensor.zero_point) * tensor.scale, 12) for value in floats]
     if normalize and not any(floats) and not hits[0].all():
-        pixels = []  # Zeros after normalising are common; a pixel that happens to give them is not.
+        # Padding with zeros after normalising is common, so prefer it to a pixel value that happens
+        # to normalise to zero.
+        pixels = []
     elif len(grey := np.flatnonzero(hits.all(axis=1))):
         pixels = [min(grey, key=lambda level: level not in (0, 114, 128, 255))]
     else:
@@ -81,7 +83,7 @@ def arrange(geometry: Geometry, values: Values, fill: NDArray[Any] | None) -> li
 
 
 def mirrored(steps: Sequence[Step], mirror: FlipPlace | None) -> list[Step]:
-    """`steps` are those after `decode`."""
+    """Insert the flip into `steps`, which are the steps after `decode`."""
     if mirror is None:
         return list(steps)
     ends = [place + 1 for place, step in enumerate(steps) if step.moves_pixels]
@@ -95,7 +97,7 @@ def _compact(values: Sequence[Any]) -> float | tuple[float, ...]:
 
 
 def oddness(finding: GeometryFit) -> float:
-    """Low for what scripts commonly do: a known geometry, round sizes, a library's own rounding."""
+    """How unusual a fit is. Known geometries, round sizes and a library's rounding score low."""
     geometry = tuple(
         replace(step, passes=None) if isinstance(step, RESIZES) else step
         for step in finding.geometry

@@ -19,7 +19,7 @@ from tensorbake.steps.resize import Box, Resize
 from tensorbake.steps.resize_height import ResizeHeight
 from tensorbake.steps.resize_paddle import ResizePaddle
 
-# Its filter is a placeholder, and so is its pad's value: both are found later.
+# The steps that move pixels. Their filter and pad value are placeholders, which are found later.
 Geometry = tuple[Step, ...]
 ANY: Any = "pillow-bilinear"
 ROUNDINGS: tuple[Rounding, ...] = ("floor", "half-up", "half-even", "ceil")
@@ -27,12 +27,12 @@ COMMON_BOXES = ((1333, 800), (1333, 736), (1000, 600), (4068, 1024))  # long, sh
 MULTIPLES = (32, 64, 16, 128, 8)
 CROP_MULTIPLES = (2, 3, 4, 8, 16, 32, 64)
 HALVES = (Window(left=0.5), Window(right=0.5), Window(top=0.5), Window(bottom=0.5))
-TALLEST_LINE = 128  # Of text.
+TALLEST_LINE = 128  # the tallest tensor that may be a line of text
 
 
 class Padding(NamedTuple):
     align: Align
-    rounds_up: bool = False  # Whether an odd pixel lies at the top or left.
+    rounds_up: bool = False  # whether an odd pixel of padding goes at the top or left
 
 
 class Sighting(NamedTuple):
@@ -44,11 +44,14 @@ class Sighting(NamedTuple):
     scaled: tuple[float, float]  # The size of the whole image at the tensor's scale.
     misfit: float
     padding: Padding
-    crop_aligns: tuple[Align, ...]  # Those that would put the picture about where it is seen.
+    crop_aligns: tuple[Align, ...]  # the alignments that would put the crop about where it is seen
 
 
 def sight(pixels: NDArray[Any], tensor: NDArray[Any]) -> list[Sighting]:
-    """The good estimates, best first. A plain margin may be padding, or part of the picture."""
+    """Estimate where the image lies in the tensor, best estimate first.
+
+    There can be several, because a plain margin may be padding or a part of the picture.
+    """
     source, frame = (pixels.shape[0], pixels.shape[1]), (tensor.shape[0], tensor.shape[1])
     found = []
     for (top, left, height, width), padding in _content_boxes(tensor).items():
@@ -65,7 +68,10 @@ def sight(pixels: NDArray[Any], tensor: NDArray[Any]) -> list[Sighting]:
 
 
 def _content_boxes(tensor: NDArray[Any]) -> dict[tuple[int, int, int, int], Padding]:
-    """(top, left, height, width). Padding, if there is any, covers the last pixel."""
+    """Each (top, left, height, width) that the picture may occupy, with the padding it implies.
+
+    Any padding is assumed to cover the last pixel.
+    """
     height, width = tensor.shape[:2]
     varied = (tensor != tensor[-1, -1]).any(axis=2)
     rows, columns = np.flatnonzero(varied.any(axis=1)), np.flatnonzero(varied.any(axis=0))
@@ -103,7 +109,7 @@ def propose(sightings: Sequence[Sequence[Sighting]]) -> Iterator[Geometry]:
 
 
 def _for_text(frames: Sequence[Size]) -> Iterator[Geometry]:
-    """PaddleOCR's rules, which the tensors' sizes all but spell out."""
+    """PaddleOCR's geometries, whose keys follow almost directly from the tensors' sizes."""
     heights, widths = (sorted({frame[axis] for frame in frames}) for axis in (0, 1))
     if len(heights) == 1 and heights[0] <= TALLEST_LINE:
         for least, most in (widths[0], None), (None, widths[0]), (widths[0], widths[-1]):
@@ -185,7 +191,7 @@ def _pads(one: Sighting) -> Iterator[Geometry]:
     if one.content == one.frame:
         yield ()
         return
-    # One pixel of padding lies right or down in either alignment.
+    # A single pixel of padding goes to the right or bottom under either alignment.
     alike = one.frame[0] - one.content[0] <= 1 and one.frame[1] - one.content[1] <= 1
     ways: Any = [("center", None), ("top-left", None)] if alike else [(one.padding.align, None)]
     if one.padding.rounds_up:

@@ -1,6 +1,6 @@
 """Find one recipe for many pairs: search on a few, and check on all.
 
-A pair on which a recipe fails tells what the others could not, so it joins the search.
+A pair on which the recipe fails holds new information, so it is added to the search.
 """
 
 import io
@@ -27,14 +27,14 @@ from tensorbake.recipes.recipe import Recipe, compile_recipe
 from tensorbake.support.limits import Limits
 
 MAX_SEARCHED = 12
-MAX_FRUITLESS = 2  # Each search that finds nothing takes all of its time.
+MAX_FRUITLESS = 2  # Keep it low: a search that finds nothing uses its whole time limit.
 FIRST_AMONG = 15
 FURTHER_WITNESSES = 4
 
 
 class FolderMatch(NamedTuple):
     found: Match
-    total: int  # of all pairs
+    total: int  # the number of pairs
     failures: dict[ImageAndTensor, str]  # Why the recipe does not hold on a pair.
 
 
@@ -51,7 +51,7 @@ def survey(pairs: Sequence[ImageAndTensor], shape: Shape | None) -> FolderMatch:
                 continue
             try:
                 more = searched | {pair: load(*pair, shape)}
-            except UserError:  # The failure already has its cause.
+            except UserError:  # `failures` already has the cause for this pair.
                 continue
             with suppress(UserError):
                 if (better := match(list(more.values()))).exact:
@@ -67,7 +67,7 @@ def survey(pairs: Sequence[ImageAndTensor], shape: Shape | None) -> FolderMatch:
 def _first_match(
     pairs: Sequence[ImageAndTensor], shape: Shape | None
 ) -> tuple[tuple[ImageAndTensor, Example], Match]:
-    """Start from an image of middling size, and should that be an odd one, from another."""
+    """Match an image of median file size. If that is not exact, try a second image."""
     some = sorted(pairs[:FIRST_AMONG], key=lambda pair: pair.image.stat().st_size)
     results, errors = [], []
     for pair in dict.fromkeys([some[len(some) // 2], some[len(some) // 2 - 1]]):
@@ -87,11 +87,15 @@ class _Checker:
     def __init__(self, pairs: Sequence[ImageAndTensor]) -> None:
         self._pairs, self._start = pairs, 0
         self._sizes: set[Size] = set()
-        # The largest file of each format, mode and EXIF turn, of those that grow and that do not.
+        # The largest file of each kind. A kind is a format, a mode, whether EXIF rotates the image,
+        # and whether the recipe enlarges it.
         self._kinds: dict[object, tuple[int, ImageAndTensor]] = {}
 
     def failures(self, found: Match) -> Iterator[tuple[ImageAndTensor, str]]:
-        """It starts where the last recipe failed, since the pairs before that told nothing."""
+        """Yield each pair that `found` does not reproduce, with the cause.
+
+        Checking resumes where the last recipe failed, as the earlier pairs revealed nothing.
+        """
         recipe, count, start = compile_recipe(found.steps), len(self._pairs), self._start
         self._sizes.clear()
         for step in tqdm(range(count), "checking", delay=2, disable=None, leave=False):
@@ -111,7 +115,7 @@ class _Checker:
             self._kinds[kind] = max(self._kinds.get(kind, (0, pair)), (len(data), pair))
 
     def still_open(self, found: Match) -> list[Steps]:
-        """The alternatives that no size of image rules out, and none of a few pairs."""
+        """The alternatives that match the recipe on every image size and on a few whole pairs."""
         own = _geometry(found.steps)
         ours = {size: record_moves(own, size) for size in self._sizes}
         witnesses = {pair for _, pair in self._kinds.values()}
@@ -140,7 +144,7 @@ def _bake(recipe: Recipe, data: bytes) -> tuple[NDArray[Any], Size]:
 
 
 def _is_stored(made: NDArray[Any], pair: ImageAndTensor, is_batch: bool) -> bool:
-    """Of a batch, only the first tensor counts."""
+    """Whether the pair's tensor file holds `made`. In a batch, only the first tensor counts."""
     with pair.tensor.open("rb") as file:
         start = file.read(made.nbytes + 1)
     if not start.startswith(NPY_SIGNATURE):
@@ -153,7 +157,7 @@ def _is_stored(made: NDArray[Any], pair: ImageAndTensor, is_batch: bool) -> bool
 
 
 def _kind(data: bytes) -> object:
-    # Pillow's plugins raise nearly every type for a file that only OpenCV reads.
+    # Pillow's plugins raise nearly any exception type for a file that only OpenCV reads.
     with suppress(Exception), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         with Image.open(io.BytesIO(data)) as image:

@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 from tensorbake.steps.normalize import ON_UNIT_SCALE, Normalize
 from tensorbake.steps.tensor import QUANTISED, Tensor
 
-# Each arithmetic, the commonest first.
+# The ways in which libraries compute a normalisation, the commonest first.
 ARITHMETICS = (
     Normalize(like="torchvision", mean=0, std=1),
     Normalize(like="numpy", precision="float32", mean=0, std=1),
@@ -22,7 +22,7 @@ ARITHMETICS = (
     Normalize(like="paddle", mean=0, std=1),
     Normalize(like="mmcv", precision="float64", mean=0, std=1),
 )
-KNOWN = (  # On the 0-1 scale.
+KNOWN = (  # common means and standard deviations, on the 0-1 scale
     ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
     ((0.406, 0.456, 0.485), (0.225, 0.224, 0.229)),
     ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)),
@@ -55,7 +55,10 @@ class Values(NamedTuple):
 
 
 def exact_values(channels: Sequence[Channel], plain: Tensor) -> list[Values]:
-    """Exact answers, simplest first. Any two differ for some pixel value that was not seen."""
+    """The keys that give the values exactly, simplest first.
+
+    Any two results differ for some pixel value that was not seen.
+    """
     ramp = np.arange(256, dtype=np.uint8)[:, None].repeat(len(channels), axis=1)
     distinct: dict[bytes, Values] = {}
     for values in _exact_in_each_arithmetic(channels, plain):
@@ -88,7 +91,7 @@ def _exact_in_each_arithmetic(channels: Sequence[Channel], plain: Tensor) -> lis
 
 
 def nearest_values(channels: Sequence[Channel], plain: Tensor) -> Values:
-    """Known statistics where they are within the noise; otherwise the straight lines that fit."""
+    """Known statistics if they fit within the noise, or else a fitted line for each channel."""
     if "int" in plain.dtype and plain.dtype not in QUANTISED:
         return Values(None, plain)
     tensor = plain if channels[0].y.dtype.kind == "f" else replace(plain, scale=1.0, zero_point=0)
@@ -103,14 +106,14 @@ def nearest_values(channels: Sequence[Channel], plain: Tensor) -> Values:
 
     known = _known([[line] for line in lines], plain, tensor is not plain)
     errors = {values: error(values) for values in [Values(None, plain), *known]}
-    # Arithmetics differ by far less than the margin, so the commonest of them is taken.
+    # The arithmetics differ by far less than this margin, so the commonest one is taken.
     least = min(errors.values())
     simple = next(values for values in errors if errors[values] <= 1.01 * least + 1e-10)
     return simple if least <= 1.2 * error(fitted) + 1e-10 else fitted
 
 
 def _is_valid(values: Values) -> bool:
-    """Arithmetics on the 0-1 scale are refused with means that look like the 0-255 scale."""
+    """False if a 0-1 arithmetic has means on the 0-255 scale, which `normalize` refuses."""
     normalize = values.normalize
     return not normalize or _unit(normalize) == 1 or bool(np.max(normalize.mean) <= 2)
 
@@ -155,7 +158,7 @@ def _solve(
         for mean, std in lines:
             places = digits + (2 if unit > 1 else 0) - 2
             means, stds = _around(mean / unit, places, 3), _around(std / unit, places, 3)
-            if arithmetic.like == "caffe":  # Its users give a factor, such as 0.017.
+            if arithmetic.like == "caffe":  # Caffe's users give 1 / std, such as 0.017.
                 factors = _around(1 / std, digits + 1, 1)
                 stds = np.append(stds, 1 / factors[factors != 0])
             if found := _first_that_fits(arithmetic, tensor, channel, means, stds):
@@ -180,7 +183,10 @@ def _around(value: float, places: int, reach: int) -> NDArray[np.float64]:
 def _first_that_fits(
     arithmetic: Normalize, tensor: Tensor, channel: Channel, means: Any, stds: Any
 ) -> tuple[float, float] | None:
-    """Each pairing is tried as a channel of its own, so one call computes them all."""
+    """The first (mean, std) that gives every value of `channel`.
+
+    Each combination is treated as a separate channel, so that one call computes them all.
+    """
     means, stds = (grid.ravel() for grid in np.meshgrid(means, stds[stds != 0]))
     values = Values(replace(arithmetic, mean=tuple(means), std=tuple(stds)), tensor)
     made = values.compute(channel.x[:, None])
@@ -202,7 +208,11 @@ def _line(x: NDArray[Any], y: NDArray[Any]) -> tuple[float, float]:
 
 
 def _estimates(channel: Channel) -> list[tuple[float, float]]:
-    """By least squares, and the line that lies deepest inside every value's rounding interval."""
+    """Two estimates of (mean, std).
+
+    The first is the least-squares line. The second, if there is one, is the line that lies deepest
+    inside every value's rounding interval.
+    """
     x, y = channel.x.astype(np.float64), channel.y.astype(np.float64)
     if channel.y.dtype.kind == "f":
         half = np.spacing(np.maximum(np.abs(channel.y), 1e-4)).astype(np.float64) / 2

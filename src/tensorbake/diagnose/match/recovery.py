@@ -48,7 +48,7 @@ SEARCH_SECONDS, SECONDS_PER_PAIR = 15, 5
 class Example(NamedTuple):
     data: bytes
     readings: list[TensorReading]
-    mirrors: list[FlipPlace | None]  # Those that the tensor may show, the likeliest first.
+    mirrors: list[FlipPlace | None]  # the flips that the tensor may show, likeliest first
 
 
 class Attempt(NamedTuple):
@@ -71,7 +71,8 @@ def match(examples: Sequence[Example]) -> Match:
     # CPU time, so that a busy machine finds what an idle one does.
     deadline = time.thread_time() + SEARCH_SECONDS + SECONDS_PER_PAIR * len(examples)
     attempts: list[Attempt] = []
-    # A glance at each way to read the files finds most recipes. The best gets the remaining time.
+    # A short search for each way to read the files finds most recipes. The best attempt then gets
+    # the remaining time.
     for readings in itertools.islice(_joint_readings(examples), READINGS_TRIED):
         for mirror in examples[0].mirrors:
             for decoders, trials in _distinct_decodings(examples, readings, mirror):
@@ -94,7 +95,10 @@ def match(examples: Sequence[Example]) -> Match:
 
 
 def load(image: Path, tensor: Path, shape: Shape | None) -> Example:
-    """Smoothness alone can pick a wrong reading, so those that show the image come first."""
+    """Read an image and its tensor, with the readings that resemble the image first.
+
+    Ranking the readings by smoothness alone can pick a wrong one.
+    """
     data, readings = image.read_bytes(), read_tensor(tensor, shape)
     try:
         views = [_decoded(data, Decode("pillow", exif)) for exif in EXIF_CHOICES]
@@ -122,13 +126,14 @@ def load(image: Path, tensor: Path, shape: Shape | None) -> Example:
 def _resemblances(
     views: Sequence[NDArray[Any]], readings: Sequence[TensorReading]
 ) -> dict[tuple[int, Flip | None], float]:
-    """The misfits of as many readings as it takes, plain and then mirrored."""
+    """The misfit of each reading, plain and then mirrored, until one clearly shows the image."""
 
     def misfit(place: int, flip: Flip | None) -> float:
         shown = _comparable(readings[place].image)
         both = [(view, shown) for view in views]
         if flip:
-            # Padding is looked for at the right and bottom, so it matters which of the two turns.
+            # Padding is looked for at the right and bottom, so try flipping the image and flipping
+            # the tensor.
             turn = FlipPlace(flip, "last").of
             both = [pair for v in views for pair in ((turn(v), shown), (v, turn(shown)))]
         return min(sight(*pair)[0].misfit for pair in both)
@@ -167,7 +172,7 @@ def _nearest_match(examples: Sequence[Example], attempt: Attempt) -> Match:
 
 
 def _exact_match(examples: Sequence[Example], attempt: Attempt) -> Match:
-    """The pixels are right. What is left is the values, and the choice among equals."""
+    """Complete a fit whose pixels are exact: find its values, and rank the equal recipes."""
     readings, decoders, trials, findings = attempt
     best, *others = sorted(findings, key=oddness)
     channels, fill = observe(best, trials, exact=True)
@@ -195,7 +200,7 @@ def _exact_match(examples: Sequence[Example], attempt: Attempt) -> Match:
 
 
 def _twins(geometry: Geometry, trials: Sequence[Trials]) -> Iterator[Geometry]:
-    """Those with another order of arithmetic or rounding of a pad that move these images alike."""
+    """Variants in resize arithmetic or pad rounding that make the same moves on these images."""
     for place, step in enumerate(geometry):
         others: list[Step] = []
         if isinstance(step, Resize) and not step.exact:
@@ -214,7 +219,7 @@ def _twins(geometry: Geometry, trials: Sequence[Trials]) -> Iterator[Geometry]:
 def _check(
     steps: Sequence[Step], examples: Sequence[Example], readings: list[TensorReading]
 ) -> Match:
-    """Only a real run of the recipe may call it exact."""
+    """Run the recipe on the examples. Only such a real run may declare a match exact."""
     recipe = compile_recipe([resolve_step(step) for step in steps])
     differences, exact = [], True
     for example, reading in zip(examples, readings, strict=True):
@@ -235,14 +240,14 @@ def _joint_readings(examples: Sequence[Example]) -> Iterator[list[TensorReading]
 def _distinct_decodings(
     examples: Sequence[Example], readings: Sequence[TensorReading], mirror: FlipPlace | None
 ) -> list[tuple[list[Decode], list[Trials]]]:
-    """The decoders, grouped by the pixels they give. Most images leave them all in one group."""
+    """The decoders, grouped by the pixels they give. For most images there is one group."""
     groups: dict[object, tuple[list[Decode], list[Trials]]] = {}
     tensors = [_comparable(reading.image) for reading in readings]
     for decoder in DECODERS:
         decoder = replace(decoder, color="gray" if tensors[0].shape[2] == 1 else "rgb")
         try:
             images = [_decoded(example.data, decoder) for example in examples]
-        except BadSample:  # Pillow has read them all, so this rules out OpenCV alone.
+        except BadSample:  # Pillow has read every image, so only OpenCV can fail here.
             continue
         key = tuple((image.shape, digest(image.data)) for image in images)
         if key not in groups:
@@ -252,7 +257,7 @@ def _distinct_decodings(
 
 
 def _comparable(tensor: NDArray[Any]) -> NDArray[Any]:
-    """Types that no recipe writes are searched as float32."""
+    """The tensor with finite values, and as float32 if no recipe can write its type."""
     with np.errstate(all="ignore"):
         if tensor.dtype.name not in WRITTEN_TYPES:
             return finite(tensor).astype(np.float32)

@@ -40,7 +40,7 @@ class GeometryFit(NamedTuple):
     misfit: float
     geometry: Geometry
     filter: str
-    enlarge: str  # The filter for the pairs that grow.
+    enlarge: str  # the filter for the images that are enlarged
     swapped: bool
 
     def filter_for(self, moves: Moves, trials: Trials) -> str:
@@ -53,9 +53,9 @@ def grows(moves: Moves, trials: Trials) -> bool:
 
 
 def search(pairs: Sequence[Trials], deadline: float, most: float = math.inf) -> list[GeometryFit]:
-    """All exact findings that show the first image at one scale; failing that, those nearest.
+    """The exact fits that show the first image at one scale, or else the nearest fits.
 
-    It gives up at `deadline` in the thread's CPU time, or after `most` ways to move the images.
+    The search gives up at `deadline`, in the thread's CPU time, or after `most` sets of moves.
     """
     sightings = [sight(pair.pixels, pair.tensor) for pair in pairs]
     exact: list[GeometryFit] = []
@@ -102,7 +102,7 @@ def _candidates(
             and mirror.place == "resized"
             and not (geometry and isinstance(geometry[0], RESIZES))
         ):
-            continue  # For these the other places are all that there are.
+            continue  # Without a leading resize, the flips `first` and `last` cover every case.
         moves, distance = [], 0.0
         for pair, seen in zip(pairs, sightings, strict=True):
             made = moves_of(geometry, pair.source, pair.frame)
@@ -118,7 +118,7 @@ def _candidates(
 
 
 def _other_arithmetics(geometries: Iterable[Geometry], pairs: Sequence[Trials]) -> list[Geometry]:
-    """Each order of a resize's arithmetic, where it gives one of the images another size."""
+    """Variants with each order of a resize's arithmetic that changes some image's size."""
 
     @functools.cache
     def others(resize: Resize) -> list[Resize]:
@@ -138,7 +138,10 @@ def _other_arithmetics(geometries: Iterable[Geometry], pairs: Sequence[Trials]) 
 
 
 def _pads_otherwise(geometry: Geometry, moves: Moves, pair: Trials) -> bool:
-    """PaddleOCR pads a line with zeros and nothing else, and only a tiny page before its resize."""
+    """Whether the moves imply padding that is ruled out.
+
+    PaddleOCR pads a line only with zeros. It pads before the resize only if the page is tiny.
+    """
     if any(move.kind == "pad" for move in moves[:-1]):
         return True
     is_padded = bool(moves) and moves[-1].kind == "pad" and not isinstance(geometry[-1], Pad)
@@ -146,7 +149,7 @@ def _pads_otherwise(geometry: Geometry, moves: Moves, pair: Trials) -> bool:
 
 
 def as_pillow_13(steps: Sequence[Step]) -> Geometry:
-    """With Pillow 13's order of passes, wherever one of its filters is used."""
+    """The steps with `passes: pillow-13` on every resize that uses a Pillow filter."""
     return tuple(
         replace(step, passes="pillow-13")
         if isinstance(step, RESIZES) and step.filter.startswith("pillow-")
@@ -162,7 +165,7 @@ def _never_enlarging(geometry: Geometry) -> Geometry:
 def _with_filters(
     geometry: Geometry, moves: Sequence[Moves], pairs: Sequence[Trials], bound: float
 ) -> Iterator[GeometryFit]:
-    """The findings whose worst pair's misfit is below `bound`."""
+    """The fits of `geometry` with each filter whose worst pair has a misfit below `bound`."""
     floats = any(pair.continuous for pair in pairs)
     only_plain = any(isinstance(step, SizeRule) for step in geometry)
     filters = FLOAT_FILTERS + FILTERS if floats and not only_plain else FILTERS
@@ -188,7 +191,7 @@ def _with_filters(
 
 @functools.cache
 def preset_geometries() -> dict[Geometry, set[str]]:
-    """Those of the built-in recipes and of DETR, each with the filters that it is known with."""
+    """The geometries of the built-in recipes and of DETR, each with its known filters."""
     found: dict[Geometry, set[str]] = {(ResizeDetr(800, 1333, ANY),): {ANY}}
     for name in preset_names():
         steps = [parse_step(step, name) for step in preset_steps(name)]

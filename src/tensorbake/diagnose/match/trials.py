@@ -1,6 +1,6 @@
 """Try a geometry and a filter on one pair, without knowing its normalisation.
 
-They are right when each tensor value follows from the pixel at its place alone.
+Both are right when each tensor value is a function of only the pixel at the same position.
 """
 
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from tensorbake.steps.flip import Flip
 
 EXACT = 1e-10
 SAMPLED_PIXELS = 4000
-FLOAT_FILTER = "/float32"  # A suffix: the filter runs on floats.
+FLOAT_FILTER = "/float32"  # A suffix for a filter's name, meaning that it runs on floats.
 
 
 class Move(NamedTuple):
@@ -45,7 +45,7 @@ class FlipPlace(NamedTuple):
 
 
 class _GeometryRecorder(Canvas):
-    """Notes what steps ask of an image of some size, and does none of it."""
+    """A canvas that records the moves that steps request, without computing any pixels."""
 
     def __init__(self, size: Size) -> None:
         self.size = size
@@ -76,7 +76,7 @@ class _GeometryRecorder(Canvas):
 
 
 def record_moves(geometry: Geometry, source: Size) -> Moves | None:
-    """What the geometry does to an image of this size; None if it refuses that."""
+    """The moves that `geometry` makes on an image of this size, or None if it refuses the size."""
     recorder = _GeometryRecorder(source)
     try:
         for step in *geometry, *filter(None, (one.postponed() for one in geometry)):
@@ -87,7 +87,7 @@ def record_moves(geometry: Geometry, source: Size) -> Moves | None:
 
 
 def moves_of(geometry: Geometry, source: Size, frame: Size) -> Moves | None:
-    """Also None if they do not give the tensor's shape."""
+    """Like `record_moves`, but also None if the result's size is not `frame`."""
     moves = record_moves(geometry, source)
     return moves if moves is not None and (moves[-1].size if moves else source) == frame else None
 
@@ -103,9 +103,10 @@ def scaled_size(moves: Moves, source: Size) -> tuple[float, float]:
 
 
 class Trials:
-    """Remembers its results, as many geometries make the same moves on one image.
+    """Measures how well moves and filters explain one image and its tensor.
 
-    A mirror is undone here, so that geometries need not know of it.
+    Results are cached, as many geometries make the same moves on one image. A flip is undone here,
+    so that geometries need not include it.
     """
 
     def __init__(
@@ -151,7 +152,7 @@ class Trials:
     def _measure(self, moves: Moves, filter: str) -> dict[bool, float]:
         pixels, tensor = self.aligned(moves, filter)
         result = self._both_orders(*sample(pixels, tensor, SAMPLED_PIXELS))
-        if min(result.values()) < EXACT:  # Filters may differ in a handful of pixels.
+        if min(result.values()) < EXACT:  # Check every pixel: filters may differ in only a few.
             result = self._both_orders(pixels, tensor)
         if tensor.shape != self.tensor.shape:
             fill = self.tensor[-1, -1]
@@ -179,7 +180,7 @@ class Trials:
 def sample(
     pixels: NDArray[Any], tensor: NDArray[Any], count: int
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Both at the same `count` places, spread evenly by the golden ratio."""
+    """The pixels and tensor values at `count` positions, spread evenly by the golden ratio."""
     height, width = pixels.shape[:2]
     places = (np.arange(count) * 0.6180339887 % 1 * height * width).astype(int)
     return pixels[places // width, places % width], tensor[places // width, places % width]

@@ -74,7 +74,7 @@ def _distance(found: Match) -> Iterator[str]:
 
 
 def _open_points(found: Match) -> Iterator[str]:
-    """Single keys that could have other values, then a few recipes of another form."""
+    """What the pairs leave undecided: keys that could differ, then recipes with other steps."""
     values: dict[str, dict[str, None]] = {}
     forms: dict[object, str] = {}
     for other in found.alternatives:

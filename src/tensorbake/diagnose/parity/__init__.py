@@ -1,7 +1,7 @@
-"""The `parity` target: hold our tensors against real torchvision, mmcv and MMOCR.
+"""The `parity` target: compare our tensors with those of real torchvision, mmcv and MMOCR.
 
-`requests` chooses the samples and the library, `libraries` computes with it in its own
-environment, and `jobs` compares.
+`requests` chooses the samples and the library, `libraries` computes the reference tensors in that
+library's environment, and `jobs` compares them.
 """
 
 from pathlib import Path
@@ -16,7 +16,7 @@ from tensorbake.support.limits import Limits
 class ParityRequest(Struct):
     library: str  # torchvision, mmcv or mmocr
     environment: str
-    pipeline: dict[str, Any]  # ours
+    pipeline: dict[str, Any]  # the spec of tensorbake's pipeline
     mmocr_pipeline: dict[str, Any] | None
     samples: list[Sample]
     limits: Limits
@@ -30,9 +30,9 @@ class ReferenceTensor(Struct):
 
 class Reference(Struct):
     versions: str
-    tensors: list[ReferenceTensor | str]  # or why the library gave none
+    tensors: list[ReferenceTensor | str]  # A string says why the library gave no tensor.
 
 
 def request_of(output: Path) -> Path:
-    """Both rules' outputs lie beside their request."""
+    """The request file for an output of either `parity` rule, which is in the same folder."""
     return output.with_name("request")

@@ -35,7 +35,7 @@ def compute_reference(output: Path) -> None:
                 tensors.append(ReferenceTensor(array.dtype.str, array.shape, array.tobytes()))
             except ModuleNotFoundError as error:
                 raise UserError(f"`{error.name}` is not installed. Add `--sdm conda`.") from None
-            except Exception as error:  # a library fails on a bad image in any way it likes
+            except Exception as error:  # A library may raise any exception type for a bad image.
                 tensors.append(f"{request.library} failed: {error}")
     loaded = [name for name in REPORTED if name in sys.modules]
     versions = ", ".join(f"{name} {sys.modules[name].__version__}" for name in loaded)

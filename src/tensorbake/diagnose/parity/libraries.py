@@ -22,7 +22,10 @@ class NoEquivalent(Exception):
 
 
 def library_for(steps: list[Keys]) -> str:
-    """Raises NoEquivalent. Imports neither torch nor mmcv, so that planning can ask."""
+    """The library that can reproduce `steps`. Raises NoEquivalent if there is none.
+
+    This imports neither torch nor mmcv, so that planning can call it.
+    """
     if "decode" not in steps[0]:
         raise NoEquivalent("its own function reads the files")
     library = "torchvision" if steps[0]["decode"]["library"] == "pillow" else "mmcv"
@@ -73,7 +76,10 @@ def _torchvision_call(name: str, keys: Keys) -> Call | None:
 
 
 def _torchvision_resize(image: Any, size: Any, how: int, keys: Keys) -> Any:
-    """One call. An older Pillow gives `passes: pillow-13` with one call for each pass."""
+    """Resize with torchvision, in the order of passes that `keys` asks for.
+
+    If the installed Pillow uses the other order, each pass gets a separate call.
+    """
     import PIL
     from torchvision.transforms import Resize
 

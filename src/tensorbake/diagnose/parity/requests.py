@@ -14,7 +14,7 @@ ENVIRONMENTS = {"torchvision": "torchvision", "mmcv": "mmocr0"}
 
 
 def targets_to_check(config: Config) -> list[str]:
-    """Those on the user's own data; with none of those, the ones on demo data."""
+    """The targets that use the user's data, or all targets if they all use demo data."""
     own = [
         name
         for name, target in config.targets.items()
@@ -24,7 +24,7 @@ def targets_to_check(config: Config) -> list[str]:
 
 
 def make_request(config: Config, resolved: Resolved) -> ParityRequest:
-    """Raises NoEquivalent."""
+    """The request to check one target. Raises NoEquivalent if no library can reproduce it."""
     spec, mmocr_spec = resolved.pipeline.spec, None
     if spec["engine"] != "recipe":
         raise NoEquivalent("it uses no recipe of ours")
