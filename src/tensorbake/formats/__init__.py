@@ -1,7 +1,7 @@
 """Output formats. Each public module here defines `FORMAT`, a subclass of `BaseFormat`.
 
 A format cuts each split into *output files*: runs of consecutive samples that are written together.
-Planning imports these modules, so they import numpy only where they write.
+Planning imports these modules, so they import numpy only inside the functions that need it.
 """
 
 from __future__ import annotations
@@ -37,11 +37,11 @@ Create = Callable[[str], AbstractContextManager[Sink]]  # opens a file in the ta
 
 
 class FormatKeys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A format's own keys. In the config they stand beside the target's common ones."""
+    """The keys that only this format has. The config lists them beside the common keys."""
 
 
 class Contents(NamedTuple):
-    """What a target gives its format to hold, and the common keys that a format may heed."""
+    """The tensors that a format must store, and the target's common keys that affect it."""
 
     tensors: TensorSet
     split: str | None
@@ -50,12 +50,12 @@ class Contents(NamedTuple):
 
 
 class Member(Struct, gc=False):
-    """A sample as it is written, without its values. Each tile of a source is one."""
+    """A sample as it is written, without its values. Each tile of a source is a member."""
 
     sample: Sample
     split: str
     position: int  # in the split's final order
-    # Planning does not know these two.
+    # These two fields are not known during planning.
     source_size: Size | None = None
     tensors: Outputs = field(default_factory=dict)
 
@@ -90,18 +90,18 @@ class Placed(NamedTuple):
 
 
 class TargetLayout(NamedTuple):
-    """Where every sample goes. It is known once all are decoded, before any file changes."""
+    """Where every sample goes. It is known after decoding, before any output file changes."""
 
     counts: Counts
     class_names: Sequence[str]
     dataset: Mapping[str, Any]  # the dataset's config keys
     variants: list[Outputs]  # the distinct shapes and types among the samples
-    placed: Callable[[], Iterator[Placed]]  # It walks every sample, so call it only if need be.
-    locate: Callable[[str], str]  # an output's absolute path
+    placed: Callable[[], Iterator[Placed]]  # walks every sample, so call it only if needed
+    locate: Callable[[str], str]  # gives an output's absolute path
 
 
 class BaseFormat:
-    """The constructor raises ValueError where the keys and the tensors do not suit each other."""
+    """The base class of formats. The constructor raises ValueError if keys and tensors conflict."""
 
     Keys: ClassVar[type[FormatKeys]] = FormatKeys
     # Keys that only `publish` reads, or that act only through the samples' order.
@@ -109,11 +109,13 @@ class BaseFormat:
     version: ClassVar[int] = 1  # Raise it when the same samples give other bytes.
     takes_all_splits: ClassVar[bool] = False
 
-    positional = True  # Whether a sample's file depends on those before it. If not, it has its own.
+    # Whether a sample's file depends on the samples before it. If not, each sample has a separate
+    # file.
+    positional = True
     embeds_labels = False  # Whether the files or their names change with labels and texts.
     names_need_pixels = False  # Whether the files' names are known only after decoding.
-    functions: Sequence[UserFunction] = ()  # the user's, which name its files
-    descriptions: Sequence[str] = ()  # the files of `publish`, as far as they are known beforehand
+    functions: Sequence[UserFunction] = ()  # the user's functions that name the files
+    descriptions: Sequence[str] = ()  # the files that `publish` writes, if known in advance
 
     def __init__(self, keys: Any, contents: Contents) -> None:
         self.keys = keys
@@ -122,7 +124,7 @@ class BaseFormat:
         self.pipeline = contents.tensors.main
 
     def identity(self) -> object:
-        """What decides its bytes, besides its keys and the samples."""
+        """What decides the output's bytes, besides the format's keys and the samples."""
         return self.version
 
     def geometry_users(self) -> list[str]:
@@ -131,7 +133,7 @@ class BaseFormat:
         return list(dict.fromkeys(f"derive: {one.derive}" for one in derived if one.needs_geometry))
 
     def folders(self, splits: Iterable[str]) -> list[str]:
-        """The subfolders that it writes into."""
+        """The subfolders that the format writes into."""
         return list(splits)
 
     def arrange(self, split: str, samples: list[Sample]) -> list[Sample]:
@@ -149,14 +151,14 @@ class BaseFormat:
         raise NotImplementedError
 
     def file_start(self, index: int, count: int) -> int:
-        """The position of a file's first sample; for `file_count`, where the last one ends."""
+        """The position of a file's first sample. Index `file_count` gives the last file's end."""
         raise NotImplementedError
 
     def file_name(self, index: int, first: Member, counts: Counts) -> str:
         raise NotImplementedError
 
     def file_of(self, tensor: str, placed: Placed) -> str:
-        """The file that holds a sample's further tensor."""
+        """The file that holds one of a sample's tensors other than the main one."""
         return placed.file
 
     def estimate_bytes(self, count: int, sample_bytes: int) -> int:
@@ -165,7 +167,7 @@ class BaseFormat:
     def write(
         self, file: OutputFile, batches: Iterable[TensorBatch], create: Create
     ) -> NDArray[Any] | None:
-        """Write one file, taking every batch. It may return a float64 vector of statistics."""
+        """Write one file, consuming every batch. May return a float64 vector of statistics."""
         raise NotImplementedError
 
     def publish(
@@ -175,7 +177,7 @@ class BaseFormat:
         statistics: NDArray[Any] | None,
         create: Create,
     ) -> list[str]:
-        """Write the files that describe the whole, and return remarks for the run's summary.
+        """Write the files that describe the whole target, and return remarks for the summary.
 
         `statistics` is the sum of what `write` returned.
         """
@@ -185,12 +187,12 @@ class BaseFormat:
     def read(
         cls, path: str, row: int, shape: Sequence[int], dtype: str, tensor: str = MAIN
     ) -> NDArray[Any]:
-        """One tensor back from a written file, given its manifest line. An image comes decoded."""
+        """Read one tensor back, given the fields of its manifest line. An image is decoded."""
         raise NotImplementedError
 
 
 def items_of(batches: Iterable[TensorBatch]) -> Iterator[Item]:
-    """For a format that encodes one sample at a time."""
+    """Split batches into single samples, for a format that encodes one at a time."""
     for batch in batches:
         for index, member in enumerate(batch.members):
             yield Item(
@@ -228,7 +230,7 @@ def raw_bytes(array: NDArray[Any]) -> memoryview:
 
 
 def decode_image(data: bytes) -> NDArray[Any]:
-    """One of our own JPEGs or PNGs as a trainer sees it, as height by width by channel.
+    """Decode a JPEG or PNG that we wrote, as a trainer would, to (height, width, channels).
 
     A JPEG is RGB. A PNG keeps its channels and depth, as it may be a mask.
     """

@@ -63,12 +63,13 @@ def _add_colors(pixels: NDArray[np.uint8], totals: NDArray[np.uint32]) -> NDArra
 
 
 def mean_and_pca(vector: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
-    """The planar RGB mean as a column; standard deviations, ascending, and their axes."""
+    """The planar RGB mean as a column, and the PCA's ascending standard deviations and axes."""
     count, products, pixels = vector[0], vector[1:10].reshape(3, 3), vector[10:].reshape(3, -1)
     total = count * pixels.shape[1]
     mean = pixels.sum(axis=1) / total
     variances, axes = np.linalg.eigh(products / total - np.outer(mean, mean), UPLO="L")
-    # An axis's sign and last digits are the linear algebra library's choice; the bytes must not be.
+    # The sign and last digits of an axis depend on the linear algebra library. Fix the sign and
+    # round, so that the output's bytes do not.
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), range(3)])
     deviations = np.sqrt(variances.round(8).clip(min=0))
     data_mean = (pixels / count).astype("<f4").reshape(-1, 1)

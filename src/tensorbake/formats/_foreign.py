@@ -1,4 +1,4 @@
-"""Fit another package's `tensorbake.extend.Format` into the builder."""
+"""Adapt a plugin's `tensorbake.extend.Format` to the `BaseFormat` interface."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class _Writer(io.RawIOBase):
-    """Libraries that write a format expect a real file object."""
+    """Wraps a `Sink` as a real file object, which the libraries that plugins use expect."""
 
     def __init__(self, sink: Sink) -> None:
         self._sink, self._position = sink, 0

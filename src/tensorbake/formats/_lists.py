@@ -65,7 +65,7 @@ class ListFile:
             pass
 
     def write(self, layout: TargetLayout, create: Create) -> list[str]:
-        """Returns a remark if a runner may misread it."""
+        """Write the list. Returns a remark if a runner may misread the spaces in its lines."""
         keys, spaced = self._keys, []
         spaces = keys.line.count(" ")
         with create(self.name) as file:
@@ -98,7 +98,8 @@ class ListFile:
 
     def _file(self, placed: Placed) -> str:
         name, sample = placed.file.partition("/")[2], placed.member.sample
-        # Scorers look up a stem, so the source's name serves where the tensor has its stem.
+        # Scorers look labels up by stem, so list the source's name if the tensor has the same stem,
+        # or if the file is a batch.
         if self._kind == "val_label" and (
             self._is_batched or name.rpartition(".")[0] == stem_of(sample)
         ):

@@ -14,7 +14,7 @@ from tensorbake.user_code.function import UserFunction, WrongResult, describe_va
 
 
 class NameFunction:
-    """It may use any field, and planning never calls it."""
+    """Stands in for a `Template`. The function may use any field, and planning never calls it."""
 
     uses_position = uses_pixels = True
 

@@ -13,7 +13,7 @@ MAX_SHOWN = 20
 
 
 def check_names(names: Iterable[tuple[str, str]], key: str = "`naming`") -> None:
-    """Each pair is a name within the target's folder, and the source that it is for."""
+    """Check (name, source) pairs, where the name is the output's path in the target's folder."""
 
     def usable() -> Iterator[tuple[str, str]]:
         for name, source in names:
@@ -36,7 +36,10 @@ def check_names(names: Iterable[tuple[str, str]], key: str = "`naming`") -> None
 
 
 def find_clashes(names: Iterable[tuple[str, str]]) -> list[tuple[str, str, str, bool]]:
-    """Each name that two owners need: the name, both, and whether the second needs a folder."""
+    """The clashes among (name, owner) pairs.
+
+    Each is the name, both owners, and whether the second owner needs the name as a folder.
+    """
     owners: dict[str, str] = {}
     folders: dict[str, str] = {}
     clashes = []
@@ -52,7 +55,7 @@ def find_clashes(names: Iterable[tuple[str, str]]) -> list[tuple[str, str, str, 
 
 
 def _as_macos_compares(name: str) -> str:
-    """Its file systems ignore letter case and the Unicode form of accents by default."""
+    """macOS file systems ignore letter case and the Unicode form of accents by default."""
     return unicodedata.normalize("NFD", name).casefold()
 
 

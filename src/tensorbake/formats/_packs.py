@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Packs(BaseFormat):
-    """Its keys include `seed`."""
+    """The base class of the formats for trainers. A subclass's keys must include `seed`."""
 
     takes_all_splits = True
     embeds_labels = True
@@ -32,12 +32,13 @@ class Packs(BaseFormat):
         return shuffled(samples, seed)
 
     def shuffles_unasked(self) -> bool:
-        # Images come sorted by class, which no training wants; rows come as their owner chose.
+        # Images come sorted by class, which is bad for training. Array rows and `order: list` keep
+        # the order that the user chose.
         return self.pipeline.holds_images and self.contents.order != "list"
 
 
 class InParts(Packs):
-    """Each split is cut into as many files as its key `parts` says, of nearly equal counts."""
+    """Cuts each split into `parts` files, with nearly equal numbers of samples."""
 
     def arrange(self, split: str, samples: list[Sample]) -> list[Sample]:
         if not self.pipeline.makes_tiles:
@@ -61,7 +62,7 @@ class InParts(Packs):
 
 
 def file_suffix(dtype: str | None) -> str:
-    """That of a tensor as a file of its own."""
+    """The suffix for a tensor that is stored as a separate file."""
     return {"jpeg": "jpg", "png": "png"}.get(dtype or "", "npy")
 
 
@@ -80,7 +81,7 @@ def read_file_bytes(data: bytes, dtype: str) -> NDArray[Any]:
 
 
 def values_of(array: NDArray[Any], dtype: str) -> NDArray[Any]:
-    """bfloat16 is held as its bits, and its values are float32."""
+    """The array's values. bfloat16 is stored as uint16 bits, and is converted to float32."""
     if dtype != "bfloat16":
         return array
     from tensorbake.imaging import bfloat16

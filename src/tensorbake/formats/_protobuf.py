@@ -1,7 +1,7 @@
-"""What OFRecord and TFRecord share: protobuf maps of features, each behind an int64 length.
+"""What OFRecord and TFRecord share: protobuf maps of features, each after an int64 length.
 
-Every field used is length-delimited, and numeric lists are packed, so an array goes in as one
-copy of its memory. protobuf's own classes would take it a number at a time.
+Every field used is length-delimited, and numeric lists are packed, so an array is written with one
+copy of its memory. The protobuf package would convert it one number at a time.
 """
 
 from __future__ import annotations
@@ -21,25 +21,25 @@ LENGTH = struct.Struct("<q")
 
 
 def feature(kind: int, packed: bytes) -> bytes:
-    """A `Feature` whose list, the field `kind`, holds one string or packed numbers."""
+    """A `Feature` with one string, or packed numbers, in the list at field number `kind`."""
     return field(kind, field(1, packed))
 
 
 def feature_map(features: dict[bytes, bytes]) -> bytes:
-    """Features stand in the order of their names, as in protobuf's deterministic mode."""
+    """Encode the features, sorted by name as in protobuf's deterministic mode."""
     return b"".join(
         field(1, field(1, name) + field(2, features[name])) for name in sorted(features)
     )
 
 
 def read_feature_map(message: bytes) -> dict[bytes, bytes]:
-    """What each `feature` in a `feature_map` was made of."""
+    """The reverse of `feature_map`: each feature's packed bytes, by name."""
     entries = [list(payloads(entry)) for entry in payloads(message)]
     return {name: next(payloads(next(payloads(value)))) for name, value in entries}
 
 
 def read_record(path: str, row: int, checksum_bytes: int = 0) -> bytes:
-    """A checksum, if there is any, follows each length and each message."""
+    """The message at `row`. A checksum of `checksum_bytes` follows each length and message."""
     offset, length = _spans(path, stamp(stat(path)), checksum_bytes)[row]
     with open_file(path) as file:
         file.seek(offset)

@@ -1,6 +1,6 @@
-"""Pickles that Python 2 with an old numpy reads as its own.
+"""Write pickles that Python 2 with an old numpy can read.
 
-Python 3's pickler cannot write Python 2's `str`, and numpy 2 names modules that old ones lack.
+Python 3's pickler cannot write Python 2's `str`, and numpy 2 names modules that old numpy lacks.
 """
 
 import pickle
@@ -14,7 +14,10 @@ from tensorbake.storage import open_file
 
 
 def dump(value: object, file: Sink) -> None:
-    """`bytes` load as `str`, `str` as `unicode`, and an iterator, taken as it goes, as a list."""
+    """Pickle `value` for Python 2.
+
+    `bytes` loads as `str`, and `str` as `unicode`. An iterator is streamed, and loads as a list.
+    """
     for chunk in chain([pickle.PROTO + b"\x02"], _encode(value), [pickle.STOP]):
         file.write(chunk)
 

@@ -42,7 +42,7 @@ def _box_field(place: int) -> Callable[[Member], object]:
     return lambda member: member.sample.box and member.sample.box[place]
 
 
-# Each gives None where a sample has no such value.
+# Functions that read each field's value. They give None if a sample has no such value.
 OF_SOURCE: dict[str, Callable[[Member], object]] = {
     "source": lambda m: m.sample.source,
     "name": lambda m: m.sample.source.rpartition("/")[2],
@@ -82,12 +82,12 @@ OF_GEOMETRY: dict[str, tuple[str, str | int]] = {
     **{f"{name}_{axis}": (name, axis) for name in ("scale", "offset") for axis in "xy"},
 }
 OF_LAYOUT = (*OF_TENSOR, *OF_GEOMETRY, "scale_factor")
-PARTNER = "partner_"  # In a list's lines, this and a partner's name stand for its source.
+PARTNER = "partner_"  # In a list's line, `{partner_NAME}` is that partner's source.
 READERS = OF_SOURCE | OF_POSITION | OF_LABELS | OF_PIXELS
 PATHS = ("source", "folder")
 NUMBERS = {"label", *OF_POSITION, *OF_PIXELS, *OF_LAYOUT}
 IDS = ("id", "image_id", "category_id")
-FRACTIONS = ("scale_", "offset_", "box_", "score")  # how the names of such fields start
+FRACTIONS = ("scale_", "offset_", "box_", "score")  # the prefixes of fields that hold floats
 
 
 class FieldValues:
@@ -112,15 +112,16 @@ class FieldValues:
         if self._geometry[0] != case:
             self._geometry = case, self._main.geometry(*case)
         metadata = self._geometry[1]
-        if name == "scale_factor":  # A resize that bends the aspect has none.
+        if name == "scale_factor":  # A resize that changes the aspect ratio has no single factor.
             return metadata[name] if isinstance(metadata[name], float) else None
         return metadata[OF_GEOMETRY[name][0]][OF_GEOMETRY[name][1]]
 
 
 class Template:
-    """The constructor raises ValueError. `key` is the config key that holds the text.
+    """A parsed template. The constructor raises ValueError for an invalid one.
 
-    Only a list's line has `file_fields`, whose values `fill` is given.
+    `key` is the config key that holds the text. `file_fields` are extra fields that only a list's
+    line has, and whose values are passed to `fill`.
     """
 
     def __init__(
@@ -148,10 +149,11 @@ class Template:
         self.uses_tiles = not self.fields.isdisjoint(Tile._fields)
 
     def fill(self, member: Member, given: Mapping[str, object] | None = None) -> str:
-        """`given` are values that stand in for the member's own, and the file fields."""
+        """Fill in the fields. `given` has the file fields, and overrides the member's values."""
         text, follows_empty_folder = "", False
         for literal, name, spec, _ in self._parts:
-            # `{folder}/{stem}` also serves the images that lie in no folder.
+            # Drop the `/` after an empty folder, so that `{folder}/{stem}` works for top-level
+            # images.
             text += literal.removeprefix("/") if follows_empty_folder else literal
             if name is not None:
                 value = given[name] if given and name in given else self._values.get(name, member)

@@ -20,7 +20,10 @@ DESCRIPTIONS = ("manifest.jsonl", "skipped.jsonl", "checksums.xxh128", "provenan
 
 
 class TensorNames:
-    """The constructor raises ValueError. In a template, `index` and `number` count files."""
+    """Names each tensor's file. In a template, `index` and `number` count files, not samples.
+
+    The constructor raises ValueError for an invalid naming.
+    """
 
     def __init__(
         self, tensors: TensorSet, naming: str | Call, folder: str, suffix: str, is_batched: bool
@@ -40,13 +43,14 @@ class TensorNames:
         self.uses_position = any(template.uses_position for template in templates)
         self.uses_labels = any(template.uses_labels for template in templates)
         self.uses_pixels = any(template.uses_pixels for template in templates)
-        # Such names cannot collide.
+        # Names that are plain numbers cannot collide.
         self.are_plain_numbers = (
             naming == "batch"
             and len(self._templates) == 1
             and len(set(self.folders.values())) == len(self.folders)
         )
-        # Such names may come to collide when a skipped sample moves the numbers.
+        # Names that mix numbers with other fields may collide once a skipped sample shifts the
+        # numbers.
         self.are_mixed = any(template.fields - OF_POSITION.keys() for template in templates)
 
     def identity(self) -> list[object]:
@@ -59,7 +63,11 @@ class TensorNames:
         check_names(names, f"`naming` than {functions}" if functions else "`naming`")
 
     def stem(self, tensor: str, index: int, member: Member) -> str:
-        """A tensor's own template speaks of its own source. Without one it has the main name."""
+        """A file's name without its folder and suffix.
+
+        A tensor with its own template takes the fields from its own source, which may be a partner.
+        Any other tensor has the main tensor's name.
+        """
         if tensor in self._templates and (source := self._tensors.specs[tensor].source):
             partner = (member.sample.partners or {})[source]
             member = replace(member, sample=replace(member.sample, source=partner.source))
@@ -80,7 +88,7 @@ class TensorNames:
         return f"meta/{stem_of(member.sample) if by_source else self.stem(MAIN, index, member)}.pk"
 
     def check_side_files(self, own: Sequence[str], fixed: Sequence[str]) -> None:
-        """The lists that the user names lie beside the tensors' folders and our descriptions."""
+        """Refuse clashes among tensor folders, the user's lists (`own`) and our `fixed` files."""
         taken = {*fixed, *DESCRIPTIONS}
         for folder in taken.intersection(self.folders.values()):
             raise ValueError(f"a tensor cannot lie in `{folder}`, which tensorbake writes")

@@ -99,7 +99,7 @@ class TensorFormat(BaseFormat):
         self._is_batched = keys.batch_size not in (None, 1)
         if self._is_batched and keys.batch_axis is False:
             raise ValueError("`batch_axis: false` needs `batch_size: 1`")
-        # A file of its own has no batch axis by default, as MLPerf's have none.
+        # With other namings, a single sample has no batch axis by default, as in MLPerf's files.
         by_default = self._is_batched or keys.naming == "batch"
         self.has_batch_axis = by_default if keys.batch_axis is None else keys.batch_axis
         suffix = f".{self.name}" if keys.suffix is None else keys.suffix
@@ -140,7 +140,7 @@ class TensorFormat(BaseFormat):
         if not self.pipeline.makes_tiles:
             self._check_count(len(samples))
         if not self.names_need_pixels:
-            # Plain numbers cannot collide, so only the longest of them needs a look.
+            # Plain numbers cannot collide, so only the last and longest name needs checking.
             start = 0
             if self._names.are_plain_numbers and not self.keys.meta:
                 start = self.file_start(self.file_count(len(samples)) - 1, len(samples))
@@ -332,7 +332,7 @@ def _refuse_mixed(file: str, first: Member, other: Member) -> None:
 
 
 def _write_labels(labels: Sequence[int | None], shape: tuple[int, int], file: Sink) -> None:
-    """Without numpy, whose import would be a good part of publishing."""
+    """Write `labels.npy` without numpy, whose import would take much of the time to publish."""
     from array import array
 
     values = array("q", [NO_LABEL if label is None else label for label in labels])

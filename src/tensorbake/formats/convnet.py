@@ -107,7 +107,8 @@ class ConvnetFormat(BaseFormat):
     ) -> NDArray[Any] | None:
         from tensorbake.formats._color_statistics import ColorSums
 
-        # Held-out images count only where the target has nothing else.
+        # Statistics come from the first split, so held-out images count only if there is no
+        # training split.
         sums = ColorSums() if file.is_first_split else None
         labels = []
 

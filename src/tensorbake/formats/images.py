@@ -132,7 +132,7 @@ class ImageFolderFormat(BaseFormat):
 
 
 def _class_folder(sample: Sample) -> str:
-    """A table's class may be any words, such as `/a/airfield`."""
+    """The sample's class as a safe folder name. A table's class may be like `/a/airfield`."""
     name = sample.group or ("" if sample.label is None else str(sample.label))
     name = name.replace("/", "_")
     return f"_{name[1:]}" if name.startswith(".") else name

@@ -73,7 +73,7 @@ class OfrecordFormat(InParts):
         return super().arrange(split, samples)
 
     def shuffles_unasked(self) -> bool:
-        return self.pipeline.holds_images  # whatever the `order`, as in the first release
+        return self.pipeline.holds_images  # even with `order: list`, unlike the other formats
 
     def notes(self, split: str, samples: list[Sample]) -> list[str]:
         if any(sample.label is not None for sample in samples):
@@ -194,7 +194,7 @@ class OfrecordFormat(InParts):
         return shape[layout.index("c")] if "c" in layout else 1
 
     def _channel_sums(self, array: NDArray[Any]) -> NDArray[Any]:
-        """For each channel: values, values beyond 1, their sum, and the sum of their squares."""
+        """Per channel: the count, whether any value is beyond ±1, the sum, the sum of squares."""
         import numpy as np
 
         if self.pipeline.dtype in ENCODINGS:

@@ -47,7 +47,7 @@ class TfrecordFormat(InParts):
     keys: TfrecordKeys
 
     def notes(self, split: str, samples: list[Sample]) -> list[str]:
-        # It is no error yet, as the jobs may run in a conda environment that has the package.
+        # This is only a warning, as the jobs may run in a conda environment that has the package.
         if importlib.util.find_spec(CRC_MODULE):
             return []
         return [f"warning: unless the jobs run under `--sdm conda`, {missing_extra(CRC_MODULE)}"]

@@ -29,7 +29,7 @@ from tensorbake.support.stamps import stamp
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-LONGEST_NAME = 80  # of a tensor, as a plain tar header holds 100 bytes
+LONGEST_NAME = 80  # the longest tensor name, as a plain tar header's name holds 100 bytes
 _HEADER_END = (b"0" + bytes(100) + b"ustar\x0000").ljust(BLOCK - 156, b"\0")
 _SUM_OF_THE_REST = sum(b" " * 8 + _HEADER_END)  # The checksum counts itself as spaces.
 
@@ -97,7 +97,7 @@ def _files_of(item: Item) -> Iterator[tuple[str, bytes]]:
 
 
 def _header(name: str, size: int) -> bytes:
-    """What `tarfile` writes for a file with no time and no owner, but faster."""
+    """The header that `tarfile` writes for a file with no time and no owner, but faster."""
     numbers = b"%07o\0%07o\0%07o\0%011o\0%011o\0" % (0o644, 0, 0, size, 0)
     start = name.encode().ljust(100, b"\0") + numbers
     return b"%b%06o\0 %b" % (start, sum(start) + _SUM_OF_THE_REST, _HEADER_END)
