@@ -30,19 +30,19 @@ class ImageArray(NamedTuple):
 
 
 class SourceImage(Struct):
-    """One file, as a recipe meets it."""
+    """One source file, as a recipe receives it."""
 
     data: bytes
     digest: str = ""  # of `data`
     name: str = "image"  # its path within the dataset
     path: str | None = None  # where it lies, unless it is inside an archive
-    pixels: NDArray[Any] | None = None  # what `data` holds, if the dataset stores bare pixels
-    # Recipes with the same `decode` step, and the boxes of one image, share its pixels. If there
-    # are none, only the part that is needed is decoded.
+    pixels: NDArray[Any] | None = None  # `data` decoded, if the dataset stores raw pixels
+    # Whether other recipes with the same `decode` step, or other boxes, use this image's pixels. If
+    # not, only the part that is needed is decoded.
     is_shared: bool = False
-    box: Box | None = None  # the part of it that the sample is about
-    record: dict[str, Any] | None = None  # the sample, for a function `with_sample`
-    stamp: int | None = None  # that of `path` when `data` was read
+    box: Box | None = None  # the part of the image that the sample covers
+    record: dict[str, Any] | None = None  # the sample's fields, for a function `with_sample`
+    stamp: int | None = None  # the stamp of `path` when `data` was read
     decoded: dict[object, Any] = field(default_factory=dict)
     decodes: int = 0
 
@@ -71,7 +71,7 @@ def size_of(shape: Sequence[int], layout: str | None) -> Size:
 
 
 def is_in_proportion(one: Sequence[int], other: Sequence[int]) -> bool:
-    """Whether one size is the other one scaled, but for a pixel of rounding."""
+    """Whether one size is the other one scaled, allowing for a pixel of rounding."""
     return abs(one[0] * other[1] - one[1] * other[0]) <= max(one[0] + one[1], other[0] + other[1])
 
 

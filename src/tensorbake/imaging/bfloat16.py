@@ -9,7 +9,7 @@ QUIET_NAN = 0x7FC0
 
 
 def to_bits(values: NDArray[Any]) -> NDArray[np.uint16]:
-    """By way of float32, and rounded half to even, as torch converts."""
+    """Convert as torch does: to float32 first, and then rounding half to even."""
     floats = values.astype(np.float32)
     bits = floats.view(np.uint32)
     rounded = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16

@@ -1,7 +1,7 @@
 """What steps work on: an image without pixels, which records their work as a `Program`.
 
-It puts work off, so that neighbouring steps fuse. Decoding and a resize wait for the crop, and
-compute only what that keeps. Steps that change values change a table of 256 entries, which is
+Work is deferred, so that neighbouring steps fuse. Decoding and a resize wait for the crop, and
+compute only what the crop keeps. Steps that change values change a table of 256 entries, which is
 applied in one pass with the padding and the layout.
 """
 
@@ -28,17 +28,17 @@ def _table_of(computations: tuple[Operation, ...], channels: int) -> NDArray[Any
     table = np.arange(256, dtype=np.uint8)[:, None].repeat(channels, axis=1)
     for compute in computations:
         table = compute(table)
-    return np.asfortranarray(table)  # A channel's entries lie together, as the C library wants.
+    return np.asfortranarray(table)  # The C library wants each channel's entries contiguous.
 
 
 @functools.cache
 def _conversion_to(dtype: np.dtype[Any]) -> Operation:
-    """Always the same function for a type, so that `_table_of` knows it again."""
+    """A conversion function, cached so that it is a stable key for the cache of `_table_of`."""
     return lambda values: values.astype(dtype, copy=False)
 
 
 class Canvas:
-    """Pending work runs in a fixed order: resampling, then the table, then the border."""
+    """Records steps. Pending work runs in a fixed order: resampling, table, then border."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class Canvas:
         self._region: Region = 0, 0, *self.size
         self._operations: list[Operation] = []
         self._is_encoded = False
-        # What the operations give, before the pending work.
+        # The type and size that the recorded operations give, before the pending work.
         self._dtype: np.dtype[Any] = np.dtype(dtype)
         self._inner_size = self.size
         self._resampling: Resampling | None = None
@@ -129,7 +129,7 @@ class Canvas:
         self.placement.flip(self.size, axis)
 
     def map_values(self, compute: Operation) -> None:
-        """Change each value by itself. `compute` gets arrays whose last axis is the channel."""
+        """Change each value independently. `compute` gets arrays with the channel axis last."""
         if self._dtype == np.uint8:
             self._computations += (compute,)
             self._table = _table_of(self._computations, self.channels)
@@ -146,7 +146,7 @@ class Canvas:
         self.channels = len(channels)
 
     def weigh_channels(self, weights: Sequence[int], bits: int) -> None:
-        """Make one channel of bytes. The weights have `bits` fractional bits."""
+        """Reduce the channels to one uint8 weighted sum. Weights have `bits` fractional bits."""
 
         def weigh(pixels: NDArray[Any]) -> NDArray[Any]:
             sums = np.full(pixels.shape[:2], 1 << (bits - 1), np.uint32)
@@ -164,7 +164,7 @@ class Canvas:
         self._add(_conversion_to(self._dtype))
 
     def encode(self, compute: Operation) -> None:
-        """End with an image file's bytes."""
+        """End the program with `compute`, which encodes the pixels as an image file."""
         self._flatten()
         self._add(compute)
         self._is_encoded = True
@@ -180,7 +180,7 @@ class Canvas:
         return Program(self._region, tuple(self._operations), rendering, metadata, self.color)
 
     def _fit(self, value: PerChannel) -> np.dtype[Any]:
-        """The type of the values, widened first if they are whole and it cannot hold `value`."""
+        """The values' type, after widening an integer type that cannot hold `value`."""
         if self.dtype.kind != "f" and value != 0:
             values = value if isinstance(value, tuple) else [value]
             if (wider := type_for(list(map(int, values)), self.dtype)) != self.dtype:
@@ -200,7 +200,7 @@ class Canvas:
             self._resampling = None
 
     def _flatten(self) -> None:
-        """Record all pending work."""
+        """Turn all pending work into recorded operations."""
         self._resample()
         if self._table is not None or self._border:
             self._add(Rendering(self._table, self._border, "hwc"), self.size)

@@ -16,7 +16,7 @@ MAX_PILLOW_PIXELS = 178_956_970
 def stored_size(data: bytes) -> Size | None:
     """The size before any EXIF turn, or None if the bytes are no image that Pillow knows."""
     if data[:3] == markers.SIGNATURE and (frame := markers.regular_frame(data)):
-        # Pillow would say the same of a plain JPEG, in ten times as long.
+        # A plain JPEG's header is parsed here, as Pillow takes ten times as long.
         bits, height, width, channels = FRAME.unpack_from(data, frame)
         if bits == 8 and channels in (1, 3, 4) and 0 < height * width <= MAX_PILLOW_PIXELS:
             return height, width
@@ -29,5 +29,5 @@ def stored_size(data: bytes) -> Size | None:
                 return image.height, image.width
     except MemoryError:
         raise
-    except Exception:  # Pillow's plugins raise nearly every type on bad data.
+    except Exception:  # Pillow's plugins raise nearly any exception type on bad data.
         return None

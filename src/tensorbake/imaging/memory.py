@@ -1,4 +1,4 @@
-"""Tell a lack of memory from a bad image, as a verdict on an image is cached."""
+"""Tell a lack of memory from a bad image, because an image's failure is cached."""
 
 import functools
 import mmap
@@ -21,7 +21,7 @@ SPARE_BYTES = 32 << 20
 
 
 class UnexplainedFailure(BadSample):
-    """A library failed, and would have failed alike on a good image with too little memory."""
+    """A library failure that could mean either a bad image or too little memory."""
 
     def __init__(self, cause: str, bytes_needed: int) -> None:
         super().__init__(cause)
@@ -29,7 +29,7 @@ class UnexplainedFailure(BadSample):
 
 
 def is_exhausted(error: BaseException) -> bool:
-    """Also where a library or a user's function has wrapped the error in one of its own."""
+    """Whether `error`, or an error that it wraps, means that memory ran out."""
     cause: BaseException | None = error
     for _ in range(MAX_CAUSES):
         if cause is None or isinstance(cause, UserError):
@@ -46,14 +46,14 @@ def raise_if_exhausted(error: BaseException) -> None:
 
 
 def confirmed(attempt: Callable[[], T]) -> T:
-    """Run `attempt`. An UnexplainedFailure stands only if it recurs while memory is to be had."""
+    """Run `attempt`. An UnexplainedFailure becomes BadSample only if it recurs with memory free."""
     for _ in range(2):  # The first time, another thread may have held the memory.
         try:
             return attempt()
         except UnexplainedFailure as failure:
             cause, needed = str(failure), failure.bytes_needed
         try:
-            # The pages are never touched, so this costs nothing.
+            # Test whether the memory is available. The pages are never touched, so this is cheap.
             mmap.mmap(-1, needed + SPARE_BYTES, flags=mmap.MAP_PRIVATE).close()
         except (OSError, OverflowError):
             raise MemoryError from None
@@ -62,7 +62,7 @@ def confirmed(attempt: Callable[[], T]) -> T:
 
 @functools.cache
 def opencv() -> Any:
-    """The module `cv2`, whose libraries take some hundred MB of address space."""
+    """Import `cv2`, which can raise MemoryError: it maps some hundred MB of libraries."""
     try:
         import cv2
     except ImportError as error:

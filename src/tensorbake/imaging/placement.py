@@ -22,11 +22,12 @@ class Placement(Struct):
     Positions are continuous: pixel 0 covers 0 to 1. A mirrored axis has a negative scale.
     """
 
-    original: Size | None  # once upright; None if a user's function read what we cannot
+    original: Size | None  # the upright size; None if only the user's function can read the file
     scale: tuple[float, float] = (1.0, 1.0)
     offset: tuple[float, float] = (0, 0)
     padding: tuple[int, ...] = (0, 0, 0, 0)
-    # The ratio that the resizes were asked for, before rounding; None once one bends the aspect.
+    # The ratio that the resizes were asked for, before rounding. None once the aspect ratio
+    # changes.
     ratio: float | None = 1.0
     orientation: int = AS_STORED  # the EXIF turn that decoding applied
     tile: Tile | None = None
@@ -62,13 +63,13 @@ class Placement(Struct):
         self.padding = tuple(padding)
 
     def warp(self, old: Size, new: Size, matrix: Sequence[float]) -> None:
-        """`matrix` does not rotate, and is OpenCV's: in it, a pixel's centre is a whole number."""
+        """Apply an OpenCV `matrix` without rotation, in which pixel centres are whole numbers."""
         y, x, ratio = matrix[4], matrix[0], self.ratio
         self.move(old, new, (y, x), (matrix[5] + (1 - y) / 2, matrix[2] + (1 - x) / 2))
         self.ratio = ratio and ratio * x
 
     def move(self, old: Size, new: Size, factors: Sequence[float], shifts: Sequence[float]) -> None:
-        """New position = old position * factor + shift. What the picture leaves free is padding."""
+        """New position = old position * factor + shift. Any area left uncovered is padding."""
         scale, offset, padding = list(self.scale), list(self.offset), list(self.padding)
         for axis, (factor, shift) in enumerate(zip(factors, shifts, strict=True)):
             scale[axis], offset[axis] = scale[axis] * factor, offset[axis] * factor + shift
@@ -80,7 +81,7 @@ class Placement(Struct):
         self.ratio = self.ratio * abs(factors[0]) if self.ratio and is_uniform else None
 
     def forget(self, old: Size, new: Size) -> None:
-        """The pixels have moved, and how is not known. What is left assumes a plain resize."""
+        """Record that the pixels moved in an unknown way. The fields assume a plain resize."""
         self.padding = (0, 0, 0, 0)
         self.resize(old, new, None)
         self.is_known = False
@@ -123,7 +124,7 @@ class Placement(Struct):
         )
 
     def to_source(self, points: NDArray[Any], upright: bool) -> NDArray[Any]:
-        """Map (x, y) on the last axis to the image as it is stored, or else as it is shown."""
+        """Map (x, y) on the last axis to the source: as shown if `upright`, or else as stored."""
         assert self.is_known and self.original is not None
         points = points.astype("float64")
         points -= self.offset[::-1]

@@ -1,6 +1,7 @@
-"""From a box to the matrix that warps it, as each family of pose models computes that.
+"""The matrix that warps a box, as each family of pose models computes it.
 
-They differ in half a pixel here and there, and in where they round to float32. Both decide bytes.
+The families differ by half a pixel here and there, and in where they round to float32. Both
+differences affect the bytes.
 """
 
 import math
@@ -17,7 +18,7 @@ LARGEST_NUMBER = 1e6
 
 
 def clipped(box: Box, image: Size, like: str) -> Box:
-    """As that family's COCO loader fits an annotated box into its image."""
+    """Clip an annotated box to its image, as the COCO loader of the family `like` does."""
     x, width = _clipped_side(box[0], box[2], image[1] - 1, like)
     y, height = _clipped_side(box[1], box[3], image[0] - 1, like)
     return x, y, width, height
@@ -51,7 +52,7 @@ def box_matrix(box: Box, target: Size, padding: float, like: str) -> Matrix:
 
 
 def whole_image_matrix(image: Size, target: Size) -> Matrix:
-    """CenterNet's: the long side fills the target's width."""
+    """CenterNet's matrix, with which the image's long side fills the target's width."""
     centre, middle = (image[1] / 2, image[0] / 2), (target[1] / 2, target[0] / 2)
     return matrix_between(_triangle(centre, 0, max(image) / 2), _triangle(middle, 0, middle[0]))
 

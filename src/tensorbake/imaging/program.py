@@ -17,7 +17,7 @@ from tensorbake.imaging.native import calls
 
 Operation = Callable[[NDArray[Any]], NDArray[Any]]
 
-# So many bytes stay in the processor's cache while they are rendered, hashed and written.
+# This many bytes stay in the processor's cache while they are rendered, hashed and written.
 CHUNK_BYTES = 1 << 19
 
 
@@ -31,7 +31,7 @@ class Border(NamedTuple):
 
 
 class Rendering:
-    """`table` is (256, channels). Pixels are (height, width, channels)."""
+    """Applies a (256, channels) table, a border and a layout to pixels in HWC order."""
 
     def __init__(self, table: NDArray[Any] | None, border: Border | None, layout: str) -> None:
         self._table, self._border, self._layout = table, border, layout
@@ -40,14 +40,14 @@ class Rendering:
         self._look_up = calls.look_up if is_native else _look_up
 
     def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        """A C-contiguous array."""
+        """The rendered image, as a C-contiguous array."""
         if self._is_copy:
             return np.ascontiguousarray(pixels)
         result = self._render(pixels, self._border)
         return result[..., 0] if self._layout == "hw" else result
 
     def chunks(self, images: Sequence[NDArray[Any]]) -> Iterator[NDArray[Any]]:
-        """Arrays whose bytes, joined, are those of the rendered images, which have one shape."""
+        """Render `images`, which have one shape, as chunks whose bytes join to give the result."""
         height, width, channels = images[0].shape
         dtype = (images[0] if self._table is None else self._table).dtype
         size = math.prod(self._border.size if self._border else (height, width))
@@ -75,7 +75,7 @@ class Rendering:
                 yield self._render(rows, None)
 
     def _strips(self, pixels: NDArray[Any], size: int) -> Iterator[NDArray[Any]]:
-        """A large image of `size` bytes, some rows of one plane at a time."""
+        """Render a large image of `size` bytes, a few rows of one plane at a time."""
         table, channels = self._table, pixels.shape[2]
         top, left, (height, width), fill = self._border or (0, 0, pixels.shape[:2], pixels[0, 0])
         planes = (
@@ -107,7 +107,7 @@ class Rendering:
 
 
 class Program(NamedTuple):
-    """What a `Canvas` recorded. All images that it runs on share `metadata`, so never change it."""
+    """What a `Canvas` recorded. Never change `metadata`: every image that is run shares it."""
 
     region: Region  # the part of the input that the operations read
     operations: tuple[Operation, ...]

@@ -32,7 +32,7 @@ class Resampling(NamedTuple):
     top: int
     left: int
     window: Size
-    factor: float | None = None  # OpenCV samples at this ratio, and not at that of the sizes.
+    factor: float | None = None  # If set, OpenCV samples at this ratio, not at the sizes' ratio.
 
 
 def resampler(
@@ -59,7 +59,7 @@ def resampler(
         return lambda pixels: calls.resample(pixels, kernel, *window, height_first)
     if not height_first:
         return lambda pixels: _with_pillow(pixels, kernel, job)
-    # Both passes have the same arithmetic, so the height's is the width's of the transposed image.
+    # Both passes use the same arithmetic, so resizing the transposed image gives height first.
     turned = Resampling(name, job.size[::-1], job.left, job.top, job.window[::-1])
     return lambda pixels: _with_pillow(pixels.transpose(1, 0, 2), kernel, turned).transpose(1, 0, 2)
 
@@ -83,7 +83,7 @@ def _span(old: int, new: int, start: int, count: int, reach: float) -> tuple[int
 
 
 def pillow_13_takes_height_first(source: tuple[int, ...], size: Size) -> bool:
-    """Each pass rounds to 8 bits, so their order decides bytes."""
+    """Whether Pillow 13 resizes the height first. Each pass rounds to 8 bits, so order matters."""
     rows = source[0] - size[0]
     return (rows > 0) & (rows > 2 * (source[1] - size[1]))
 
@@ -101,16 +101,16 @@ def _shrinks_natively(shape: tuple[int, ...], dtype: np.dtype[Any], size: Size) 
     height, width, channels = shape
     # OpenCV has other arithmetic for enlarging, and for two whole ratios.
     general = size[0] <= height and size[1] <= width and bool(height % size[0] or width % size[1])
-    # On other processors it may fuse multiplications with additions.
+    # On other processors, OpenCV may use fused multiply-add, which rounds differently.
     compared = os.uname().machine == "x86_64" and not versions.if_untested("opencv")
     is_held = dtype == np.uint8 and channels <= calls.MAX_AREA_CHANNELS
     return general and compared and is_held and native.available()
 
 
 def _with_pillow(pixels: NDArray[Any], kernel: str, job: Resampling) -> NDArray[Any]:
-    """Width first, with one call for each axis, as Pillow would otherwise choose the order.
+    """Resize the width first, with one call for each axis, so that Pillow cannot pick the order.
 
-    The passes go in strips, so a thin image is never held at its full enlarged size.
+    Each pass works in strips, so a thin image is never held at its full enlarged size.
     """
     from PIL import Image
 
@@ -163,7 +163,7 @@ def _channels_agree(pixels: NDArray[Any], kernel: str, job: Resampling) -> bool:
     """Whether OpenCV gives the window the same bytes channel by channel as all at once."""
     height, width = job.size
     enlarges = height > pixels.shape[0] and width > pixels.shape[1]
-    # At the end of a row, vector code hands over to scalar code that rounds otherwise.
+    # At the end of a row, vector code hands over to scalar code that rounds differently.
     avoids_end = width % OPENCV_VECTOR == 0 or job.left + job.window[1] <= width - OPENCV_VECTOR
     # From four pixels a side, x86 builds pass cubic resizes to Intel's IPP, which uses floats.
     uses_ipp = kernel == "cubic" and min(pixels.shape[:2]) >= 4

@@ -1,6 +1,6 @@
 """OpenCV 4's `getAffineTransform` and bilinear `warpAffine`, without OpenCV.
 
-It places samples on a grid of 1/32 pixel. OpenCV 5 does not, so it gives other bytes.
+OpenCV 4 places samples on a grid of 1/32 pixel. OpenCV 5 does not, so it gives other bytes.
 """
 
 from collections.abc import Sequence
@@ -15,11 +15,14 @@ from tensorbake.imaging import Size
 Matrix = Sequence[float]
 PLACE_BITS, GRID_BITS = 10, 5
 GRID = 1 << GRID_BITS
-STRIP_PIXELS = 1 << 14  # The sums of so many pixels stay in the processor's cache.
+STRIP_PIXELS = 1 << 14  # The sums for this many pixels stay in the processor's cache.
 
 
 def matrix_between(old: Sequence[Sequence[float]], new: Sequence[Sequence[float]]) -> Matrix:
-    """From three points to three others. The order of the operations decides ties in `warp`."""
+    """The affine matrix that maps three points to three others.
+
+    The order of the operations matters, because it decides rounding ties in `warp`.
+    """
     rows = []
     for (x, y), (new_x, new_y) in zip(old, new, strict=True):
         rows += [[x, y, 1, 0, 0, 0, new_x], [0, 0, 0, x, y, 1, new_y]]
@@ -40,7 +43,7 @@ def matrix_between(old: Sequence[Sequence[float]], new: Sequence[Sequence[float]
 
 
 def warp(pixels: NDArray[np.uint8], matrix: Matrix, size: Size) -> NDArray[np.uint8]:
-    """What lies outside `pixels` is black."""
+    """Warp `pixels` to `size`. Anything outside the source is black."""
     a, b, c, d, e, f = _inverse(matrix)
     xs, ys = np.arange(size[1]), np.arange(size[0])[:, None]
     half_a_cell = 1 << (PLACE_BITS - GRID_BITS - 1)
@@ -50,7 +53,7 @@ def warp(pixels: NDArray[np.uint8], matrix: Matrix, size: Size) -> NDArray[np.ui
         for across, down, offset in ((a, b, c), (d, e, f))
     )
     if (x == x[:1]).all() and (y == y[:, :1]).all():
-        # The weights are exact products, so two passes give the same sums for far less.
+        # Without rotation, two 1-D passes give exactly the same sums for far less work.
         left, right = np.clip((x[0, [0, -1]] >> GRID_BITS) + [0, 1], 0, pixels.shape[1] - 1)
         if left <= right:
             rows = _blend_rows(pixels[:, left : right + 1], y[:, 0], np.uint16)

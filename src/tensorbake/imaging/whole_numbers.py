@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# Every type that a tensor can have holds 0 to this.
+# Every tensor type can hold the values from 0 to this.
 ALWAYS_HELD = 127
 
 
@@ -39,6 +39,6 @@ def nearest_places(
     elif dtype == np.uint16:
         places = (np.arange(new) + 0.5) * (old / new)
     else:
-        # For other types Pillow adds the steps up, which rounds otherwise.
+        # For other types, Pillow keeps a running sum, which rounds differently.
         places = np.append(0.5 * (old / new), np.full(new - 1, old / new)).cumsum()
     return np.minimum(places.astype(np.intp), old - 1)

@@ -1,4 +1,4 @@
-"""Decode an image by its content, as Pillow or OpenCV would, but refuse what is not whole.
+"""Decode an image by its content, as Pillow or OpenCV would, but refuse incomplete files.
 
 Importing this package loads no imaging library, so that `cache_salt` is cheap.
 """
@@ -44,9 +44,9 @@ def decode(data: bytes, request: DecodeRequest) -> NDArray[Any]:
 
 
 def open_lazily(data: bytes, request: DecodeRequest) -> LazyJpeg | None:
-    """An image of which a part can be decoded for less than the whole, or None: then use `decode`.
+    """An image of which a region can be decoded cheaply, or None if `decode` must be used.
 
-    Only its header has been checked. Its `read` gives the verdict, and must be called.
+    Only the header has been checked. The caller must call `read`, which validates the rest.
     """
     data = bytes(data)
     if not data.startswith(markers.SIGNATURE):

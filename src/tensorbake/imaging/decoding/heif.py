@@ -19,7 +19,7 @@ def decode(data: bytes, request: DecodeRequest) -> NDArray[Any]:
     try:
         library = import_extra("pillow_heif")
     except UserError as missing:
-        # It is a fault of this sample, so that `on_error: skip` can pass over a stray one.
+        # Report it as a bad sample, so that `on_error: skip` can skip a stray HEIC file.
         raise BadSample(str(missing)) from None
     try:
         file = library.open_heif(io.BytesIO(data), convert_hdr_to_8bit=True)

@@ -41,7 +41,7 @@ def of(image: Image) -> NDArray[Any]:
 
 
 def _is_grey_as_rgb(image: Image) -> bool:
-    """Editors save a black and white mask with three equal channels, and perhaps an opaque one."""
+    """Whether the image is opaque with three equal channels, as editors save grey masks."""
     import numpy as np
 
     # Pillow would cut or stretch values that are not stored in 8 bits.
@@ -53,7 +53,7 @@ def _is_grey_as_rgb(image: Image) -> bool:
 
 
 def _largest_stored_value(image: Image) -> int | None:
-    """For the files whose grey values Pillow stretches to 8 or 16 bits."""
+    """The largest value that the file can store, if Pillow stretches its greys to 8 or 16 bits."""
     if image.mode not in ("L", "I") or not (tiles := getattr(image, "tile", None)):
         return None
     decoder, _, _, options = tiles[0]

@@ -1,7 +1,7 @@
-"""Decide whether a JPEG that libjpeg complains about is whole.
+"""Decide whether a JPEG that libjpeg complains about is complete.
 
-libjpeg tells only its first complaint, and a harmless one may hide damage further on. So the
-harmless faults are mended in a copy, and libjpeg is asked again.
+libjpeg reports only its first complaint, and a harmless one may hide damage further on. So the
+harmless faults are repaired in a copy, and libjpeg decodes it again.
 """
 
 import itertools
@@ -34,14 +34,15 @@ def decode(data: bytes, request: DecodeRequest) -> NDArray[np.uint8]:
         raise BadSample(ENDS_EARLY)
     if any(sign in complaint for sign in DAMAGE):
         raise BadSample(f"damaged pixel data: {complaint.removeprefix('Corrupt JPEG data: ')}")
-    # Arithmetic coding reads past its data by design.
+    # A complete picture decodes the same with filler after its data. Arithmetic coding is exempt,
+    # as it reads past its data by design.
     if complaint and file.frame < markers.FIRST_ARITHMETIC:
         plain = DecodeRequest("pillow", "rgb", False, request.limits, [])
         both = [libraries.decode(d, "JPEG", plain, file.size) for d in (data, _with_filler(data))]
         if not np.array_equal(both[0], both[1]):
             raise BadSample(ENDS_EARLY)
         del both
-    # OpenCV would print the faults that have been mended.
+    # OpenCV gets the repaired copy, because it would print the original's faults.
     given = file.data if request.library == "opencv" else data
     pixels = libraries.decode(given, "JPEG", request, file.size)
     if file.had_stray_bytes or "extraneous" in complaint:
@@ -50,14 +51,14 @@ def decode(data: bytes, request: DecodeRequest) -> NDArray[np.uint8]:
 
 
 class Mended:
-    """A JPEG's first picture, without the faults of its headers that libjpeg passes over."""
+    """A JPEG's first picture, with the header faults that libjpeg tolerates repaired."""
 
     def __init__(self, data: bytes) -> None:
         self.size: Size = 0, 0
         self.frame = 0
         self.has_end = self.had_stray_bytes = False
         self._components = b""
-        self._finished: set[tuple[int, int]] = set()  # Each is a component and a coefficient.
+        self._finished: set[tuple[int, int]] = set()  # (component, coefficient) pairs
         mended, position, previous = bytearray(data[:2]), 2, 0
         bodies = [(m, data[a:b]) for m, a, b in markers.segments(data) if m in markers.FRAMES]
         if bodies and len(body := bodies[0][1]) >= 6:
@@ -83,7 +84,7 @@ class Mended:
         if marker == markers.APP0 and body.startswith(b"JFIF\0") and len(body) > 5:
             return body[:5] + b"\1" + body[6:]
         if marker == markers.APP14 and body.startswith(b"Adobe") and body[11:12].strip(b"\0"):
-            # libjpeg takes every transform but 0 for YCbCr, or with four components for YCCK.
+            # libjpeg treats any transform but 0 as YCbCr, or as YCCK with four components.
             return body[:11] + (b"\2" if len(self._components) == 4 else b"\1") + body[12:]
         if marker == markers.SCAN and len(body) > 3:
             if self.frame in markers.SEQUENTIAL:
@@ -146,9 +147,9 @@ def _closed(file: Mended) -> bytes | None:
 
 
 def _with_filler(data: bytes) -> bytes:
-    """With other bytes after each run of coded data, which a whole picture never reads.
+    """A copy with filler after each run of coded data, which a complete picture never reads.
 
-    This finds a cut behind a complaint that cannot be mended, such as stray bytes inside a scan.
+    This reveals a cut hidden by a complaint that cannot be repaired, such as stray bytes in a scan.
     """
     found = list(markers.segments(data))
     parts, position = [], 0
@@ -163,7 +164,7 @@ def _with_filler(data: bytes) -> bytes:
         numbers = [restart[0] & 7 for restart in RESTART.findall(coded)]
         if any(number != place % 8 for place, number in enumerate(numbers)):
             raise BadSample("damaged pixel data: its restart markers are out of order")
-        # One restart more is passed over, unless the scan has too few.
+        # libjpeg ignores an extra restart marker, unless the scan has too few.
         further = bytes((0xFF, 0xD0 + len(numbers) % 8))
         coded = RESTART.sub(lambda restart: FILLER[:16] + restart[0], coded)
         parts += [data[position:start], coded, FILLER, further, FILLER]

@@ -32,7 +32,7 @@ def decode(data: bytes, request: DecodeRequest) -> NDArray[np.uint8]:
 
 
 def gives_the_librarys_pixels(space: str, request: DecodeRequest) -> bool:
-    """Whether libjpeg's own conversion from the stored colour `space` is all that is asked for."""
+    """Whether libjpeg's conversion from `space` gives the same pixels as the requested library."""
     if space != "YCbCr":
         return space == "Gray"
     # Pillow derives grey from RGB, while OpenCV takes the stored luma as libjpeg does.

@@ -1,7 +1,7 @@
 """A JPEG whose pixels are decoded once it is known which of them are needed.
 
-All of its data is still read. On any complaint the whole file goes to the usual decoder, so that
-one decides every verdict and warning.
+All of its data is still read. If libjpeg complains, the whole file goes to the usual decoder, so
+that every error and warning comes from that decoder.
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ from tensorbake.imaging.native import libjpeg
 # For a larger share of the image, the usual decoder is as fast.
 MAX_SHARE = 0.9
 
-# Whether the two copies of libjpeg agreed on the first image that this process gave to both.
+# Whether Pillow's and simplejpeg's copies of libjpeg agreed on the first image that both decoded.
 _do_agree: bool | None = None
 
 
@@ -47,7 +47,7 @@ class LazyJpeg:
 
 
 def region_salt(data: bytes) -> str:
-    """For the cache key: the libjpeg that may decode this file, unless it has been compared."""
+    """For the cache key: the libjpeg that may decode this file, unless it is a tested release."""
     return libjpeg.if_untested() if data[:3] == markers.SIGNATURE else ""
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 SIGNS_OF_A_CUT = ("truncated", "not enough", "buffer is not large enough")
 CLIPPED = "has over 8 bits of grey, which Pillow clips to white; `library: opencv` scales them"
-# The most that a decoder takes for a pixel, with some to spare.
+# The most memory that a decoder uses per pixel, with some to spare.
 BYTES_PER_PIXEL = {"JPEG2000": 32, "AVIF": 32}
 USUAL_BYTES_PER_PIXEL = 16
 
@@ -39,13 +39,13 @@ class Variety(NamedTuple):
 
 
 class UnsupportedImage(BadSample):
-    """A sound file of a variety that Pillow does not read."""
+    """A valid file in a variant of its format that Pillow does not read."""
 
 
 def decode(
     data: bytes, kind: str, request: DecodeRequest, size: Size | None = None
 ) -> NDArray[Any]:
-    """`size` is given for a file that is known to be whole, and within the limits."""
+    """Decode `data`. Pass `size` only for a file known to be complete and within the limits."""
     return memory.confirmed(lambda: _Decoder(data, kind, request, size).decode())
 
 
@@ -68,13 +68,13 @@ class _Decoder:
             with self._opened() as image:
                 return self._with_pillow(image)
         if not self._is_checked:
-            # OpenCV has no limit to set and fills in what is missing, so Pillow looks first.
+            # OpenCV has no size limit to set, and fills in missing data, so Pillow checks first.
             try:
                 with self._opened() as image:
                     image.load()
                     indices.warn_if_lost(image, self._request)
             except UnsupportedImage:
-                # Only when it converts nothing does OpenCV stop at damage in a TIFF.
+                # OpenCV detects damage in a TIFF only with IMREAD_UNCHANGED.
                 if self._kind == "TIFF" and self._imdecode("IMREAD_UNCHANGED") is None:
                     cause = "unsupported or damaged TIFF: neither OpenCV nor Pillow can read it"
                     raise self._unexplained(cause) from None
@@ -89,9 +89,9 @@ class _Decoder:
                 yield image
         except BadSample:
             raise
-        except Exception as error:  # Pillow's plugins raise nearly every type on bad data.
+        except Exception as error:  # Pillow's plugins raise nearly any type on bad data.
             memory.raise_if_exhausted(error)
-            # The image is in memory, so this is about a file of Pillow's own.
+            # The image is in memory, so a file error is about Pillow's installation.
             if isinstance(error, ImportError) or getattr(error, "filename", None):
                 raise
             raise self._verdict(error, is_open) from None
@@ -174,7 +174,7 @@ class _Decoder:
 
 
 def webp_size(data: bytes) -> Size:
-    """(0, 0) if the header is damaged."""
+    """The size in a WebP header, or (0, 0) if the header is damaged."""
     if data[12:16] == b"VP8X":
         return int.from_bytes(data[27:30], "little") + 1, int.from_bytes(data[24:27], "little") + 1
     if data[12:16] == b"VP8L":

@@ -17,7 +17,7 @@ MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 
 
 def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """Each (marker, start, stop) of the first picture, passing over scan data and stray bytes."""
+    """The first picture's segments as (marker, start, stop), skipping scan data and stray bytes."""
     position = 2
     while found := MARKER.search(data, position):
         marker, start = found[0][1], found.end()
@@ -29,7 +29,7 @@ def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
 
 
 def has_end(data: bytes) -> bool:
-    """Whether an end marker follows the first scan's start. A thumbnail's comes before it."""
+    """Whether an end marker follows the first scan's start. An earlier one is a thumbnail's."""
     scan = next((stop for marker, _, stop in segments(data) if marker == SCAN), len(data))
     return data.rfind(END_BYTES, scan) >= 0
 

@@ -1,7 +1,7 @@
-"""The turn that `exif: apply` gives an image, found without decoding it.
+"""The rotation or flip that `exif: apply` gives an image, found without decoding it.
 
-Libraries and their releases differ on odd metadata. So wherever that may matter, the metadata is
-moved into a tiny picture, and the library is asked about that.
+Libraries and their releases differ on odd metadata. Where that may matter, the metadata is copied
+into a tiny picture, and the library's result for that picture is used.
 """
 
 from __future__ import annotations
@@ -18,9 +18,10 @@ PNG_KEYWORDS = (b"exif\0", b"Raw profile type ", b"XML:com.adobe.xmp\0", b"xmp\0
 
 
 def orientation(data: bytes, library: str) -> int:
-    """From 1 to 8: what `exif: apply` does, beyond `exif: ignore`, to a file that `decode` accepts.
+    """The EXIF orientation, 1 to 8, by which `exif: apply` differs from `exif: ignore`.
 
-    It is 1 for a TIFF, which both libraries turn upright whether or not they are asked to.
+    The file must be one that `decode` accepts. The result is 1 for a TIFF, which both libraries
+    turn upright whether or not they are asked to.
     """
     data = bytes(data)
     if data.startswith(markers.SIGNATURE):
@@ -63,7 +64,7 @@ def _ask(library: str, data: bytes, kind: str) -> int:
 
 @functools.lru_cache(maxsize=16)
 def _tiny(kind: str, exif_block: bytes = b"") -> bytes:
-    """A picture that every turn and mirroring changes."""
+    """A tiny image file that looks different under every rotation and flip."""
     from tensorbake.imaging.decoding import pillow
 
     pillow.module(f"{pillow.PLUGINS[kind]}ImagePlugin")
@@ -79,7 +80,7 @@ def _tiny_jpeg(data: bytes) -> bytes:
 
 
 def _tiny_png(data: bytes, library: str) -> bytes | None:
-    """None if the file has no metadata that could turn it."""
+    """A tiny PNG with the orientation metadata of `data`, or None if it has none."""
     before: list[bytes] = []
     after: list[bytes] = []
     side = before

@@ -1,8 +1,8 @@
-"""A copy of Pillow's modules for this package alone.
+"""A private copy of Pillow's modules, for this package alone.
 
-Pillow keeps its limits, its tolerance of truncated files and its plugins in module variables. Those
-of a program that calls `apply_recipe` must neither change nor decide a verdict here. So Pillow's
-files are imported a second time under another name, as if it were vendored.
+Pillow keeps its limits, its tolerance of truncated files and its plugins in module variables. A
+program that calls `apply_recipe` must not have its settings changed, and its settings must not
+affect which images are accepted. So Pillow is imported a second time under another name.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _request: ContextVar[DecodeRequest | None] = ContextVar("request", default=None)
 
 
 def module(name: str) -> Any:
-    """One of the copy's modules. Its warnings are dropped, as decoders word their own."""
+    """A module of the private copy. Its warnings are dropped, as our decoders give their own."""
     loaded: Any = importlib.import_module(f"{PACKAGE}.{name}")
     loaded.warnings = _NO_WARNINGS
     return loaded
@@ -68,10 +68,10 @@ def _import_copy() -> Any:
     assert spec and spec.loader
     sys.modules[PACKAGE] = package = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(package)
-    # The compiled part has no settings of concern, and is shared.
+    # The C extension has no settings that matter here, so it is shared.
     sys.modules[f"{PACKAGE}._imaging"] = importlib.import_module("PIL._imaging")
     logging.getLogger(PACKAGE).setLevel(logging.CRITICAL)
-    module("TiffImagePlugin")  # It reads the EXIF data of every format.
+    module("TiffImagePlugin")  # This plugin reads the EXIF data of every format.
     images = module("Image")
     images.MAX_IMAGE_PIXELS = None
     # Some plugins allocate while they open a file, and call this first.

@@ -69,7 +69,7 @@ def _check(data: bytes, request: DecodeRequest) -> tuple[Size, set[bytes]]:
 
 
 def _has_all_pixel_data(data: bytes, size: Size) -> bool:
-    """Whether the compressed stream in the whole chunks reaches its end."""
+    """Whether the compressed stream reaches its end within the complete chunks."""
     stream = zlib.decompressobj()
     room = 10 * size[0] * size[1] + 64  # A pixel takes at most 8 bytes, and a row one more.
     try:

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-COLOR_TYPE, PALETTE = 25, b"\3"  # A place in the file, and what stands there for a palette.
+COLOR_TYPE, PALETTE = 25, b"\3"  # the offset of the colour type, and its value for a palette
 
 
 def chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:

@@ -7,7 +7,7 @@ from tensorbake.imaging.decoding import markers, png_chunks
 from tensorbake.imaging.decoding.signatures import HEIF
 from tensorbake.support import versions
 
-# Raise one when files of that kind come to get other pixels, warnings or verdicts.
+# Raise a revision number when files of that kind get different pixels, warnings or errors.
 IRREGULAR_JPEG = "irregular JPEG 1"
 ANIMATED_PNG = "animated PNG 1"
 PALETTE_AS_GREY = "palette as grey 1"
@@ -18,17 +18,18 @@ RAW = re.compile(rb"BM.{12}[\x28\x6c\x7c]\0\0\0.{10}\x18\0{5}|P[56]\s+\d+\s+\d+\
 
 
 def every_salt() -> list[str]:
-    """All that `cache_salt` may go by, for a key that is made without the file's bytes."""
+    """Everything that `cache_salt` may depend on, for a key made without the file's bytes."""
     libraries = map(versions.installed, ("pillow", "opencv", "pillow_heif", "simplejpeg"))
     revisions = IRREGULAR_JPEG, ANIMATED_PNG, PALETTE_AS_GREY, OTHER_FORMAT
     return [*revisions, *libraries]
 
 
 def cache_salt(data: bytes, library: str, color: str = "gray") -> str:
-    """Empty if the file decodes as it did in the first release, with every compared library.
+    """Extra text for the cache key of a file whose decoding depends on versions.
 
-    Otherwise it names the revision and the versions that decide the result. Giving the `color`
-    that is asked for spares palette images a second decode.
+    It is empty for files that every tested library, and every release of tensorbake, decodes alike.
+    Otherwise it names the revision and the library versions that decide the result. Passing the
+    real `color` saves decoding palette images again.
     """
     if data[:3] == markers.SIGNATURE:
         return IRREGULAR_JPEG if markers.regular_frame(data) is None else ""
@@ -43,7 +44,8 @@ def cache_salt(data: bytes, library: str, color: str = "gray") -> str:
         return ", ".join(reasons)
     if RAW.match(data):
         return ""
-    # Pillow also looks at these files before OpenCV does, and reads GIFs for an old OpenCV.
+    # Pillow's version always counts: it checks these files before OpenCV does, and reads GIFs for
+    # an old OpenCV.
     names = sorted({"pillow", library})
     names += ["pillow_heif"] if re.match(HEIF, data, re.DOTALL) else []
     return ", ".join([OTHER_FORMAT, *(f"{name} {versions.installed(name)}" for name in names)])

@@ -6,7 +6,7 @@ from tensorbake.errors import BadSample
 from tensorbake.imaging.decoding.request import truncated
 
 HEIF = rb"....ftyp(hei|hev|mif1)"
-# By Pillow's names. Formats that it hands to outside programs, such as EPS, are left out.
+# Signatures by Pillow's format names. Formats that it hands to other programs (EPS) are left out.
 IMAGES = {
     "PNG": rb"\x89PNG\r\n\x1a\n",
     "GIF": rb"GIF8[79]a",

@@ -8,7 +8,7 @@ INTERFACE = 5  # Equals TB_INTERFACE in kernels.h, or the library is a stale bui
 
 
 def available() -> bool:
-    """Whether the tuned path is in use. Without it, other libraries give the same bytes."""
+    """Whether the C library is in use. Without it, other libraries give the same bytes."""
     return os.environ.get("TENSORBAKE_NO_NATIVE", "0") in ("", "0") and library() is not None
 
 

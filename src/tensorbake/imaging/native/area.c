@@ -1,7 +1,7 @@
 /* Shrinking by area, with the bytes of OpenCV's INTER_AREA for ratios that are not both whole.
  *
- * Its sums are float32, so their order decides bytes: across each row from the left, then down
- * from the top, every product rounded before it is added. Lanes here never share a sum.
+ * OpenCV sums in float32, so the order affects the bytes: across each row from the left, then down
+ * from the top, every product rounded before it is added. No sum is split across vector lanes.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -13,7 +13,7 @@
 enum { LANES = 4 };
 typedef float Pixel __attribute__((vector_size(LANES * sizeof(float))));
 
-/* The source pixels under one resized pixel, along one axis. Those at the ends may count less. */
+/* The source pixels under one resized pixel, along one axis. The end pixels may weigh less. */
 typedef struct {
     ptrdiff_t first, count;
     float head, body, tail;
@@ -87,7 +87,7 @@ TB_INLINE void shrink_rows(uint8_t *restrict result, const uint8_t *source, ptrd
                            float *restrict sums) {
     const ptrdiff_t length = across->width * across->channels;
     const float *narrow = across->narrow;
-    ptrdiff_t held = -1; /* Neighbouring cells share a row. */
+    ptrdiff_t held = -1; /* The row that is in `narrow`. Neighbouring cells share a row. */
     for (ptrdiff_t y = 0; y < rows; y++, result += length) {
         memset(sums, 0, (size_t)length * sizeof *sums);
         for (ptrdiff_t k = 0; k < down[y].count; k++) {
@@ -134,7 +134,7 @@ int tb_shrink_area(uint8_t *result, const uint8_t *source, ptrdiff_t source_stri
     across.span = (last->first + last->count - first) * channels;
     across.offsets = malloc((size_t)window_width * sizeof(ptrdiff_t));
     across.weights = malloc((size_t)(window_width * across.taps) * sizeof(float));
-    /* Weights of zero reach past the row, where they must meet finite numbers. */
+    /* Zero weights read past the row's end, so that memory must hold finite numbers. */
     across.wide = calloc((size_t)(across.span + across.taps * channels + LANES), sizeof(float));
     across.narrow = malloc((size_t)(length + LANES) * sizeof(float));
     float *sums = malloc((size_t)length * sizeof(float));

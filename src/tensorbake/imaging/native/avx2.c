@@ -26,7 +26,7 @@ AVX2 static void blend(uint8_t *result, const uint8_t *rows, ptrdiff_t stride, p
         ptrdiff_t x = start + 32 <= length ? start : length - 32;
         __m256i low[4] = {half, half, half, half}, high[4] = {zero, zero, zero, zero};
         for (ptrdiff_t k = 0; k < count; k += 2) {
-            /* An odd last row is paired with itself, and a weight of zero. */
+            /* An odd last row is paired with itself, and the copy has a weight of zero. */
             const uint8_t *row = rows + k * stride + x;
             __m256i a = load(row), b = load(k + 1 < count ? row + stride : row);
             __m256i front = _mm256_unpacklo_epi8(a, b), back = _mm256_unpackhi_epi8(a, b);

@@ -30,7 +30,7 @@ def library() -> ctypes.CDLL:
 
 
 def address(array: Any) -> int:
-    """For a packed, writable array, this takes half the time of `array.ctypes.data`."""
+    """The array's address. For a packed, writable array, twice as fast as `ctypes.data`."""
     if array.flags.carray:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))
     return int(array.ctypes.data)

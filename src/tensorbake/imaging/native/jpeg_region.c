@@ -1,8 +1,8 @@
 /* Decode part of a JPEG with a libjpeg-turbo that the caller has loaded.
  *
  * Its headers may not be installed, so the few parts of its interface that are needed are declared
- * here. They are laid out alike in the ABI versions 6b, 7 and 8. The library itself tells its
- * version, and the size of its state.
+ * here. They have the same layout in the ABI versions 6b, 7 and 8. The library itself reports its
+ * version and the size of its state.
  */
 #include <setjmp.h>
 
@@ -15,7 +15,7 @@ enum { HEADER_OK = 1, JCS_GRAYSCALE = 1, JCS_RGB = 2, JCS_EXT_BGR = 8 };
 
 typedef struct State State;
 
-/* The start of `jpeg_error_mgr`, room for the rest of it, and the way back to the caller. */
+/* The start of `jpeg_error_mgr`, room for the rest of it, and the buffer for longjmp. */
 typedef struct {
     void (*error_exit)(State *);
     void (*emit_message)(State *, int level);
@@ -117,7 +117,7 @@ static int decode(const Libjpeg *jpeg, State *state, const Job *job) {
     if (jpeg->read_header(state, 1) != HEADER_OK || state->height != job->height ||
         state->width != job->width)
         return 1;
-    /* Little of a progressive file's work could be saved, and its smoothing reaches further. */
+    /* Refuse progressive files: little work could be saved, and their smoothing reaches further. */
     if (jpeg->has_multiple_scans(state))
         return 1;
     static const int spaces[] = {[TB_GRAY] = JCS_GRAYSCALE, [TB_RGB] = JCS_RGB, [TB_BGR] = JCS_EXT_BGR};
@@ -139,7 +139,7 @@ static int decode(const Libjpeg *jpeg, State *state, const Job *job) {
     if (skip_rows(jpeg, state, job->top) ||
         read_rows(jpeg, state, column + job->top * stride, stride, job->bottom - job->top))
         return 1;
-    /* A skip to the very end would not read the data, and so would not notice a cut. */
+    /* Read the last row: skipping to the very end reads no data, and would miss a truncation. */
     if (job->bottom < job->height &&
         (skip_rows(jpeg, state, job->height - 1 - job->bottom) ||
          read_rows(jpeg, state, column + (job->height - 1) * stride, stride, 1)))

@@ -23,7 +23,7 @@ int tb_resample(uint8_t *result, const uint8_t *source, ptrdiff_t source_stride,
                 ptrdiff_t window_height, ptrdiff_t window_width, ptrdiff_t filter,
                 ptrdiff_t height_first);
 
-/* The same for OpenCV's INTER_AREA, for up to 4 channels. Neither side may grow. */
+/* Like tb_resample, for OpenCV's INTER_AREA and up to 4 channels. Neither side may grow. */
 int tb_shrink_area(uint8_t *result, const uint8_t *source, ptrdiff_t source_stride,
                    ptrdiff_t source_height, ptrdiff_t source_width, ptrdiff_t channels,
                    ptrdiff_t height, ptrdiff_t width, ptrdiff_t top, ptrdiff_t left,

@@ -1,4 +1,4 @@
-"""Decode part of a JPEG with the libjpeg-turbo that Pillow uses. simplejpeg's hides that call."""
+"""Decode part of a JPEG with Pillow's libjpeg-turbo. simplejpeg's copy hides those functions."""
 
 import ctypes
 import functools
@@ -20,7 +20,7 @@ FUNCTIONS = (
     *("has_multiple_scans", "start_decompress", "crop_scanline", "skip_scanlines"),
     *("read_scanlines", "finish_decompress"),
 )
-# Earlier releases than 3.0, which brought this function, had faults in skipping rows.
+# This function exists from libjpeg-turbo 3.0 on. Earlier releases had bugs in skipping rows.
 SIGN_OF_RELEASE_3 = "jpeg12_skip_scanlines"
 # The releases, first and last, that are known to give simplejpeg's pixels.
 SAME_BYTES = (3, 1), (3, 2)
@@ -33,7 +33,7 @@ def available() -> bool:
 
 @functools.cache
 def if_untested() -> str:
-    """The library's name for a cache key, if it is in use and not one that has been compared."""
+    """The library's name for a cache key, if it is in use and not a release in `SAME_BYTES`."""
     if not (functions := available() and _functions()):
         return ""
     found = (ctypes.c_char_p * 4)()  # a `Dl_info`, which starts with the library's path
@@ -42,7 +42,10 @@ def if_untested() -> str:
 
 
 def _name_if_untested(library: bytes) -> str:
-    """No function tells the release, but the file holds it as text. If not, its digest serves."""
+    """The release that the library file names, or else its digest. Empty for a tested release.
+
+    No function reports the release, so the file is searched for it.
+    """
     if not (release := re.search(rb"libjpeg-turbo version (\d+)\.(\d+)[.\d]*", library)):
         return f"libjpeg {digest(library)}"
     is_compared = SAME_BYTES[0] <= (int(release[1]), int(release[2])) <= SAME_BYTES[1]
@@ -75,7 +78,7 @@ def _functions() -> "ctypes.Array[ctypes.c_void_p] | None":
 
 
 def _path() -> str:
-    """The copy in Pillow's wheel, or else Pillow's extension, which links the one that it uses."""
+    """The path of the libjpeg in Pillow's wheel, or else of Pillow's extension, which links it."""
     spec = importlib.util.find_spec("PIL")
     package = os.path.dirname((spec and spec.origin) or "")
     wheel = os.path.join(os.path.dirname(package), "pillow.libs")

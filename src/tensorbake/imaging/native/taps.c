@@ -1,4 +1,4 @@
-/* Filter weights. Every rounding here decides bytes, so the order of operations is Pillow's. */
+/* Filter weights. Every rounding affects the bytes, so the order of operations is Pillow's. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -32,7 +32,7 @@ static void pick_nearest(Taps *taps, double scale, ptrdiff_t source_size, ptrdif
                          ptrdiff_t count) {
     static const int32_t whole[2] = {1 << WEIGHT_BITS};
     static const int16_t halves[4] = {0, 0, 1 << (WEIGHT_BITS - LOW_BITS), 0};
-    /* The position is a running sum, whose rounding errors a product would not have. */
+    /* Pillow keeps the position as a running sum. A product would round differently. */
     double position = scale * 0.5;
     for (ptrdiff_t i = 0; i < start + count; i++, position += scale) {
         ptrdiff_t index = (ptrdiff_t)position;
