@@ -10,7 +10,8 @@ from tensorbake.importers.configs import NoExactRecipe, NotFetched, fetch_config
 from tensorbake.recipes.recipe import compile_recipe
 
 SCHEMES = ("timm", "hf", "mmocr")
-# transformers 5 keeps the image processor's settings under a key of the first, which then wins.
+# transformers 5 nests the image processor's settings in processor_config.json, and prefers them to
+# preprocessor_config.json.
 NESTING, NESTED_KEY, PLAIN = "processor_config.json", "image_processor", "preprocessor_config.json"
 
 
@@ -68,7 +69,7 @@ def _finish(
             "first: for its bytes, add --passes pillow-13."
         )
     resolved = compile_recipe(steps, source).steps
-    # A `python` step has keys that are of no use to someone who reads the recipe.
+    # Keep a `python` step as it was given: its resolved keys are of no use to a reader.
     return [given if "python" in given else one for given, one in zip(steps, resolved, strict=True)]
 
 
@@ -82,7 +83,7 @@ def _load(scheme: str, name: str, notes: list[str]) -> dict[str, Any]:
     else:
         config = _fetch_processor(name, notes)
     if scheme != "timm" and not timm.recognises(config) and not huggingface.processor_name(config):
-        # Old checkpoints leave their processor to be implied by the model's type.
+        # Old checkpoints do not name their processor, so it is inferred from `model_type`.
         beside = (path if path.is_dir() else path.parent) / "config.json"
         if not is_local:
             config["model_type"] = fetch_config(name, "config.json").get("model_type")

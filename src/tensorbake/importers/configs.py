@@ -13,15 +13,15 @@ class NoExactRecipe(Exception):
 
 
 class NotFetched(UserError):
-    """The Hub did not give a file. `is_absent` is False if it may exist all the same."""
+    """The Hub did not give a file. `is_absent` is True only if the Hub said it does not exist."""
 
     is_absent = False
 
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        config = json.loads(path.read_bytes())  # From bytes, it detects UTF-16 and order marks.
-        json.dumps(config, ensure_ascii=False).encode()  # Half of a surrogate pair is no text.
+        config = json.loads(path.read_bytes())  # From bytes, json detects UTF-16 and BOMs.
+        json.dumps(config, ensure_ascii=False).encode()  # This fails on a lone surrogate.
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path}: not JSON: {error}") from None
     if not isinstance(config, dict):
@@ -38,7 +38,7 @@ def fetch_config(repository: str, file: str) -> dict[str, Any]:
     disable_progress_bars()
     try:
         path = hf_hub_download(name, file, revision=revision or None)
-    except Exception as error:  # Its HTTP client, and so its errors, vary by version.
+    except Exception as error:  # The Hub library's error types vary by version.
         # The further lines hold the Hub's advice, such as how to get access to a gated model.
         lines = re.sub(r"\(Request ID.*?\)", "", str(error)).splitlines()
         cause = "\n".join(filter(None, map(str.strip, lines)))

@@ -19,7 +19,7 @@ COLOR_CHANNELS = (1, 3)
 class ModelRecipe(NamedTuple):
     steps: Steps
     notes: list[str]
-    target_keys: dict[str, Any]  # those that the ONNX file decides
+    target_keys: dict[str, Any]  # the target's keys that the ONNX file decides
     onnx: OnnxModel | None = None
 
     @property
@@ -28,7 +28,7 @@ class ModelRecipe(NamedTuple):
 
 
 def model_recipe(sources: list[str], **options: Any) -> ModelRecipe:
-    """`options` are those of `import_recipe`."""
+    """The recipe for a model's `sources`. `options` are passed to `import_recipe`."""
     files = [source for source in sources if source.lower().endswith(".onnx")]
     others = [source for source in sources if source not in files]
     if len(files) > 1 or len(others) > 1:
@@ -84,7 +84,7 @@ def _preprocessing(source: str, options: dict[str, Any]) -> tuple[Steps, list[st
 
 
 def _layout(image: ModelInput, axes: list[str], steps: Steps, file: str) -> str:
-    """By the sizes of its axes, or else by their names, or else as the preprocessing has it."""
+    """The input's layout, from its axes' sizes, or else their names, or else from `steps`."""
     sides = (image.shape or ())[-3:]
     named = [bool(re.search("chan|^c$", axis, re.IGNORECASE)) for axis in axes[-3:]]
     for is_channel in ([side in COLOR_CHANNELS for side in sides], named):
@@ -100,7 +100,7 @@ def _layout(image: ModelInput, axes: list[str], steps: Steps, file: str) -> str:
 
 
 def _outline(image: ModelInput, layout: str) -> Steps:
-    """The steps that any recipe for this input has, with a mark for what the file does not say."""
+    """A skeleton recipe for this input, with `UNDECIDED` for what the ONNX file does not say."""
     sides = dict(zip(layout, (image.shape or ())[-3:], strict=True))
     size = {"height": sides["h"] or UNDECIDED, "width": sides["w"] or UNDECIDED}
     color = "gray" if sides["c"] == 1 else UNDECIDED

@@ -22,7 +22,7 @@ HARMLESS = re.compile(
     r"|image_num_channels|(mask|codebook|keypoint|pan_and_scan|prompt)_\w+|background_color"
     r"|(input_size|total_mask|min|max)_patches|use_covering_area_grid|pad_and_return_pixel_mask"
 )
-# A class that reads one of these fails on a null, so the default stands in for it.
+# A processor fails if one of these keys is null, so a null is replaced by the default.
 NEVER_NULL = {"size", "crop_size", "rescale_factor", "image_mean", "image_std", "data_format"}
 NEVER_NULL |= {"ensure_multiple_of", "min_size", "resample"}
 

@@ -1,4 +1,4 @@
-"""A processor's resize, crop and padding as steps. Raises Inexact where none equal them."""
+"""A processor's resize, crop and padding as steps. Raises NoExactRecipe if none are equal."""
 
 from collections.abc import Callable
 from typing import Any
@@ -40,7 +40,7 @@ def square_first(settings: ProcessorSettings) -> Steps:
 
 
 def crop_first(settings: ProcessorSettings) -> Steps:
-    """Perceiver keeps the share of the short side that `size` has of `crop_size`."""
+    """Perceiver's crop, which keeps `size` / `crop_size` of the short side."""
     size, whole = height_and_width(_sizes(settings)), height_and_width(settings.crop_size)
     shares = {size[side] / whole[side] for side in size}
     if len(shares) > 1 or max(shares) > 1:
@@ -110,7 +110,7 @@ def _plain(size: Sizes, settings: ProcessorSettings) -> Steps:
 
 
 def _detr(size: Sizes, settings: ProcessorSettings) -> Steps:
-    """`max_size` counts only beside a `size` that is one number."""
+    """DETR's resize. `max_size` applies only if `size` is a single number."""
     if isinstance(settings.size, int):
         size = Sizes(shortest_edge=settings.size, longest_edge=settings.max_size or 1333)
     return _plain(size, settings)
@@ -131,7 +131,7 @@ def _textnet(size: Sizes, settings: ProcessorSettings) -> Steps:
 
 
 def _stretched(steps: Steps, multiple: int | None) -> Steps:
-    """With the sides rounded up to a multiple."""
+    """`steps`, changed so that their resize rounds each side up to `multiple`."""
     [(name, keys)] = steps[0].items()
     if multiple and "exact" in keys:
         keys["exact"] = {

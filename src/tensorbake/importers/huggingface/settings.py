@@ -8,7 +8,7 @@ from tensorbake.importers.configs import NoExactRecipe
 
 Count = Annotated[int, Meta(ge=1, le=65_500)]
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
-# Not a tuple of two: msgspec 0.23 crashes on one in a union with a constrained number.
+# This is a list because msgspec 0.23 crashes on a 2-tuple in a union with a constrained number.
 Sides = Annotated[list[Count], Meta(min_length=2, max_length=2)]
 
 
@@ -22,7 +22,7 @@ class Sizes(Struct, forbid_unknown_fields=True):
 
 
 class ProcessorSettings(Struct):
-    """A class passes over the keys that it has no use for. A null switch is off."""
+    """The settings of all processors. Each ignores those it does not use. A null switch is off."""
 
     do_resize: bool | None = True
     size: Count | Sides | Sizes = 224

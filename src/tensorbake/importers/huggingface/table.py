@@ -9,11 +9,11 @@ BOTH, PIL, TORCHVISION = ("pil", "torchvision"), ("pil",), ("torchvision",)
 
 
 class Processor(NamedTuple):
-    defaults: dict[str, Any]  # Where they differ from those of `Settings`.
+    defaults: dict[str, Any]  # those that differ from the defaults of `ProcessorSettings`
     resize: str = "plain"  # One of `geometry.RESIZES`, or "none".
-    stages: str = "crop normalize pad"  # The optional ones that its code has.
+    stages: str = "crop normalize pad"  # the optional stages that the processor's code has
     backends: tuple[str, ...] = BOTH
-    unless: tuple[str, ...] = ()  # Switches with which it does more than steps can.
+    unless: tuple[str, ...] = ()  # switches that make it do more than built-in steps can
 
 
 IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}

@@ -1,7 +1,7 @@
 """A processor's rescaling and normalising as steps.
 
-There are only 256 values in each channel. So the processor's results for all of them are computed
-here, and steps are taken only if they give the very same.
+Each channel has only 256 values, so the processor's results for all of them are computed here.
+Steps are accepted only if they give exactly the same results.
 """
 
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ def _reversed(step: dict[str, Any]) -> dict[str, Any]:
 
 
 def _choices(settings: ProcessorSettings) -> Iterator[list[dict[str, Any]]]:
-    """One `normalize` if that will do. Otherwise a step for each of the processor's stages."""
+    """The steps to try: first a single `normalize`, then a step for each processor stage."""
     for keys in _candidates(settings):
         if keys["like"] != "torchvision" or np.max(keys["mean"]) <= 2:
             yield [{"normalize": keys}]
@@ -69,7 +69,7 @@ def _results(settings: ProcessorSettings, backend: str) -> NDArray[np.float32]:
     if settings.do_rescale and backend == "pil":
         values = (LEVELS * np.float64(settings.rescale_factor)).astype(np.float32)
     elif settings.do_rescale and settings.do_normalize and not settings.rescale_offset:
-        # This backend folds the rescaling into the statistics.
+        # The torchvision backend folds the rescaling into the mean and std.
         mean, std = (part * np.float32(1 / settings.rescale_factor) for part in (mean, std))
     elif settings.do_rescale:
         values *= np.float32(settings.rescale_factor)
@@ -98,5 +98,5 @@ def _candidates(settings: ProcessorSettings) -> Iterator[dict[str, Any]]:
 
 
 def _shortest(values: NDArray[np.float32]) -> Any:
-    """With no more digits than float32 needs."""
+    """The values as floats with no more digits than float32 needs."""
     return [float(str(value)) for value in values] if np.ndim(values) else float(str(values))
