@@ -13,7 +13,7 @@ from tensorbake.recipes.pipeline import Pipeline
 
 
 def load_target(config: Path, engine: Literal["auto", "mmocr"]) -> tuple[BaseDataset, Pipeline]:
-    """The config's test images, and what its model is given for each."""
+    """The config's test images, and the pipeline that makes its model's inputs."""
     evaluation = read_evaluation(config)
     pipeline: Pipeline | None = None
     notes: tuple[str, ...] = ()

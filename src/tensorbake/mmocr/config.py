@@ -51,7 +51,7 @@ class _Inherited(dict[str, Any]):
 
 
 def read_config(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """The config's variables, merged over its bases'. `children` are the files that led to it."""
+    """The config's variables, merged over its bases'. `children` are the files that inherit it."""
     path = Path(os.path.abspath(path))
     if path in children:
         raise UserError(f"{path} is its own `_base_`, by way of {children[-1]}")
@@ -103,7 +103,7 @@ def _run_python(
         if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == BASE:
             try:
                 names = ast.literal_eval(statement.value)
-            except ValueError:  # 0.x lets earlier statements compute it
+            except ValueError:  # MMOCR 0.x lets earlier statements compute `_base_`.
                 names = run(statements[: index + 1], {})[BASE]
             del statements[index]
             break
@@ -145,7 +145,7 @@ def _read_bases(names: str | list[str], path: Path, children: tuple[Path, ...]) 
 def _read_packaged(name: str, children: tuple[Path, ...]) -> dict[str, Any]:
     package, _, relative = name.partition("::")
     if package != "mmocr" and relative.startswith("_base_/models/"):
-        # All that matters of a model is its preprocessor, which the job can look up.
+        # Only the model's preprocessor matters, and the job can look that up.
         return {"model": {"data_preprocessor": {INHERITS: name}}}
     spec = importlib.util.find_spec(package)
     if spec is None or not spec.submodule_search_locations:

@@ -16,7 +16,7 @@ from tensorbake.support.wording import some_of
 
 
 class ConfigDataset(BaseDataset, frozen=True, kw_only=True):
-    """`path` is the config. A source is relative to the folder that all the sets' images share."""
+    """The test images of the config at `path`. Sources are relative to their common folder."""
 
     sets: tuple[ImageSet, ...]
     notes: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ class ConfigDataset(BaseDataset, frozen=True, kw_only=True):
         refuse_devkit_order(self.kind, context)
         listing = Listing([], notes=list(self.notes))
         found = [self._list_set(image_set, context, listing.notes) for image_set in self.sets]
-        # Until here, a source is a whole path.
+        # The sources are still absolute paths. Make them relative to their common folder.
         everything = [sample for _, samples in found for sample in samples]
         folders = {folder for folder, _ in found} | {os.path.dirname(s.source) for s in everything}
         start = len(os.path.commonpath(list(folders)))

@@ -1,4 +1,4 @@
-"""The pipeline that runs real MMOCR. Only `prepare` needs its environment."""
+"""The pipeline that runs real MMOCR. Only `prepare` needs MMOCR's environment."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _TYPICAL_WORD_BYTES, _TYPICAL_SCENE_BYTES = 4 * 3 * 48 * 160, 4 * 3 * 1024 * 182
 
 
 class MmocrPipeline(Pipeline):
-    """The spec holds transforms as Python literals, as MMOCR tells tuples from lists."""
+    """Runs MMOCR. The spec holds transforms as Python literals, to keep tuples and lists apart."""
 
     layout = "chw"
 
@@ -91,7 +91,7 @@ def _literal(settings: object, config: Path) -> str:
 
 
 def _gives_floats(evaluation: MmocrTestSetup) -> bool:
-    """Planning needs the type. The job checks it against the tensors."""
+    """Predict whether the tensors are floats, for planning. The job checks the prediction."""
     return evaluation.preprocessor is not None or any(
         transform.get("to_float32")
         or "Normalize" in (name := type_of(transform))
@@ -102,7 +102,7 @@ def _gives_floats(evaluation: MmocrTestSetup) -> bool:
 
 
 def _digest_of_module(name: str) -> str | None:
-    """Of a module or package in the working directory, so that editing a transform rebuilds."""
+    """The digest of a module in the working directory, so that editing a transform rebuilds."""
     path = Path(name.replace(".", os.sep))
     files = sorted(path.rglob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
     code = [file.read_bytes() for file in files if file.is_file()]

@@ -14,7 +14,7 @@ Transform = dict[str, Any]
 
 _CONCATENATIONS = ("UniformConcatDataset", "ConcatDataset")
 _REPETITIONS = ("RepeatDataset", "ClassBalancedDataset")
-# These give their pipeline an image as it is stored. What another type does cannot be known.
+# The dataset types known to pass an image to their pipeline as it is stored.
 _DATASETS = {
     *("OCRDataset", "OCRSegDataset", "TextDetDataset", "IcdarDataset", "CocoDataset"),
     *("KIEDataset", "OpensetKIEDataset", "WildReceiptDataset"),
@@ -32,10 +32,10 @@ class LineParser(NamedTuple):
 
 class ImageSet(Struct, frozen=True):
     annotations: str
-    folder: str  # that the annotations' names start from
+    folder: str  # the folder that the annotations' names are relative to
     columns: LineParser | None = None
     indices: slice | tuple[int, ...] = ()  # empty: all
-    share: float = 1.0  # of the images, from the first
+    share: float = 1.0  # the fraction of the images to take, from the start
 
 
 class MmocrTestSetup(NamedTuple):
@@ -43,7 +43,7 @@ class MmocrTestSetup(NamedTuple):
     sets: tuple[ImageSet, ...]
     pipeline: list[Transform]
     preprocessor: Transform | None  # 1.x only
-    decoded_as: str | None  # mmcv's flag, where the dataset decodes and the pipeline does not
+    decoded_as: str | None  # mmcv's decoding flag, if the dataset decodes, not the pipeline
     imports: tuple[str, ...]  # modules that register further transforms
 
 
@@ -64,7 +64,7 @@ def type_of(settings: dict[str, Any]) -> str:
 
 
 def flatten(pipeline: list[Transform]) -> Iterator[Transform]:
-    """Every transform, and after a wrapper those inside it."""
+    """Every transform, with each wrapper followed by the transforms inside it."""
     for transform in pipeline:
         yield transform
         if isinstance(inner := transform.get("transforms"), list):
@@ -92,7 +92,7 @@ def _evaluation(config: dict[str, Any]) -> MmocrTestSetup:
     ):
         raise UserError("its test sets have different pipelines. Give each a config and a target.")
     if type_of(pipeline[0]) == "LoadImageFromLMDB":
-        # The dataset fetches the bytes. Both loaders decode them with the same call.
+        # Our dataset fetches the bytes, and both loaders decode them with the same call.
         pipeline[0]["type"] = "LoadImageFromFile"
     imports = (config.get("custom_imports") or {}).get("imports") or ()
     return MmocrTestSetup(
@@ -180,6 +180,6 @@ def _preprocessor(config: dict[str, Any]) -> Transform | None:
         raise UserError("it has no `model`, whose `data_preprocessor` normalises and pads in 1.x")
     if model.get("type") and type_of(model) == "MMDetWrapper":
         return {**model["cfg"]["data_preprocessor"], "_scope_": "mmdet"}
-    # mmengine's runner gives the model a top-level one, unless the model has its own.
+    # mmengine's runner uses the top-level `data_preprocessor` if the model has none.
     settings = model.get("data_preprocessor", config.get("data_preprocessor"))
     return dict(settings) if settings else None

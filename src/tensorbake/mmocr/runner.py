@@ -51,7 +51,7 @@ class MmocrRunner:
             raise UserError(f"MMOCR cannot build the config's pipeline: {_brief(error)}") from None
 
     def run(self, data: bytes, limits: Limits) -> ImageArray:
-        # OpenCV fills in a truncated image and has no limits, so our decoder looks first.
+        # OpenCV fills in a truncated image and has no size limit, so our decoder checks first.
         request = DecodeRequest("opencv", "bgr", False, limits, [])
         size = decode(data, request).shape[:2]
         with tempfile.NamedTemporaryFile() as file:
@@ -87,7 +87,7 @@ class MmocrRunner:
         except Exception as error:
             _raise_if_passing(error)
             cause = f"MMOCR's pipeline failed: {_brief(error)}"
-        # Its loaders answer a lack of memory as they do a bad image, and then fail further on.
+        # MMOCR's loaders treat a lack of memory like a bad image, so the cause is uncertain.
         raise memory.UnexplainedFailure(cause, size[0] * size[1] * _BYTES_PER_PIXEL)
 
     def _unpack(self, output: dict[str, Any]) -> NDArray[Any]:
@@ -105,7 +105,7 @@ class MmocrRunner:
         return np.ascontiguousarray(tensor.numpy())
 
     def _observed(self, pipeline: list[Transform]) -> list[Any]:
-        """With an observer before the last transform, which drops the shapes from the results."""
+        """The pipeline with an observer before its last transform, which discards the shapes."""
 
         def observe(results: dict[str, Any]) -> dict[str, Any]:
             if not self._seen:  # later calls are for further augmentations
@@ -143,14 +143,14 @@ class MmocrRunner:
             "ori_shape": [*original, channels],
             "img_shape": [height, width, channels],
             "scale_factor": [x, y],
-            # What an unknown transform did to positions is not guessed.
+            # After an unknown transform, the geometry is null rather than guessed.
             **(mapping if self._is_plain else dict.fromkeys(mapping)),
             "valid_ratio": width / padded[1],
         }
 
 
 def _has_plain_geometry(pipeline: list[Transform]) -> bool:
-    """Whether it is at most one resize, and then padding at the right and bottom."""
+    """Whether the pipeline has at most one resize, and then pads at the right and bottom."""
     names = [type_of(t) for t in flatten(pipeline) if not _never_flips(t)]
     moves = [name for name in names if not name.startswith(_KEEP_GEOMETRY)]
     if moves and moves[0] in _RESIZES:
@@ -164,7 +164,7 @@ def _never_flips(transform: Transform) -> bool:
 
 
 def _check_libraries(wanted: dict[str, str], version: int) -> None:
-    """The cache knows tensors by these versions, so no others may make them."""
+    """Refuse other library versions than `wanted`, as those versions are in the cache key."""
     advice = f"Add `--sdm conda`, or use the environment of {environment_file(f'mmocr{version}')}."
     for name, release in wanted.items():
         try:
@@ -204,7 +204,7 @@ def _build_preprocessor(settings: Transform | None) -> Any:
 
 
 def _results(version: int, path: str, size: tuple[int, ...], corner: int) -> dict[str, Any]:
-    """What a dataset hands to its pipeline, with one stand-in word in one of two corners."""
+    """The `results` that a dataset gives its pipeline, with a dummy word in one of two corners."""
     height, width = size
     left, top = corner * width * 0.75, corner * height * 0.75
     right, bottom = left + width / 4, top + height / 4
@@ -230,7 +230,7 @@ def _results(version: int, path: str, size: tuple[int, ...], corner: int) -> dic
 
 
 def _seed(seed: int) -> None:
-    """A random transform then gives an image the same result in every build."""
+    """Seed every generator, so that a random transform treats an image alike in every build."""
     import torch
 
     random.seed(seed)
@@ -248,7 +248,7 @@ def _first(value: Any) -> Any:
 
 
 def _raise_if_passing(error: BaseException | None) -> None:
-    """Too little memory or a failed read says nothing about the image, however it is wrapped."""
+    """Raise if `error` wraps a lack of memory or a failed read: the image is not at fault."""
     seen = []
     while isinstance(error, Exception) and error not in seen:
         memory.raise_if_exhausted(error)

@@ -15,7 +15,7 @@ __all__ = ["NotNative", "native_recipe"]
 
 
 def native_recipe(evaluation: MmocrTestSetup) -> Recipe:
-    """Raises NotNative."""
+    """The recipe that gives the test pipeline's bytes. Raises NotNative if there is none."""
     draft = RecipeBuilder(evaluation.decoded_as)
     translate(draft, evaluation.pipeline, (version0, version1)[evaluation.version].TRANSFORMS)
     if not draft.is_tensor:

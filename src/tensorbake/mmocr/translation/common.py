@@ -10,7 +10,7 @@ _DECODING = {
     "grayscale": ("gray", "apply"),
     "grayscale_ignore_orientation": ("gray", "ignore"),
 }
-# The bytes of OpenCV's other filters move between its versions, and MMOCR has its own OpenCV.
+# The bytes of OpenCV's other filters vary by version, and MMOCR's environment has its own OpenCV.
 _FILTERS = {"nearest": "opencv-nearest", "bilinear": "opencv-linear", "area": "opencv-area"}
 _FROM_DISK = (None, {"backend": "disk"}, {"backend": "local"})
 
@@ -49,7 +49,7 @@ def resize(draft: RecipeBuilder, scale: Any, keep_ratio: bool, filter: str) -> N
 
 
 def pad(draft: RecipeBuilder, size_divisor: int | None = None, pad_val: Any = 0) -> None:
-    # OpenCV gives a single number to the first channel only.
+    # Only 0 is supported, because OpenCV applies a single pad value to the first channel only.
     value = pad_val.get("img", 0) if isinstance(pad_val, dict) else pad_val
     require(value == 0, "pads with a value other than 0")
     draft.add("pad", multiple=size_divisor, align="top-left", value=0)

@@ -11,7 +11,7 @@ Translators = dict[str, Callable[..., None]]  # by the transform's `type`
 
 
 class NotNative(Exception):
-    """The message is the reason."""
+    """No recipe is sure to give the pipeline's bytes. The message is the reason."""
 
 
 @dataclass
@@ -46,7 +46,7 @@ class RecipeBuilder:
         self.is_float, self.is_unit_range = True, False
 
     def swap_channels(self) -> None:
-        # Everything before this treats the channels alike, so the decoder can do it.
+        # Every earlier step treats the channels alike, so the decoder can do the swap.
         require(self.decode["color"] == "bgr", "swaps channels that are not BGR")
         self.decode["color"] = "rgb"
 

@@ -1,4 +1,4 @@
-"""MMOCR 0.x's transforms. The first augmentation is the one that is written."""
+"""MMOCR 0.x's transforms. Of several test-time augmentations, only the first is written."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def _multi_rotate(
     rotate_degrees: Any = None,
     force_rotate: bool = False,
 ) -> None:
-    # It walks a set of multiples of 90 that always holds 0, and 0 always comes first.
+    # MMOCR iterates over a set of multiples of 90 degrees, in which 0 always comes first.
     translate(draft, transforms, TRANSFORMS)
 
 

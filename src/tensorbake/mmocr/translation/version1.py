@@ -64,13 +64,13 @@ def _load_annotations(
     with_polygon: bool = False,
     with_text: bool = False,
 ) -> None:
-    """It does not touch the image."""
+    """Adds no step, as this transform does not change the image."""
 
 
 def _fix_polygons(
     draft: RecipeBuilder, mode: str = "fix", min_poly_points: int = 4, fix_from_bbox: bool = True
 ) -> None:
-    """It does not touch the image."""
+    """Adds no step, as this transform does not change the image."""
 
 
 def _pack(draft: RecipeBuilder, meta_keys: Any = ()) -> None:
