@@ -45,7 +45,7 @@ def check_steps(entries: Sequence[Mapping[str, Any]], where: str) -> tuple[list[
 
 
 def with_postponed(steps: Sequence[Step]) -> list[Step]:
-    """The steps as they run. What one postpones follows the last step that computes floats."""
+    """The steps in running order. A postponed step follows the last `normalize` or `rescale`."""
     found = list(steps)
     for place, step in reversed(list(enumerate(steps))):
         if postponed := step.postponed():
@@ -67,7 +67,7 @@ def outline_of(channels: int, dtype: str, before: Sequence[Step]) -> Outline:
 
 
 def plan_again(steps: Sequence[Step], outline: Outline) -> None:
-    """Now that an image's type and values are known. Raises ValueError, which names the step."""
+    """Replan `steps` once an image's type and values are known. A ValueError names the step."""
     for step in steps:
         try:
             step.plan(outline)

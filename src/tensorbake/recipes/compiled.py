@@ -63,7 +63,10 @@ class Segment:
         origin: int | bytes,
         tile: Tile | None = None,
     ) -> Program:
-        """`origin` is the EXIF turn of a decoded image, or the encoded metadata of a later one."""
+        """Compile the segment for one kind of image.
+
+        `origin` is a decoded image's EXIF orientation, or a later image's encoded metadata.
+        """
         canvas = Canvas(shape, dtype, color, box, max_pixels)
         if isinstance(origin, int):
             canvas.placement.orientation = origin
@@ -90,7 +93,7 @@ class Preparation:
         self._first, self._later = _segments(steps, 1, user_steps)
 
     def salt(self, source: SourceImage) -> str | None:
-        """What else decides the pixels of this one file. Nothing does for most."""
+        """Extra text for this file's cache key, such as a decoder's version. Usually empty."""
         if not (step := self._decode):
             return None
         if source.pixels is not None:
@@ -104,7 +107,7 @@ class Preparation:
         return AS_STORED
 
     def run(self, source: SourceImage, limits: Limits) -> Iterator[ImageArray]:
-        """Reads a header at once, and makes each image or tile only when it is taken."""
+        """Read the header at once, and make each image or tile only when it is iterated over."""
         box = source.box if self._needs_box else None
         if not (step := self._decode):
             assert self._user_steps
@@ -192,7 +195,7 @@ class Finishing:
         self._keeps_metadata = all(step.is_pointwise for step in steps)
 
     def batch(self, images: Sequence[ImageArray]) -> Finished:
-        """The images have one shape and type, so one program's operations serve them all."""
+        """Finish images of one shape and type, which one program's operations can all serve."""
         arrays, program = [image.array for image in images], self._first.program_after(images[0])
         if self._keeps_metadata:
             return Finished(arrays, [image.metadata for image in images], program)
@@ -224,7 +227,7 @@ def _segments(
         if not isinstance(step, Tiles | Python):
             current.append(step)
             continue
-        # Mapping values may as well wait for the tiles, which spares a whole image of floats.
+        # Pointwise steps move after `tiles`, so that the whole image is never held as floats.
         waiting: list[Step] = []
         while isinstance(step, Tiles) and current and current[-1].is_pointwise:
             waiting.insert(0, current.pop())
@@ -248,7 +251,7 @@ def _run(
 
 
 def _in_color(pixels: NDArray[Any], request: DecodeRequest) -> NDArray[Any] | None:
-    """Bare grey or RGB pixels as any decoder would give them. None where libraries differ."""
+    """Raw grey or RGB pixels in the requested colour. None if decoders would disagree."""
     height, width, channels = pixels.shape
     request.check_size(height, width)
     if request.color in ("gray", "index"):

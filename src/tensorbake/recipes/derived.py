@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 DType = Literal[
     "bool", "uint8", "int8", "uint16", "int16", "int32", "int64", "float16", "float32", "float64"
 ]
-CODES = dict(zip(get_args(DType), "?BbHhiqefd", strict=True))  # those of `struct`
+CODES = dict(zip(get_args(DType), "?BbHhiqefd", strict=True))  # `struct` format codes
 
 
 class Derived(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """`axes` orders a vector's values, as in `xy`, `yx` or `xyxy`. A mask may be thinned out."""
+    """A derived tensor. `axes` orders a vector's values (`xyxy`), and `stride` thins a mask."""
 
     derive: Literal["valid_mask", "scale_factor", "image_size", "source_size", "label"]
     dtype: DType | None = None
@@ -45,11 +45,11 @@ class Derived(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
 
     @property
     def needs_geometry(self) -> bool:
-        """Whether it depends on where the picture lies in the main tensor."""
+        """Whether the tensor depends on where the picture lies in the main tensor."""
         return self.derive not in ("label", "source_size")
 
     def check_labels(self, labels: Collection[int | None]) -> None:
-        """Raises ValueError unless the type holds each of them exactly."""
+        """Raises ValueError unless the tensor's type holds every label exactly."""
         if None in labels:
             raise ValueError("`derive: label` needs a class label for every sample")
         for label in labels:
@@ -61,7 +61,7 @@ class Derived(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
                 raise ValueError(f"`derive: label`: {self.type} cannot hold the label {label}")
 
     def shape(self, size: Size) -> tuple[int, ...]:
-        """`size` is the main tensor's, with its padding."""
+        """The tensor's shape. `size` is the main tensor's size, with its padding."""
         if self.derive == "valid_mask":
             return -(-size[0] // self.stride), -(-size[1] // self.stride)
         return () if self.derive == "label" else (len(self.order),)

@@ -37,7 +37,7 @@ class TensorSpec(NamedTuple):
 
 
 class Finished(Struct, gc=False):
-    """One tensor of each sample of a batch. They are computed only when they are asked for."""
+    """One named tensor for each sample of a batch. The arrays are computed on demand."""
 
     inputs: Sequence[NDArray[Any]]
     metadata: Sequence[dict[str, Any]]  # manifest fields; `Placement` has those of an image
@@ -55,22 +55,25 @@ class Finished(Struct, gc=False):
 
 
 class Pipeline:
-    """Planning calls the methods above `prepare`, so they import no numpy, OpenCV or torch."""
+    """The base class of pipelines.
 
-    environment = CORE  # the name of a file in `envs/`, or the path of the user's own
+    Planning calls the methods above `prepare`, so those must not import numpy, OpenCV or torch.
+    """
+
+    environment = CORE  # the name of a file in `envs/`, or the path of the user's file
     dtype: str | None  # of the result; None where a user's function decides it
-    layout: str | None  # "chw", "hwc" or "hw"; None likewise
+    layout: str | None  # "chw", "hwc" or "hw"; None where a user's function decides it
     holds_images = True
     makes_tiles = False
     needs_box = False
     needs_record = False  # Whether it reads `SourceImage.record`.
     hides_geometry = False  # Whether the user has said that it moves pixels in an unknown way.
-    functions: Sequence[UserFunction] = ()  # the user's own
-    decoding: Decode | None = None  # its first step, if that is ours
+    functions: Sequence[UserFunction] = ()  # the user's functions that it calls
+    decoding: Decode | None = None  # its first step, if that is `decode`
 
     @property
     def spec(self) -> dict[str, Any]:
-        """Resolved, JSON-ready settings with an `engine` key; `load_pipeline` takes them back."""
+        """Resolved, JSON-ready settings with an `engine` key, which `load_pipeline` accepts."""
         raise NotImplementedError
 
     def prepare_key(self) -> str:
@@ -82,13 +85,13 @@ class Pipeline:
         return repr(self.spec)
 
     def finish_key(self) -> str:
-        """The same for `finish`."""
+        """A digest of all that decides `finish`'s result."""
         raise NotImplementedError
 
     def estimate_bytes(self, size: Size | None = None) -> tuple[int, int]:
-        """The bytes of all that `prepare` and `finish` give for an image, by default a typical one.
+        """The sizes in bytes of `prepare`'s and `finish`'s results for one image.
 
-        Both are 0 where they cannot be known.
+        Without `size`, the image is a typical one. Both are 0 where they cannot be known.
         """
         raise NotImplementedError
 
@@ -123,13 +126,14 @@ class Pipeline:
         """Load what `prepare` needs, so that the workers of a job can share it."""
 
     def cache_name(self, source: SourceImage) -> str:
-        """What finds a source's images among those of one `prepare_key`."""
+        """The key of a source's images among the cache entries of one `prepare_key`."""
         return source.digest
 
     def prepare_source(self, source: SourceImage, limits: Limits) -> Iterable[ImageArray]:
-        """As `prepare`, for pipelines that use a source's name or box, or that cut tiles.
+        """Like `prepare`, for pipelines that use a source's name or box, or that cut tiles.
 
-        The costly work waits until the images are taken. The call and the taking raise BadSample.
+        The costly work waits until the result is iterated. Both the call and the iteration may
+        raise BadSample.
         """
         source.decodes += 1
         yield self.prepare(source.data, limits)
@@ -151,7 +155,7 @@ def load_pipeline(spec: Mapping[str, Any]) -> Pipeline:
 
 @functools.cache
 def _name_of(dtype: Any) -> str:
-    """numpy takes longer to spell a type's name than we take to finish a small image."""
+    """A type's name, cached: numpy takes longer to build it than to finish a small image."""
     return str(dtype.name)
 
 

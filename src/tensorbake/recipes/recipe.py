@@ -75,14 +75,15 @@ class Recipe(Pipeline):
 
     @property
     def running_steps(self) -> Sequence[Step]:
-        """In the order in which they run, with those that others have postponed."""
+        """The steps in the order in which they run, including postponed ones."""
         return self._steps
 
     def prepare_key(self) -> str:
         key = _key(self._preparing)
         if not self.functions:
             return key
-        # A last step's result is kept as it is, and any other as an image.
+        # A function's result is cached as it is if it is the last step, and otherwise as an image,
+        # so the key must tell the two apart.
         return fingerprint(key, [one.code.identity for one in self.functions], self.dtype is None)
 
     def preparation(self) -> str:
@@ -122,7 +123,7 @@ class Recipe(Pipeline):
         return found
 
     def geometry(self, size: Size, box: Box | None, tile: Tile | None) -> dict[str, Any]:
-        """The manifest's fields for a source of `size`, if no step is the user's own."""
+        """The manifest's fields for a source of `size`. The recipe must call no user function."""
         from tensorbake.imaging.canvas import Canvas
 
         decode, *steps = self._steps[:-1]
@@ -136,9 +137,10 @@ class Recipe(Pipeline):
         return canvas.placement.metadata(canvas.size, self._channels)
 
     def describe(self, image: ImageArray) -> TensorSpec:
-        """Whole numbers that some type cannot hold follow the type's name, for `outputs` to check.
+        """The image's spec. Its `dtype` also lists values that some type cannot hold.
 
-        Few are listed, as in `uint16 255 300`. Many are given as a span: `uint16 128..4000`.
+        `outputs` checks those values. A few are listed singly, as in `uint16 255 300`, and many as
+        a span, as in `uint16 128..4000`.
         """
         found, pixels = super().describe(image), image.array
         if not (self._checks_values and pixels.dtype.kind != "f"):
@@ -179,7 +181,7 @@ class Recipe(Pipeline):
 
     def upgrade(self, image: ImageArray, source: SourceImage) -> ImageArray | None:
         if any("stray bytes" in warning for warning in image.warnings):
-            return None  # Version 1 let these hide damage further on.
+            return None  # In version 1 of the cache, stray bytes could hide later damage.
         if (orientation := self._preparation.orientation(source)) != 1:
             return image._replace(metadata=image.metadata | {"orientation": orientation})
         return image
@@ -263,7 +265,7 @@ def _key(steps: Sequence[Step]) -> str:
 
 
 def _keyed(step: Step) -> dict[str, Any]:
-    """A user's files count by their content, and not by where they lie."""
+    """A step's keys for the cache key, in which a user's files count by content, not by path."""
     if isinstance(step, Python):
         options = filter(None, [step.with_sample, step.geometry])
         return {"python": [*step.call.key, step.takes, *options]}

@@ -27,7 +27,7 @@ _decode_floats = msgspec.json.Decoder(list[float]).decode
 
 
 class RowPipeline(Pipeline):
-    """A row is a JSON list, or a numpy type's name, a newline and raw values."""
+    """Parses a row, which is a JSON list, or a numpy type's name, a newline and raw values."""
 
     holds_images = False
     dtype = "float32"
@@ -54,7 +54,7 @@ class RowPipeline(Pipeline):
         return TensorSpec(self._shape, self.dtype)
 
     def prepare(self, data: bytes, limits: Limits) -> ImageArray:
-        """Rows of bytes stay uint8, a quarter of the size to cache."""
+        """Parse one row. A row of bytes stays uint8, which takes a quarter of the cache space."""
         import numpy as np
 
         if data[:1] == b"[":
@@ -66,7 +66,7 @@ class RowPipeline(Pipeline):
             raise BadSample(problem)
         # A JSON row that was packed as float32 is finite, or packing would have failed.
         if values.dtype != np.uint8 and not (data[:1] == b"[" and values.dtype == np.float32):
-            # As protobuf stores a Python number in a float field: by way of a double.
+            # Convert through float64, as protobuf does when it stores a Python float.
             with np.errstate(over="ignore"):
                 values = values.astype(np.float64, copy=False).astype(np.float32)
             if not np.isfinite(values).all():

@@ -35,13 +35,13 @@ class TensorDefinition(Struct, frozen=True, omit_defaults=True):
     pipeline: dict[str, Any] | None = None
     source: str | None = None
     derived: Derived | None = None
-    # Where formats with a file for each tensor put it, if not as they do by default.
+    # Overrides of the default folder and naming, for formats with a file for each tensor.
     folder: str | None = None
     naming: str | Call | None = None
 
 
 class Input:
-    """One thing to prepare for each sample. Tensors that differ only in `finish` share one."""
+    """A file and pipeline to prepare. Tensors that differ only in `finish` share an `Input`."""
 
     def __init__(self, source: str | None, pipeline: Pipeline) -> None:
         self.source = source  # a partner's name, or None for the image
@@ -53,7 +53,7 @@ class Input:
 
 
 class TensorSet:
-    """The constructor raises ValueError where the tensors do not go together."""
+    """A target's tensors. The constructor raises ValueError if they do not go together."""
 
     def __init__(
         self, specs: Mapping[str, TensorDefinition], loaded: Mapping[str, Pipeline] | None = None
@@ -131,7 +131,10 @@ class TensorSet:
     def finish_batch(
         self, prepared: Sequence[Sequence[Sequence[ImageArray]]], labels: Sequence[int | None]
     ) -> dict[str, Finished]:
-        """For samples without tiles that were prepared alike. `prepared` is by input and sample."""
+        """Finish samples without tiles that were prepared alike.
+
+        `prepared` is indexed by input, and then by sample.
+        """
         found = {
             name: pipeline.finish_batch([images[0] for images in prepared[self._input_of[name]]])
             for name, pipeline in self.pipelines.items()

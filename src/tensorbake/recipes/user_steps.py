@@ -45,12 +45,12 @@ class _Result(NamedTuple):
 
 class UserSteps:
     def __init__(self, steps: Sequence[Step], functions: Mapping[int, UserFunction]) -> None:
-        """`functions` are by their steps' positions."""
+        """`functions` maps a step's position to its function."""
         self._steps, self._functions = steps, functions
         self._accepted: set[object] = set()
 
     def open(self, source: SourceImage, limits: Limits) -> Callable[[], ImageArray]:
-        """Look at the header, and return what calls a first step, which reads the file itself."""
+        """Check the source's header, and return a callable that runs a first `python` step."""
         _refuse_cut_jpeg(source.data, limits)
         return partial(self._call_first, source, stored_size(source.data))
 
@@ -68,7 +68,7 @@ class UserSteps:
         return ImageArray(result.array, metadata, image.warnings)
 
     def sized(self, step: Step, size: Size) -> Step:
-        """A `resize` whose `size` is a function, as the exact one for images of `size`."""
+        """Call a `resize` step's `size` function, and return an equal step with `exact`."""
         function = next(one for at, one in self._functions.items() if self._steps[at] is step)
         subject = f"an image of {size[0]} by {size[1]} pixels"
         attempt = partial(function.run, lambda f: _as_size(f(*size)), subject)
@@ -109,7 +109,11 @@ class UserSteps:
         before: Size | None,
         source: SourceImage,
     ) -> ImageArray:
-        """A function that changes the size loses the placement, unless it says what it did."""
+        """The result as an image with its placement.
+
+        A function that changes the size makes the placement unknown, unless it reports its
+        geometry.
+        """
         array = result.array
         if position < len(self._steps) - 1:
             array = self._as_image(position, array, source)
@@ -194,12 +198,16 @@ def _as_size(returned: Any) -> Exact:
 
 @contextlib.contextmanager
 def _real_file(source: SourceImage) -> Iterator[tuple[str, str]]:
-    """Its path, and what was given with it: that file, or the folder that was made for it."""
+    """Yield a real path for the source, and what the function is given to read.
+
+    That is the file itself, or else the temporary folder into which the source's bytes are written.
+    """
     if source.path is not None:
         try:
             yield (os.path.abspath(source.path),) * 2
         finally:
-            # The result is cached under the digest of the bytes that were read earlier.
+            # The result is cached under the digest of the bytes read earlier, so the file must not
+            # have changed since.
             if source.stamp is not None and not agree(stamp(os.stat(source.path)), source.stamp):
                 raise UserError(
                     f"{source.path} changed during the run. Run the same command again."
@@ -216,6 +224,9 @@ def _real_file(source: SourceImage) -> Iterator[tuple[str, str]]:
 
 
 def _refuse_cut_jpeg(data: bytes, limits: Limits) -> None:
-    """`cv2.imread` would fill in the missing rows. A whole file costs no second decode."""
+    """Refuse a truncated JPEG, whose missing rows `cv2.imread` would fill in.
+
+    Only a file without an end marker is decoded for this check.
+    """
     if data.startswith(markers.SIGNATURE) and not markers.has_end(data):
         decode(data, DecodeRequest("pillow", "rgb", False, limits, []))
