@@ -6,18 +6,18 @@ from typing import Any, Literal, TypeVar
 from msgspec import Struct, field
 
 T = TypeVar("T")
-# How a sample's bytes are stored. `containers.reader` has a class for each.
+# How a sample's bytes are stored. `containers.reader` reads each kind.
 Storage = Literal["file", "span", "planes", "parquet", "zip", "npz", "lmdb", "named"]
 
-TYPICAL_BYTES = 110_000  # A photograph stands in for a sample whose `size` is 0, or not known.
+TYPICAL_BYTES = 110_000  # a typical photograph, for a sample whose `size` is 0 or unknown
 
 
 class Unpacking(Struct, array_like=True, gc=False):
     """How data that cannot be read in place is copied to the cache. See `containers.copies`."""
 
     method: str  # `decompress`, `parquet` or `unpickle`
-    copy: bytes  # its absolute path
-    size: int  # about how many bytes it takes
+    copy: bytes  # the copy's absolute path
+    size: int  # the copy's approximate size in bytes
     part: tuple[str | int, ...] = ()  # what the method takes from the file
     within: "Sample | None" = None  # the pickle, which may be a member of an archive
 
@@ -43,16 +43,16 @@ class Sample(Struct, array_like=True, gc=False):
     partners: "dict[str, Sample] | None" = None
     # The part of the image that this sample is about: x, y, width and height.
     box: tuple[float, float, float, float] | None = None
-    unpacking: Unpacking | None = None  # If there is one, `offset` and `size` are of its copy.
+    unpacking: Unpacking | None = None  # If set, `offset` and `size` refer to the unpacked copy.
     error: str = ""  # why it is a bad sample, if that is known without reading it
 
 
 class Basis(Struct):
-    """What a listing rests on, beyond the config."""
+    """How a listing was made, beyond what the config says."""
 
     choices: list[str] = field(default_factory=list)  # what was inferred
-    annotations: list[Sample] = field(default_factory=list)  # the files that were read for it
-    # A run warns of each doubt, and `init` offers the sets of keys that would settle it.
+    annotations: list[Sample] = field(default_factory=list)  # the files that listing read
+    # Each doubt's text, which a run warns of, and the sets of keys that `init` offers to settle it.
     doubts: list[tuple[str, list[dict[str, Any]]]] = field(default_factory=list)
 
 
@@ -70,12 +70,12 @@ class Listing(Struct):
 
 
 def bad_sample(source: str, path: bytes, cause: str) -> Sample:
-    """It is reported or skipped like an image that cannot be decoded."""
+    """A sample that is known to be bad. It is reported or skipped like an undecodable image."""
     return Sample(source, "file", path, 0, error=cause)
 
 
 def spread(items: Sequence[T], count: int) -> Sequence[T]:
-    """At most `count` of them, evenly spaced, to judge the rest by."""
+    """At most `count` evenly spaced items, as a sample of them all."""
     return items[:: -(-len(items) // count) or 1]
 
 
@@ -97,5 +97,5 @@ def record_of(sample: Sample) -> dict[str, Any]:
 
 
 def file_of(sample: Sample, partner: str | None) -> Sample:
-    """The sample's partner of that name, or for None its own image."""
+    """The sample's partner of that name, or the sample itself if `partner` is None."""
     return (sample.partners or {})[partner] if partner else sample

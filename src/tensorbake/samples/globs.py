@@ -20,15 +20,15 @@ class Glob:
         return len(self._folders) in self._progress(folder) and bool(self._name.match(name))
 
     def names_outright(self, path: str) -> bool:
-        """Whether it spells out the end of this file's name, as `*.avif` does."""
+        """Whether the glob spells out the end of this file's name, as `*.avif` does."""
         return self._has_suffix and bool(self._name.match(path.rpartition("/")[2]))
 
     def enters(self, folder: str) -> bool:
-        """Whether it could match a file in or below the folder."""
+        """Whether the glob could match a file in or below `folder`."""
         return bool(self._progress(folder.rstrip("/")))
 
     def _follow(self, folder: str) -> set[int]:
-        """How many of the pattern's folders the path can stand for."""
+        """Each number of leading pattern folders that `folder` can match."""
         parts, reached = self._folders, self._past_stars({0})
         for name in folder.split("/") if folder else ():
             fitting = (n for n in reached if n < len(parts) and fnmatchcase(name, parts[n]))

@@ -8,10 +8,11 @@ from tensorbake.samples import Sample, file_name
 
 
 class NameIndex:
-    """A name is a path, or its end, or a longer path that ends with it. The suffix may be left out.
+    """Finds samples by their path, by the end of it, or by a longer path that ends with it.
 
-    The folders that both give must agree, so that `dog/1.jpg` never finds `cat/1.jpg`. macOS
-    spells accents in file names in another way than keyboards do, and either matches.
+    The suffix may be left out. The folders that both the name and the path give must agree, so
+    `dog/1.jpg` never finds `cat/1.jpg`. Accents match in either Unicode form, as macOS stores them
+    decomposed.
     """
 
     def __init__(self, samples: Iterable[Sample]) -> None:
@@ -24,17 +25,17 @@ class NameIndex:
         self._namesakes: dict[str, _Namesakes] = {}
 
     def find(self, name: str) -> list[Sample]:
-        """More than one result means that the name is ambiguous."""
+        """The samples that `name` could stand for. More than one means that it is ambiguous."""
         found = self._find(name)
         return found if found or "\\" not in name else self._find(name.replace("\\", "/"))
 
     def at(self, path: str) -> list[Sample]:
-        """As `find`, for a whole path."""
+        """Like `find`, but `path` must have all of the sample's folders."""
         *folders, last = normalize("NFC", path).split("/")
         return self._of(last).by_folders.get(tuple(folders), [])
 
     def with_file_name(self, name: str) -> list[Sample]:
-        """Whatever their folders."""
+        """The samples with the file name of `name`, whatever their folders."""
         return self._by_file_name.get(
             normalize("NFC", name.replace("\\", "/").rpartition("/")[2]), []
         )
@@ -53,7 +54,7 @@ class NameIndex:
 
 
 class _Namesakes:
-    """The samples of one file name, by folder. Every class may have a `1.jpg`."""
+    """The samples that share a file name, by folder. Every class may have a `1.jpg`."""
 
     def __init__(self, samples: list[Sample]) -> None:
         self.by_folders: dict[tuple[str, ...], list[Sample]] = defaultdict(list)

@@ -24,7 +24,7 @@ OTHER_PICTURE_SUFFIXES = (
 )
 PICTURE_SUFFIXES = (*IMAGE_SUFFIXES, *OTHER_PICTURE_SUFFIXES)
 PICTURE_SUFFIX = f"(?:{'|'.join(map(re.escape, PICTURE_SUFFIXES))})"
-# The plain one comes first, as it is preferred where an archive is there in several forms.
+# Plain `.tar` comes first, as it is preferred if an archive is present in several forms.
 TAR_SUFFIXES = (
     ".tar",
     ".tar.gz",
@@ -54,7 +54,7 @@ def without_tar_suffix(name: str) -> str:
 
 
 def one_form_of_each(tars: Iterable[Path]) -> list[Path]:
-    """Sorted by path. `gzip -dk` leaves `a.tar` beside `a.tar.gz`, and they are one archive."""
+    """The tars sorted by path, without duplicates such as `a.tar.gz` beside `a.tar`."""
     forms: dict[str, Path] = {}
     for tar in sorted(tars):
         forms.setdefault(without_tar_suffix(str(tar)), tar)
@@ -76,7 +76,7 @@ def spell(name: bytes) -> str:
 
 
 def unspell(name: str) -> bytes:
-    """The bytes that `spell` would give this name for, had they not been UTF-8."""
+    """The reverse of `spell`: each escape such as `%E9` becomes a byte again."""
     return re.sub(rb"%([89A-F][0-9A-F])", lambda m: bytes.fromhex(m[1].decode()), name.encode())
 
 
