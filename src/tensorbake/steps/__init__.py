@@ -20,7 +20,7 @@ __all__ = ["Outline", "PerChannel", "Size", "Stage", "Step"]
 
 
 class Stage(enum.Enum):
-    """Where a step runs. What follows a FINISH step runs there too, unless a USER step does."""
+    """Where a step runs. Steps after a FINISH step run there too, unless a USER step follows."""
 
     PREPARE = enum.auto()  # Costly, and gives bytes: its result is cached.
     FINISH = enum.auto()  # Cheap, or gives floats: redone whenever an output is written.
@@ -33,10 +33,10 @@ class Outline(Struct):
 
     channels: int = 3
     floats: bool = False
-    indices: bool = False  # Whether the values name classes, so that none lies between two others.
+    indices: bool = False  # Whether the values are class numbers, which must not be blended.
     is_wide: bool = False  # Whether a user's function gave whole numbers that are not uint8.
-    # Whole numbers that may occur, and that the output's type must hold. The steps name some. The
-    # others are known once an image is decoded, when the remaining steps are planned again.
+    # Integers that may occur, and that the output's type must hold. Some come from the steps' keys.
+    # The others are known once an image is decoded, when the remaining steps are planned again.
     numbers: set[int] = field(default_factory=set)
     span: range = range(0)
     # After a user's function all of the above is unknown. The steps that follow it are planned
@@ -76,9 +76,9 @@ class Outline(Struct):
 class Step(Struct, frozen=True, forbid_unknown_fields=True):
     """A step's keys are its fields. `__post_init__` may raise ValueError to refuse them."""
 
-    # Raise it whenever the same keys come to give other bytes or metadata: it is in the cache key.
+    # Part of the cache key. Raise it whenever the same keys would give other bytes or metadata.
     version: ClassVar[int] = 1
-    # Whether it only maps each value by itself, or sets the layout, whatever the image's size.
+    # Whether the step only maps each value independently, or sets the layout, at any image size.
     is_pointwise: ClassVar[bool] = False
 
     @property
@@ -93,7 +93,7 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def call(self) -> Call | None:
-        """The user's function that it runs. Its stage is then USER."""
+        """The user's function that the step runs, if any. Such a step's stage is USER."""
         return None
 
     @property
@@ -116,9 +116,9 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
         return size
 
     def apply(self, canvas: Canvas) -> None:
-        """Record the work for images of the canvas's size. It runs once for each such size.
+        """Record the work for images of the canvas's size. This runs once for each size.
 
-        `export` also runs it on a size that is a value of a graph. So round with `math`'s functions
-        or `round`, as `int` and `float` cannot give such a value.
+        `export` also calls it with a symbolic size from a graph. So round with `math`'s functions
+        or `round`: `int` and `float` cannot return a symbolic value.
         """
         raise NotImplementedError

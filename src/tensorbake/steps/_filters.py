@@ -27,7 +27,7 @@ Passes = Literal["width-first", "pillow-13"]
 
 
 def settle_passes(step: Any, *filters: object) -> None:
-    """Check a step's `passes`. It is dropped where it changes nothing, to share cached pixels."""
+    """Check a step's `passes`. Drop it if it has no effect, so that cached pixels are shared."""
     names = {name for name in filters if isinstance(name, str) and name.startswith("pillow-")}
     if step.passes and not names:
         raise ValueError("`passes` goes with one of the `pillow-` filters")
@@ -41,11 +41,14 @@ def in_passes(filter: str, passes: Passes | None) -> str:
 
 
 def filter_libraries(*filters: object) -> dict[str, str]:
-    """Pillow's and torch's filters name no library: their arithmetic is fixed in this package."""
+    """The library versions for the cache key. Pillow's and torch's filters need none.
+
+    Their arithmetic is fixed in this package.
+    """
     if "opencv-cubic" in filters or "opencv-lanczos" in filters:
         return versions.of_build("opencv")
     if any(str(name).startswith("opencv") for name in filters):
-        # Its Arm builds hand resizes to other libraries, which have not been compared.
+        # OpenCV's Arm builds hand resizes to other libraries, which have not been compared.
         return versions.if_untested("opencv") | {"machine": os.uname().machine}
     return {}
 
@@ -57,7 +60,7 @@ def refuse_indices(outline: Outline, work: str) -> None:
 
 
 def require_bytes(outline: Outline, work: str = "resize", *filters: object) -> None:
-    """Only the nearest filters also take other whole numbers."""
+    """Refuse values that are not 8-bit pixels. Nearest filters also accept other integers."""
     if outline.floats:
         raise ValueError(
             f"this {work} works on 8-bit pixels, and an earlier step has made them floats. "
@@ -70,7 +73,7 @@ def require_bytes(outline: Outline, work: str = "resize", *filters: object) -> N
 
 
 class SizeRule(Step, frozen=True):
-    """A resize of 8-bit pixels by some library's rule. It declares `filter` and `passes`."""
+    """A resize of 8-bit pixels by a library's rule. Subclasses declare `filter` and `passes`."""
 
     def __post_init__(self: Any) -> None:
         settle_passes(self, self.filter)

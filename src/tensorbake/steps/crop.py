@@ -19,7 +19,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Window(Struct, frozen=True, forbid_unknown_fields=True):
-    """Each edge's place, as a share of the height or width."""
+    """Each edge's position, as a fraction of the height or width."""
 
     top: Share = 0.0
     left: Share = 0.0
@@ -32,7 +32,7 @@ class Window(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Crop(Step, frozen=True, kw_only=True):
-    """Give `height` and `width`, or one of `fraction`, `multiple`, `aspect` and `window`."""
+    """Crops by `height` and `width`, or by one of `fraction`, `multiple`, `aspect` and `window`."""
 
     height: Side | None = None
     """The height to keep."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
 
-ON_UNIT_SCALE = ("torchvision", "paddle")  # These first bring pixels to 0-1.
+ON_UNIT_SCALE = ("torchvision", "paddle")  # These first scale pixels to 0-1.
 
 
 class Normalize(Step, frozen=True, kw_only=True):
@@ -80,14 +80,14 @@ class Normalize(Step, frozen=True, kw_only=True):
             values = values.astype(np.float32) / np.float32(255)
         elif self.like == "paddle":
             values = values.astype(np.float32) * np.float32(1 / 255)
-        elif self.like == "mmcv":  # OpenCV subtracts in the image's type, whatever the mean's.
+        elif self.like == "mmcv":  # OpenCV subtracts in the image's type, not the mean's.
             precision, mean = "float32", mean.astype(np.float32)
         result: NDArray[Any] = values.astype(precision) - mean
         if self.like == "caffe":
             result *= (1 / np.array(self.std, np.float64)).astype(np.float32)
             return result
         if self.like == "mmcv":
-            # As OpenCV 4 multiplies. OpenCV 5 rounds otherwise, so it is not asked.
+            # This is OpenCV 4's arithmetic. OpenCV 5 rounds differently, so cv2 is not called.
             return (result.astype(np.float64) * (1 / std.astype(np.float64))).astype(np.float32)
         result /= std
         return result

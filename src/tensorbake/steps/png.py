@@ -17,7 +17,7 @@ NEEDS = "a PNG holds 1 or 3 channels of uint8 or uint16"
 
 
 class Png(Step, frozen=True):
-    """Any decoder shows true colours, whatever `decode`'s order."""
+    """Encodes a PNG that any decoder shows in true colours, whatever `decode`'s order."""
 
     def libraries(self) -> dict[str, str]:
         return {"opencv": versions.installed("opencv")}
@@ -37,7 +37,7 @@ class Png(Step, frozen=True):
         from tensorbake.imaging.encoding import encode
 
         self.size_after(canvas.size)
-        # OpenCV would convert any other type to uint8, without a word.
+        # OpenCV would silently convert any other type to uint8.
         if canvas.dtype not in ("uint8", "uint16") or canvas.channels not in (1, 3):
             raise UserError(f"`png`: {NEEDS}, not {canvas.channels} of {canvas.dtype}")
         is_rgb = canvas.color != "bgr"

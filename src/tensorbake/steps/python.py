@@ -1,4 +1,4 @@
-"""`python`: call the user's own function. `recipes/user_steps.py` fits it in."""
+"""`python`: call the user's function. `recipes/user_steps.py` runs it between other steps."""
 
 from __future__ import annotations
 

@@ -39,7 +39,7 @@ class Remap(Step, frozen=True):
             )
         if self.values is None:
             return
-        # JSON has only text for keys.
+        # JSON turns integer keys into text, so accept both.
         for key in self.values:
             if not re.fullmatch(r"-?[0-9]{1,10}", str(key)):
                 raise ValueError(f"the keys of `values` are whole numbers, not `{key}`")

@@ -1,4 +1,4 @@
-"""`rescale`: multiply or divide each value, for arithmetic that no one `normalize` has."""
+"""`rescale`: multiply or divide each value, for arithmetic that `normalize` cannot express."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Rescale(Step, frozen=True, kw_only=True):
-    """Give `multiply` or `divide`."""
+    """Multiplies or divides each value. Give `multiply` or `divide`."""
 
     is_pointwise: ClassVar[bool] = True
 
@@ -38,7 +38,7 @@ class Rescale(Step, frozen=True, kw_only=True):
         if min(map(abs, numbers)) < 1e-30:
             raise ValueError(f"`{key}` must not be 0")
         divisors = numbers if key == "divide" else tuple(1 / number for number in numbers)
-        # Those of `color: index` may be depths, or a binary mask of 0 and 255.
+        # Values read with `color: index` may be depths, or a mask of 0 and 255, not classes.
         outline.indices = False
         outline.standardise((0.0,) * len(divisors), divisors)
 

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from tensorbake.imaging.canvas import Canvas
 
 
-# A side of the result, where another side went from `old` to `new`. They differ in the last bit,
-# and so by a pixel where the exact result is whole or ends in a half.
+# Ways to compute one side of the result when the other side goes from `old` to `new`. They differ
+# in the last bit, and so by a pixel where the exact result is whole or ends in a half.
 DERIVE: dict[str, Callable[[int, int, int], float]] = {
     "product": lambda side, old, new: new * side / old,
     "aspect": lambda side, old, new: side / old * new,
@@ -38,7 +38,7 @@ DERIVE: dict[str, Callable[[int, int, int], float]] = {
 
 
 class Box(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Upright (`height`, `width`), or turned to match the image (`long`, `short`)."""
+    """A size that is fixed (`height`, `width`), or turned to match the image (`long`, `short`)."""
 
     height: Side | None = None
     width: Side | None = None
@@ -60,7 +60,7 @@ class Box(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class Resize(Step, frozen=True, kw_only=True):
-    """Give one of `short_side`, `fit`, `cover`, `exact`, `scale` and `size`."""
+    """Resizes by one of `short_side`, `fit`, `cover`, `exact`, `scale` and `size`."""
 
     short_side: Side | None = None
     """The new short side. The long side becomes `short_side * long / short`."""
@@ -144,7 +144,7 @@ class Resize(Step, frozen=True, kw_only=True):
 
     @property
     def call(self) -> Call | None:
-        """Once it has given a size, this step is replaced by an `exact` one."""
+        """The `size` function. Once it returns a size, an `exact` resize replaces this step."""
         return self.size if isinstance(self.size, Call) else None
 
     @property

@@ -44,7 +44,7 @@ class ResizePaddle(SizeRule, frozen=True, kw_only=True):
 
 
 def _padded(size: Size) -> Size:
-    """A tiny image first gets black at its right and bottom."""
+    """The size after padding a tiny image with black at its right and bottom."""
     is_tiny = sum(size) < 2 * MULTIPLE
     return (max(size[0], MULTIPLE), max(size[1], MULTIPLE)) if is_tiny else size
 

@@ -23,7 +23,7 @@ INTEGER_RANGES = {
     **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
 }
 QUANTISED = ("uint8", "int8", "uint16", "int16")
-# Up to here a float type holds every whole number, and so keeps classes apart.
+# The largest integer up to which each float type is exact, and so keeps classes apart.
 LARGEST_INDEX = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24}
 
 
@@ -90,7 +90,7 @@ class Tensor(Step, frozen=True):
             values = np.clip(levels + self.zero_point, *INTEGER_RANGES[self.dtype])
         if self.overflow:
             if values.dtype.kind == "f":
-                # What a cast makes of a float that is out of range depends on the processor.
+                # Clip first: casting an out-of-range float gives processor-dependent results.
                 values = np.nan_to_num(values.astype(np.float64)).clip(-(2.0**62), 2.0**62)
                 values = np.rint(values) if self.rounding == "half-even" else values
             values = values.astype(np.int64)

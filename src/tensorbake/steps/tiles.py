@@ -20,7 +20,7 @@ class Strides(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Tiles(Step, frozen=True):
-    """As mmsegmentation's sliding test: the last tile of a row or column moves back to fit."""
+    """Cuts tiles as mmsegmentation's sliding test does: the last of a row or column moves back."""
 
     height: Side
     """The height of a tile."""
@@ -37,7 +37,7 @@ class Tiles(Step, frozen=True):
         return min(self.height, size[0]), min(self.width, size[1])
 
     def places(self, size: Size) -> list[Tile]:
-        """Row by row."""
+        """The tiles of an image of `size`, row by row."""
         stride = self.stride
         down, across = (
             (stride, stride) if isinstance(stride, int) else (stride.height, stride.width)
