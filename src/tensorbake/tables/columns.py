@@ -13,7 +13,7 @@ from tensorbake.support.wording import printable
 # A config key's value that names a column: its heading, or its number from 1.
 Column = Annotated[str, Meta(min_length=1)] | Annotated[int, Meta(ge=0)]
 
-# As `heading` spells them, the most telling first.
+# Headings for a column of image names, as `heading` normalises them, the most specific first.
 NAME_HEADINGS = (
     *("filename", "file", "imgpath", "imagepath", "filepath", "image", "img", "path", "fname"),
     *("imagename", "imgname", "imagefile", "name", "source", "stem", "imageid", "id"),
@@ -30,8 +30,8 @@ class Role(NamedTuple):
     """What a column is wanted for."""
 
     key: str  # the config key that names it
-    vocabulary: Sequence[str]  # patterns of its heading, the most telling first
-    advice: str = ""  # other ways to settle it
+    vocabulary: Sequence[str]  # patterns for its heading, the most specific first
+    advice: str = ""  # text for an error message: other ways to settle the choice
 
 
 class TableHeader(NamedTuple):
@@ -59,7 +59,7 @@ class TableHeader(NamedTuple):
         return found[0] if found else None
 
     def headed(self, vocabulary: Sequence[str], free: Iterable[int]) -> list[int]:
-        """The columns that the first fitting pattern matches."""
+        """The `free` columns whose headings match the first pattern that matches any."""
         words = {column: heading(self.cells[column]) for column in free if column < len(self.cells)}
         fits = ([c for c, word in words.items() if re.fullmatch(p, word)] for p in vocabulary)
         return next(filter(None, fits), [])
@@ -87,7 +87,7 @@ class TableHeader(NamedTuple):
         )
 
     def name(self, column: int) -> Column:
-        """What the config can call it."""
+        """How the config can name a column: by its unique heading, or else by its number."""
         cell = self.cells[column].strip() if column < len(self.cells) else ""
         return cell if cell and self.cells.count(self.cells[column]) == 1 else column + 1
 
@@ -99,5 +99,5 @@ class TableHeader(NamedTuple):
 
 
 def heading(cell: str) -> str:
-    """Headings compare without letter case, spaces and punctuation."""
+    """A heading for comparison, without letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", cell).casefold()

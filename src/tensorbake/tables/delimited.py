@@ -39,14 +39,15 @@ class TableRow(NamedTuple):
 class _Dialect(NamedTuple):
     separator: str
     split: Callable[..., list[str]]
-    name_columns: Sequence[int] = range(64)  # where it allows a name
+    name_columns: Sequence[int] = range(64)  # the columns in which a name may be
 
 
 class DelimitedTable:
-    """`is_name` tells whether a cell names one of the images, where a suffix is not enough to tell.
+    """A text table whose separator, header and column of image names are detected.
 
-    `image` declares the column of names, and `headings` are those of other columns. `separators`
-    are those that the file may have, the preferred first, and `columns` is the fewest it may have.
+    `is_name` says whether a cell names an image, for cells whose suffix does not show it. `image`
+    declares the column of names, and `headings` are the headings of other columns. `separators` are
+    the allowed separators, the preferred first. `columns` is the fewest columns allowed.
     """
 
     def __init__(
@@ -88,8 +89,8 @@ class DelimitedTable:
     def rows(self, *, quoted: bool = True, columns: int = 0) -> Iterator[TableRow]:
         """The rows with their cells as they are, without blank rows, comments and headers.
 
-        Unless `quoted`, quotes are ordinary characters. The last of `columns`, if that is given,
-        then takes the rest of its line.
+        If `quoted` is false, quotes are ordinary characters. If `columns` is then given, the last
+        column takes the rest of its line.
         """
         if quoted and self.separator in DELIMITERS:
             return self._kept(self._read_csv(self.lines))
@@ -103,7 +104,7 @@ class DelimitedTable:
         return self._kept(TableRow(number, split(line.rstrip("\r\n"))) for number, line in body)
 
     def bare_rows(self) -> Iterator[TableRow]:
-        """As `rows`, for names and numbers: space and quotes around a cell mean nothing."""
+        """Like `rows`, but with spaces and quotes stripped from around each cell."""
         rows = self.rows()
         if self.separator in DELIMITERS:
             rows = self._kept(self._read_csv([line.rstrip(" \r\n") + "\n" for line in self.lines]))
@@ -114,7 +115,7 @@ class DelimitedTable:
         return TableHeader(self.where, self.header or ())
 
     def value_columns(self, rows: list[TableRow]) -> list[int]:
-        """The columns that hold anything but the names and, before them, a count of the rows."""
+        """The columns with values: not the names, an empty column or a leading row counter."""
         filled = {i for _, cells in rows for i, cell in enumerate(cells) if cell.strip()}
         if self.name_column and len(rows) > 1 and rows[0].cells[0].strip() in ("0", "1"):
             counted = enumerate(rows, int(rows[0].cells[0]))
@@ -123,7 +124,7 @@ class DelimitedTable:
         return sorted(filled - {self.name_column})
 
     def check_width(self, row: TableRow, advice: str = "") -> None:
-        """A row that is wider than the header has a separator inside a value."""
+        """Refuse a row that is wider than the header, as a value must hold a separator."""
         if self.header and any(map(str.strip, row.cells[len(self.header) :])):
             cause = f"{len(row.cells)} columns, but the header has {len(self.header)}"
             raise UserError(f"{self.where}, line {row.line}: {cause}{advice}")
@@ -133,7 +134,7 @@ class DelimitedTable:
         return UserError(f"{self.where}, line {row.line}: expected {what}, not `{line}`")
 
     def _names(self, cells: list[str], layout: _Dialect) -> Iterator[tuple[int, bool, bool]]:
-        """Each cell that could be a name: its column, whether by suffix, whether by `is_name`."""
+        """Each cell that could be a name, as (column, has an image suffix, passes `is_name`)."""
         for column, cell in enumerate(cells):
             if column in layout.name_columns and not cell.startswith("# "):
                 by_suffix, known = has_image_suffix(cell), bool(cell) and self._is_name(cell)
@@ -190,7 +191,7 @@ class DelimitedTable:
             self._padded = bool(in_header) or all(fits)
 
     def _find_header(self, candidates: list[TableRow], width: int) -> None:
-        """`candidates` are the lines above the rows, the likeliest first."""
+        """Find the header among `candidates`, the lines above the rows, likeliest first."""
         for number, (line,) in candidates:
             cells = self._header_cells(line)
             is_comment = line[0] == "#" and len(cells) != width
@@ -210,10 +211,10 @@ class DelimitedTable:
                 self.header, self.lines_above = cells, remarks[0].line
 
     def _find_header_by_shape(self, rows: list[TableRow]) -> None:
-        """Words above a column that has a digit in every row are headings, known or not."""
+        """Take a row as the header if it has a word above a column with a digit in every row."""
 
         def could_be_header(cells: list[str]) -> bool:
-            is_alone = self.separator == WHOLE_LINE  # A word alone could as well be a name.
+            is_alone = self.separator == WHOLE_LINE  # A lone word could also be a name.
             return bool(_OF_NAMES.search(cells[0])) if is_alone else sum(map(bool, cells)) > 1
 
         top = next((i for i, row in enumerate(rows[:10]) if could_be_header(row.cells)), len(rows))
@@ -244,7 +245,7 @@ class DelimitedTable:
             ) from None
 
     def _kept(self, rows: Iterator[TableRow]) -> Iterator[TableRow]:
-        # Files that were joined repeat their titles and header.
+        # Concatenated files repeat their titles and header, so skip the repeats.
         above = {line.strip().lower() for line in self.lines[: self.lines_above]}
         for row in rows:
             line = self.lines[row.line - 1]
@@ -297,7 +298,7 @@ def _split_loosely(line: str, delimiter: str) -> list[str]:
 
 
 def _split_at_spaces(line: str, before: int = 0, at_last: bool = False, most: int = 0) -> list[str]:
-    """`before` numbers, then a name that may hold spaces, then further cells.
+    """Split a line into `before` numbers, a name that may hold spaces, and further cells.
 
     A name without a suffix ends at the first space, or with `at_last` at the last one.
     """

@@ -40,11 +40,11 @@ _MAX_PATH_BYTES = 4096
 
 
 class Images(Struct):
-    """A column of images: their paths, or the names of those that lie in the table."""
+    """A column of images: their paths, or their names if the table holds their bytes."""
 
     names: list[str]
     leaf: str = ""  # the Parquet column that holds their bytes
-    groups: list[tuple[int, int]] = field(default_factory=list)  # its row groups' rows and bytes
+    groups: list[tuple[int, int]] = field(default_factory=list)  # rows and bytes of each row group
     without_bytes: list[int] = field(default_factory=list)
 
 
@@ -58,14 +58,14 @@ class Sheet(Struct):
     class_names: dict[int, list[str]] = field(default_factory=dict)  # as a schema gives them
     counters: set[int] = field(default_factory=set)  # columns that are empty or only count the rows
     lines: list[int] = field(default_factory=list)
-    problems: dict[int, str] = field(default_factory=dict)  # by row
+    problems: dict[int, str] = field(default_factory=dict)  # why a row is bad, by row index
 
 
 @contextlib.contextmanager
 def open_sheet(
     file: Path, limits: Limits, image: Column | None, headings: Iterable[object]
 ) -> Iterator[Sheet]:
-    """The format is told by the content. `image` and `headings` help to find a header."""
+    """Open a table, detecting its format. `image` and `headings` help to find a header."""
     with file.open("rb") as stream:
         start = stream.read(8)
     if start.startswith(b"PAR1") or file.suffix.lower() == ".parquet":
@@ -100,7 +100,11 @@ def _decompressed(file: Path, limits: Limits) -> str:
 def _table_of(
     text: str, file: Path, image: Column | None, headings: Iterable[object]
 ) -> DelimitedTable:
-    """Without suffixes, `0034309 Boeing 707` could be one name. A number at its start says not."""
+    """Parse a text table. Lines such as `0034309 Boeing 707` are split at spaces.
+
+    Without a suffix, such a line could be one name. A digit in every first word shows that it is
+    not.
+    """
     table = DelimitedTable(text, file, image=image, headings=headings)
     lines = (cells[0] for _, cells in table.rows()) if table.separator == WHOLE_LINE else [""]
     if all(re.match(r"\S*\d\S*\s", line) and not has_image_suffix(line) for line in lines):
@@ -165,7 +169,7 @@ def _json_lines_sheet(text: str, file: Path) -> Sheet:
 
 
 def _records_sheet(records: list[Any], file: Path) -> Sheet:
-    """Objects have their keys as headings. Arrays and plain names have none."""
+    """A sheet of JSON records. Objects' keys are the headings. Arrays and names have none."""
     if not any(isinstance(record, dict) for record in records):
         rows = [record if isinstance(record, list) else [record] for record in records]
         return _sheet_of(rows, TableHeader(file), len(rows[0]) if rows else 0)
@@ -186,7 +190,7 @@ def _parquet_sheet(parquet: Any, file: Path, limits: Limits) -> Sheet:
         return sum(group.column(n).total_uncompressed_size for group in groups for n in own)
 
     def arrays(name: str) -> Iterator[Any]:
-        """A repeated value is stored once, so the limits are checked as it is read, too."""
+        """Read a column in batches, rechecking the limits, as repeated values expand on reading."""
         claimed, size = unpacked_size(name), 0
         batches = parquet.iter_batches(_ROWS_TO_JUDGE_BY, columns=[name], use_threads=False)
         while True:
@@ -210,7 +214,7 @@ def _parquet_sheet(parquet: Any, file: Path, limits: Limits) -> Sheet:
         return next((one for one in batches if one.count(None) < len(one)), [])
 
     def embedded(leaf: str) -> Images:
-        """The images' own bytes are read only where some rows of a group have none."""
+        """Describe a column of embedded images. Bytes are read only if a group may have nulls."""
         images, start = Images([""] * metadata.num_rows, leaf), 0
         if (paths := f"{leaf.removesuffix('.bytes')}.path") in leaves:
             names = (name or "" for array in arrays(paths) for name in leaf_of(array).to_pylist())
