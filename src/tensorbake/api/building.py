@@ -21,7 +21,7 @@ def build_target(
     """Bring a target up to date on all cores, and open it. Raises UserError if the build fails.
 
     `config` is a dict or a file, merged over the defaults. Its relative paths start at `directory`.
-    The run's warnings become Python's.
+    The run's warnings are issued as Python warnings.
     """
     from tensorbake.config.loading import find_target, load_config
     from tensorbake.config.reading import read_config_file

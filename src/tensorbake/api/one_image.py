@@ -93,7 +93,7 @@ def _source(image: object) -> SourceImage:
 
 
 def _as_png(image: object) -> bytes:
-    """Lossless, so that pixels take the same path through `decode` as a file's."""
+    """Encode pixels as a lossless PNG, so that they go through `decode` as a file would."""
     from PIL import Image
 
     if not isinstance(image, Image.Image):

@@ -32,8 +32,8 @@ class BuiltTarget(Sequence[Pair]):
     """A finished target as a sequence of `(array, label)`, fit for a torch `DataLoader`.
 
     The label is -1 where there is none. A JPEG or PNG comes decoded, as height by width by channel.
-    The empty places of a last batch are not samples. A slice is a `BuiltTarget` too.
-    Once a later build has changed the folder, reading raises UserError.
+    The padding of a last batch is not counted as samples. A slice is a `BuiltTarget` too. Once a
+    later build has changed the folder, reading raises UserError.
     """
 
     def __init__(self, folder: AnyPath) -> None:
@@ -80,17 +80,17 @@ class BuiltTarget(Sequence[Pair]):
         return {name: self.tensor(index, name) for name in names}
 
     def tensor(self, index: int, name: str) -> NDArray[Any]:
-        """One of `sample`, without reading the others."""
+        """One named tensor of a sample, without reading the others."""
         line = self.manifest[index]
         return self._read(name, line if name == MAIN else line["tensors"][name], line["row"])
 
     def boxes_to_source(
         self, index: int, boxes: ArrayLike, *, upright: bool = False
     ) -> NDArray[np.float64]:
-        """Map boxes of `x1, y1, x2, y2` in a sample's tensor to the same in its source image.
+        """Map boxes of `x1, y1, x2, y2` from a sample's tensor to its source image.
 
-        They are for the pixels as stored, or with `upright` as the recipe's EXIF turn left them.
-        Boxes are not clipped to the image.
+        The result refers to the pixels as they are stored or, with `upright`, to the image after
+        the recipe's EXIF rotation. Boxes are not clipped to the image.
         """
         line, given = self.manifest[index], np.asarray(boxes, np.float64)
         if line.get("scale") is None:
@@ -118,7 +118,11 @@ class BuiltTarget(Sequence[Pair]):
             self._refuse_later_build()
 
     def _refuse_later_build(self) -> None:
-        """A build moves the provenance aside before any file changes, which changes its stamp."""
+        """Raise UserError if a build has changed the target since it was opened.
+
+        A build moves the provenance aside before any file changes, so the provenance's stamp shows
+        it.
+        """
         if (now := stamp_now(self._folder / PROVENANCE)) != self._stamp:
             forget_listings()
             if (
@@ -130,7 +134,7 @@ class BuiltTarget(Sequence[Pair]):
             self._stamp = now
 
     def _read_checksums(self) -> str | None:
-        """A digest that stands for every file."""
+        """The digest of the checksum file, which changes if any output does."""
         path = self._folder / CHECKSUMS
         return digest(path.read_bytes()) if path.is_file() else None
 
