@@ -25,7 +25,7 @@ def environment_text(tensors: TensorSet) -> bytes:
 
 
 def environment_path(environment: str, base: str = CORE) -> Path:
-    """For the user's own, a copy in `.snakemake/` with the libraries of our `base`."""
+    """The environment's file. A user's file is copied to `.snakemake/`, with `base` merged in."""
     if not is_users_own(environment):
         return environment_file(environment)
     text = environment_source(environment, base)
@@ -69,5 +69,5 @@ def _library(requirement: str) -> str:
 
 
 def _loosened(requirement: str) -> str:
-    """The user's libraries decide the version of Python."""
+    """Unpin Python, so that the user's libraries decide its version."""
     return "python>=3.10" if _library(requirement) == "python" else requirement

@@ -17,7 +17,7 @@ class _NoLocks(Exception):
 
 
 def lock_target(state: State) -> bool:
-    """Hold the target until this process ends. False where the file system has no locks."""
+    """Lock the target until this process ends. Returns False if the file system has no locks."""
     state.root.mkdir(parents=True, exist_ok=True)
     try:
         if _acquire(state, "driver.lock", fcntl.LOCK_EX, SECONDS_FOR_A_KILLED_DRIVER) is None:
@@ -55,6 +55,6 @@ def _acquire(state: State, name: str, mode: int, patience: float) -> int | None:
                 os.close(descriptor)
                 return None
             time.sleep(0.05)
-        except OSError:  # Each file system without locks has an error number of its own for it.
+        except OSError:  # File systems without locks report that with various error numbers.
             os.close(descriptor)
             raise _NoLocks from None

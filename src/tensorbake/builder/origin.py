@@ -19,7 +19,11 @@ from tensorbake.support.files import read_record, write_record
 
 
 class Origin(Struct):
-    """The last run's `Build` reads as one too, which serves where no build has finished."""
+    """The dataset that a target was built from.
+
+    The last run's `Build` record also decodes as an `Origin`, which is used if no build has
+    finished.
+    """
 
     dataset: dict[str, Any]
     directory: bytes = b"."  # where the dataset's relative paths start
@@ -42,7 +46,7 @@ def record_origin(state: State, build: Build) -> None:
 
 
 def read_origin(state: State) -> Origin | None:
-    """That of real data, if it is known."""
+    """The origin of the target's outputs, if they are known to come from real data."""
     origins = (read_record(path, Origin) for path in (state.origin, state.build))
     return next((origin for origin in origins if origin and origin.path), None)
 

@@ -17,7 +17,8 @@ from tensorbake.version import __version__
 
 LIBRARIES = ("pillow", "opencv", "simplejpeg")
 
-# Where things lie and how they are cached is no part of what they are, and no output holds a path.
+# These settings say where things lie and how they are cached, or are recorded separately. No output
+# may hold a path.
 LEFT_OUT = {"dataset", "recipe", "tensors", "mmocr_config", "model", "cache", "routes", "upload"}
 
 
@@ -81,7 +82,7 @@ def _without_folders(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _plain_call(keys: dict[str, Any]) -> dict[str, Any]:
-    """Its files are listed under `code`."""
+    """A call without its folders and `depends`. Its files are listed under `code` instead."""
     kept = {k: v for k, v in keys.items() if k in ("args", "takes", "with_sample", "geometry")}
     return {"function": keys["function"].rpartition("/")[2], **kept}
 

@@ -65,13 +65,13 @@ class Planned(Protocol):
 
 
 class RunJobs(Struct):
-    """Any plan reads as one."""
+    """Just the jobs of a plan. Any plan's record decodes as this."""
 
     jobs: dict[str, JobSpec]
 
 
 class Fingerprints(Struct, frozen=True):
-    """Digests of what a build rests on, kept to say why the next one is needed."""
+    """Digests of a build's inputs and settings, kept to explain why the next build is needed."""
 
     sources: str
     geometry: str
@@ -109,7 +109,7 @@ class Build(Schedule, frozen=True, kw_only=True):
     code_files: dict[str, str]  # the digests of the user's code when the run was planned
     place: str  # a digest of the paths that may decide which files that code opens
     format: Plugin
-    model_inputs: dict[str, ModelInput]  # by the tensors that feed them
+    model_inputs: dict[str, ModelInput]  # keyed by the tensor that feeds each input
     folder: Folder
     cache_dir: str
     limits: Limits
@@ -140,13 +140,13 @@ CacheEntry = tuple[str, str, Location]  # the source's digest, the entry's name,
 class Observed(Struct, kw_only=True):
     """A job's record, with what the user's functions read for it beyond what planning foresaw."""
 
-    reads: list[Read] | None = None  # None from a release that did not observe them
+    reads: list[Read] | None = None  # None if the release that wrote it did not observe reads
     place: str = ""  # `Build.place`
-    has_failures: bool = False  # of those functions, which the next run tries again
+    has_failures: bool = False  # whether a function failed, so the next run tries again
 
 
 class PackFiles(Observed):
-    """The files in the cache that a shard's pixels lie in, for each input."""
+    """The cache's pack files that hold a shard's pixels, for each input."""
 
     store_keys: list[str]
     packs: list[list[str]]
@@ -160,17 +160,17 @@ class DecodeResults(PackFiles):
     source_sizes: list[Size | None]
     rejected: dict[int, str]  # the reason, by index in the shard
     warnings: dict[int, tuple[str, ...]]
-    unplaced: list[int] = []  # those whose pixels a function moved without saying how
+    unplaced: list[int] = []  # samples whose pixels a function moved without reporting how
 
 
 class ShardIndex(DecodeResults, kw_only=True):
-    """From `decode_shard`. Readers that need less take it as one of its base classes."""
+    """The record of `decode_shard`. Readers that need less decode it as a base class."""
 
     entries: list[tuple[CacheEntry, ...]]  # for each sample and input
 
 
 class Validation(Observed):
-    """From `screen_samples`: how many samples each shard gives, and what the user should hear."""
+    """The record of `screen_samples`: each shard's sample count, and remarks for the user."""
 
     shard_counts: list[int]
     counts: dict[str, int]
@@ -180,7 +180,7 @@ class Validation(Observed):
 
 
 class Receipt(Struct):
-    """It stands for a job's files while their stamps stay the same."""
+    """The files that a job wrote. The receipt is valid while their stamps stay the same."""
 
     files: list[str]
     stamps: list[int]
@@ -189,7 +189,7 @@ class Receipt(Struct):
 
 
 class ShardResult(Receipt, kw_only=True):
-    """All that `emit_shard` leaves. Planning reads it as a `Receipt`."""
+    """The full record of `emit_shard`. Planning decodes it as a `Receipt`."""
 
     digests: list[str]
     signatures: list[int]  # see `outputs.ownership`
@@ -197,12 +197,12 @@ class ShardResult(Receipt, kw_only=True):
     dropped: list[str]
 
 
-# By an output's name and its stamp in a receipt: another stamp, under which its bytes were right.
+# Maps an output's name and its receipt's stamp to another stamp at which its digest was verified.
 Verified = dict[tuple[str, int], int]
 
 
 class Completion(Observed):
-    """From `publish_target`: it stands for the whole folder."""
+    """The record of `publish_target`, which shows that the whole target is finished."""
 
     receipts: list[str]
     files: list[str]

@@ -17,10 +17,10 @@ class State:
         self.root = root
         self.details = root / "details"  # each receipt's lines of the manifest
         self.owned = root / "owned"
-        self.fingerprints = root / "basis"  # those of the last finished build
+        self.fingerprints = root / "basis"  # the fingerprints of the last finished build
         self.origin = root / "origin"  # the dataset that the outputs were made from
         self.runs = root / "runs"  # the attempt that the next run's stale jobs get
-        self.first_run = root / "first-run"  # Its mtime is all that it holds.
+        self.first_run = root / "first-run"  # an empty file, whose mtime is the first run's time
         self.verified = root / "verified"  # stamps that differed from a receipt's, with equal bytes
         self.mirror = root / "mirror"  # what lies at the target's `upload`
         self.journals = root / "journals"
@@ -28,12 +28,12 @@ class State:
         self.displaced = root / "displaced"  # files that lay at an output's name, and were not ours
         self.demo_data = root / "demo-data"
         self.passing_pixels = root / "passing-pixels"  # in place of the cache, with `cache: false`
-        # What the driver and its jobs tell each other; each run begins it afresh.
+        # Files that the driver and its jobs exchange. Each run recreates this folder.
         self.run = root / "run"
         self.build = self.run / "build"
-        self.run_id = self.run / "id"  # A job stops when this goes or changes.
+        self.run_id = self.run / "id"  # A job stops if this file disappears or changes.
         self.samples = self.run / "samples"
-        self.folders = self.run / "folders"  # those that hold the samples
+        self.folders = self.run / "folders"  # the states of the folders that hold the samples
         self.progress = self.run / "progress"
         self.errors = self.run / "errors"
         self.logs = self.run / "logs"

@@ -1,1 +1,1 @@
-"""What each rule does, in a module of its name, and what those modules share."""
+"""One module for each rule, named after the rule, and the code that they share."""

@@ -1,4 +1,4 @@
-"""Check that a partner, such as a mask, lies on its image."""
+"""Check that a partner, such as a mask, lines up with its image."""
 
 from typing import NamedTuple
 
@@ -12,15 +12,15 @@ QUARTER_TURNS = range(5, 9)  # EXIF's numbers for the turns that swap height and
 
 
 class Pose(NamedTuple):
-    """How a file's pixels lie once they are decoded."""
+    """The orientation of a file's pixels after decoding."""
 
     tag: int  # its EXIF orientation
-    ignored: int  # the turn that would still make it upright
+    ignored: int  # the orientation that decoding did not apply, or UPRIGHT
     is_mask: bool
 
 
 def pose_of(source: SourceImage, pipeline: Pipeline) -> Pose | None:
-    """None where the user's function reads the file."""
+    """The source's pose, or None if a user's function reads the file instead of a decoder."""
     if not (step := pipeline.decoding):
         return None
     tag = orientation(source.data, step.library) if source.pixels is None else UPRIGHT
@@ -28,7 +28,7 @@ def pose_of(source: SourceImage, pipeline: Pipeline) -> Pose | None:
 
 
 def check_alignment(name: str, sizes: tuple[Size, Size], image: Pose, partner: Pose) -> str:
-    """A warning, or "". Raises BadSample for a mask that surely misses its image."""
+    """Return a warning, or "". Raises BadSample if a mask is certainly turned the wrong way."""
     size, other = sizes
     fits, fits_turned = is_in_proportion(size, other), is_in_proportion(size, other[::-1])
     has_quarter_turn = image.tag in QUARTER_TURNS or partner.tag in QUARTER_TURNS
@@ -46,7 +46,7 @@ def check_alignment(name: str, sizes: tuple[Size, Size], image: Pose, partner: P
         return f"its `{name}` has another size, and other proportions"
     if partner.is_mask and size != other:
         return f"its `{name}` has another size, so they align only if both are resized alike"
-    # Sizes that fit only one way show that the partner was drawn on the pixels as they are stored.
+    # If the sizes fit only unturned, the partner was drawn on the stored pixels: no warning is due.
     if image.ignored != partner.ignored and (fits_turned or not has_quarter_turn):
         return (
             f"it and its `{name}` differ in their EXIF orientations, which `exif: ignore` does not "

@@ -15,16 +15,19 @@ MAX_BATCH_BYTES = 1 << 21  # of cached pixels, or values of the tensors
 
 
 class Rows(NamedTuple):
-    """Consecutive samples that were prepared alike, or else one tile."""
+    """Consecutive samples with the same prepared shapes and types, or else a single tile."""
 
     shard: int  # its index in `Build.decode_shards`
     members: list[Member]
-    sources: list[int]  # the index of each in that shard
+    sources: list[int]  # each sample's index in that shard
     entries: list[tuple[CacheEntry, ...]]
 
 
 class Assignment:
-    """It holds one decoded shard at a time, so memory does not grow with a file's samples."""
+    """The files of one `emit_shard` job, and the samples that go into them.
+
+    Only one decoded shard is loaded at a time, so memory does not grow with a file's samples.
+    """
 
     def __init__(
         self,
@@ -48,7 +51,7 @@ class Assignment:
             self.counts, origin = validation.counts, 0
             self._shards = [i for i, s in enumerate(build.decode_shards) if s.split == shard.split]
             sizes = [validation.shard_counts[index] for index in self._shards]
-            # Each job takes the share of the files that it was planned to.
+            # The file count may differ from the plan's, so each job keeps its planned share.
             files = output.file_count(self.counts[shard.split])
             planned = max(output.file_count(build.counts[shard.split]), 1)
             stop = files if self._is_last else shard.stop_file * files // planned
@@ -58,7 +61,7 @@ class Assignment:
             if not output.positional:
                 self.files = range(origin, origin + sum(sizes))
             elif sizes != [s.count for s in decoded]:
-                # A rejected source leaves a gap in a file, and `screen_samples` will fail the run.
+                # A rejected source leaves a gap, so write nothing: `screen_samples` fails the run.
                 self.files, self._is_last = range(0), False
         self._starts = list(accumulate(sizes, initial=origin))
         self._count = self.counts[shard.split]
@@ -71,7 +74,7 @@ class Assignment:
         return range(start_of(files.start, self._count), start_of(files.stop, self._count))
 
     def dropped(self) -> list[str]:
-        """The sources after the split's last file."""
+        """The sources that are dropped because they come after the split's last file."""
         if not (self._is_last and self._output.positional):
             return []
         end = self._output.file_start(self._output.file_count(self._count), self._count)

@@ -23,7 +23,7 @@ _location = attrgetter("path", "offset", "source")
 
 
 def decode_shard(job: TargetJob) -> None:
-    """A bad image is recorded, not raised, so that all of them can be reported together."""
+    """Decode the job's shard. Bad images are recorded, to be reported together later."""
     build, tensors = job.build, TensorSet(job.build.tensors)
     samples = job.samples_of(next(s for s in build.decode_shards if s.job == job.name))
     keys, partners = [t.key for t in tensors.inputs], {t.source for t in tensors.inputs}
@@ -69,7 +69,10 @@ def decode_shard(job: TargetJob) -> None:
 def _batches(
     samples: list[Sample], wanted: list[int], partners: set[str | None], length: int
 ) -> list[list[int]]:
-    """A shuffled shard is still read front to back, and the boxes of an image stay together."""
+    """Group the `wanted` samples into batches, in the order of their location on disk.
+
+    A shuffled shard is thus still read front to back, and the boxes of an image stay together.
+    """
     locations, sizes = list(map(_location, samples)), [s.size or TYPICAL_BYTES for s in samples]
     for name in filter(None, partners):
         sizes = [size + file_of(s, name).size for size, s in zip(sizes, samples, strict=True)]

@@ -36,7 +36,7 @@ _Result = tuple[dict[str, Written], dict[int, str], list[tuple[int, str, Any]]]
 
 
 class OutputWriter:
-    """Finished files wait, and `commit` puts a batch of them in place."""
+    """Collects finished files, which `commit` moves into place in batches."""
 
     def __init__(self, state: State, folder: Folder, to_unpublish: list[str], scratch: str) -> None:
         self._folder, self._to_unpublish, self._scratch = folder, to_unpublish, scratch
@@ -97,7 +97,7 @@ def emit_shard(job: TargetJob) -> None:
     parts = [name for _, name in sorted(chain(*map(dict.items, all_parts)))]
     shutil.rmtree(scratch, ignore_errors=True)
     decoded = [build.decode_shards[index] for index in shard.sources]
-    job.counters.samples = build.size_of(shard)  # Skipped and dropped ones are done too.
+    job.counters.samples = build.size_of(shard)  # Skipped and dropped samples count as done.
     job.finish(
         ShardResult(
             files=[name for name, _ in written],
@@ -111,7 +111,7 @@ def emit_shard(job: TargetJob) -> None:
         )
     )
     if not (build.target.cache or build.positions_shift):
-        # Without a cache the pixels were only on their way from one rule to the next.
+        # With `cache: false`, the pixels were stored only to pass them to this job.
         for source in decoded:
             for key in assignment.store_keys:
                 remove_packs(pixels_folder(build.cache_dir) / key, flat(source.job))
@@ -120,7 +120,7 @@ def emit_shard(job: TargetJob) -> None:
 def rehearse(
     job: TargetJob, shard: EmitShard, output: BaseFormat, validation: Validation
 ) -> Receipt:
-    """Write a shard's lines of the manifest, and none of its files."""
+    """Write a shard's lines of the manifest, without writing its output files."""
     assignment = Assignment(job, shard, output, validation)
     emitter = _Emitter(job, output, assignment, "")
     with emitter.supply.dropping_unsound_results():
@@ -128,7 +128,7 @@ def rehearse(
 
 
 class _Emitter:
-    """Each worker has a copy."""
+    """Writes a job's output files. Each forked worker has its own copy."""
 
     def __init__(
         self, job: TargetJob, output: BaseFormat, assignment: Assignment, scratch: str
@@ -140,9 +140,10 @@ class _Emitter:
 
     def emit(self, tasks: Iterator[range]) -> _Result:
         job, statistics = self._job, []
-        # Each worker has a folder of its own, as the kernel locks a folder for every new file.
+        # Each worker has its own folder, as the kernel locks a folder to create a file in it.
         os.makedirs(scratch := f"{self._scratch}/{os.getpid()}", exist_ok=True)
-        job.check_run()  # A later run removes this folder, and from then on nothing can be written.
+        # Check after making the folder: a later run removes it, which stops this job's writes.
+        job.check_run()
         writer = OutputWriter(job.state, job.build.folder, job.build.to_unpublish, scratch)
         with self.supply, contextlib.closing(writer):
             for task in tasks:
@@ -158,14 +159,14 @@ class _Emitter:
         return writer.written, self._manifest.parts, statistics
 
     def describe(self, files: range) -> list[str]:
-        """Returns the names of the manifest's parts."""
+        """Write only the manifest's lines for `files`, and return the names of its parts."""
         with self.supply:
             deque(self._pieces(files), 0)
         self._manifest.flush()
         return list(self._manifest.parts.values())
 
     def _pieces(self, files: range) -> Iterator[tuple[tuple[int, OutputFile], TensorBatch]]:
-        """Each batch is read and described as a whole, and then cut at the ends of files."""
+        """Finish each batch and add it to the manifest, then split it at the files' boundaries."""
         assignment, counts = self._assignment, self._assignment.counts
         number, span, first_split = files.start - 1, range(0), next(iter(counts))
         for rows in assignment.batches(assignment.span(files)):
@@ -196,7 +197,7 @@ class _Emitter:
             prepared = self.supply.fetch(samples, rows.entries)
             return tensors.finish_batch(prepared, [sample.label for sample in samples])
         if not self._tiles or self._tiles[0] is not samples[0]:
-            self._tiles = None  # Let go of the last image before the next is read.
+            self._tiles = None  # Free the previous image before reading the next.
             images = [column[0] for column in self.supply.fetch(samples, rows.entries)]
             self._tiles = samples[0], tensors.finish_tiles(images, samples[0].label)
         return self._tiles[1](tile.tile)

@@ -1,4 +1,4 @@
-"""Find and store the pixels that a user's function made, with the reads that they rest on."""
+"""Find and store the pixels that a user's function made, with the reads that they depend on."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class FunctionResults:
-    """For one input of a target, in one worker."""
+    """The cached results of user functions for one input of a target, in one worker."""
 
     def __init__(self, store: PixelStore, functions: Sequence["UserFunction"], place: str) -> None:
         self._store, self._functions = store, functions
@@ -26,7 +26,7 @@ class FunctionResults:
     def find(
         self, name: str, make: Callable[[], Iterable[ImageArray]]
     ) -> tuple[str, tuple[Images, Location] | None]:
-        """The name that the entry has or will get, and the entry if it still holds."""
+        """The name that the entry has or will get, and the entry itself if it is still valid."""
         observed = observed_name(name)
         if found := self._store.find(observed, self.chains.holds):
             return observed, found
@@ -44,7 +44,11 @@ class FunctionResults:
             function.check_reads()
 
     def _passes_trial(self, stored: Images, make: Callable[[], Iterable[ImageArray]]) -> bool:
-        """An earlier release observed nothing, and its workers shared the script's open files."""
+        """Whether to trust entries from a release that did not observe reads.
+
+        One entry is recomputed and must match. The functions must also read no further files and
+        keep none of theirs open, because that release's workers shared the script's open files.
+        """
         try:
             for old, new in zip(stored, make(), strict=False):
                 if old.array.tobytes() != new.array.tobytes():

@@ -1,4 +1,4 @@
-"""Run one job: read its plan, report its progress, and hand a user's mistake to the driver."""
+"""Run one job: read its plan, report its progress, and pass any user error to the driver."""
 
 import contextlib
 import ctypes
@@ -36,7 +36,8 @@ class BaseJob(Generic[B]):
         self.name = name
         self.threads = threads
         self.counters = Counters()
-        self.report: Callable[[], None] = self._report  # A worker reports to its job instead.
+        # A worker replaces this, to report to its job.
+        self.report: Callable[[], None] = self._report
         self._next_report = time.monotonic() + SECONDS_BETWEEN_REPORTS
         self._latency = 0.0
         self._run_id = self.read(state.run_id, str)
@@ -51,13 +52,13 @@ class BaseJob(Generic[B]):
         return record
 
     def check_code(self, functions: Iterable["UserFunction"]) -> None:
-        """This job must find the user's code as planning did."""
+        """Refuse to run if the user's code has changed since planning."""
         for path, digest in (file for one in functions for file in one.code.files.items()):
             if self.build.code_files.get(path, digest) != digest:
                 raise UserError(f"{path} changed after the run was planned. Run again.")
 
     def finish(self, record: object) -> None:
-        """Write the job's own file. It comes last, as it says that all else is done."""
+        """Write the job's output file. This must come last, because it marks the job as done."""
         write_record(self.state.file(self.name), record)
 
     def check_run(self) -> None:
@@ -65,7 +66,10 @@ class BaseJob(Generic[B]):
             raise UserError("stopping: the run was interrupted, or another has taken over")
 
     def tick(self, samples: int = 0) -> None:
-        """Call it often, with the samples done since. It reports progress now and then."""
+        """Count the samples done since the last call, and report progress if it is due.
+
+        Call it often.
+        """
         self.counters.samples += samples
         if (now := time.monotonic()) > self._next_report:
             self._next_report = now + SECONDS_BETWEEN_REPORTS
@@ -80,7 +84,7 @@ class BaseJob(Generic[B]):
         self.write_progress()
 
     def _is_replaced(self) -> bool:
-        """A passing error of a network file system must not stop the job."""
+        """Whether the run has ended or been replaced. A transient I/O error does not count."""
         try:
             os.stat(self.state.run_id)
         except OSError as error:
@@ -89,7 +93,7 @@ class BaseJob(Generic[B]):
 
 
 class TargetJob(BaseJob[Build]):
-    """One of a target's."""
+    """A job that builds part of a target."""
 
     def __init__(self, state: State, name: str, threads: int) -> None:
         super().__init__(state, name, threads, Build)
@@ -110,14 +114,14 @@ def run_job(rule: str) -> NoReturn:
 
 
 def serve(kind: Callable[[State, str, int], J], work: Callable[[J], None]) -> NoReturn:
-    """The process's arguments are the job's output and its cores."""
+    """Run `work` as a job, and exit. `sys.argv` holds the job's output file and its cores."""
     gc.freeze()
     output, threads = Path(sys.argv[1]), int(sys.argv[2])
     state, name = State(output.parents[1]), "/".join(output.parts[-2:])
     status = 1
     try:
         join_run(state)
-        (state.errors / flat(name)).unlink(missing_ok=True)  # that of an earlier attempt
+        (state.errors / flat(name)).unlink(missing_ok=True)  # left by an earlier attempt
         job = kind(state, name, threads)
         work(job)
         job.write_progress()
@@ -135,8 +139,8 @@ def serve(kind: Callable[[State, str, int], J], work: Callable[[J], None]) -> No
 
 
 def _tune_process() -> None:
-    """It must come before numpy and OpenCV are imported."""
-    # The job spreads its own work; a library's pool would only compete with it.
+    """Tune threads, malloc and the GC. Call this before numpy and OpenCV are imported."""
+    # The job runs its own workers, so a library's thread pool would only compete with them.
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
     os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
@@ -151,7 +155,7 @@ def _tune_process() -> None:
 def _hand_over(state: State, name: str, message: str) -> None:
     text, run = message.encode(errors="backslashreplace"), read_record(state.build, RunJobs)
     with contextlib.suppress(OSError):
-        if run is None or name in run.jobs:  # A later run must not hear of it.
+        if run is None or name in run.jobs:  # Do not report the error to a later run.
             write_atomically(state.errors / flat(name), text)
     with contextlib.suppress(OSError):
         os.write(sys.stderr.fileno(), b"error: %b\n" % text)

@@ -30,7 +30,7 @@ _source_digest = itemgetter(0)
 
 
 class Part(msgspec.Struct):
-    shard: int  # counted from its job's first, which holds when earlier shards come or go
+    shard: int  # relative to the job's first shard, so it stays valid when earlier shards change
     sources: list[int]  # each line's index in that shard
     lines: bytes
     inputs: bytes  # each line's source and digests, which make up the provenance's `input_digest`
@@ -45,7 +45,7 @@ class PartWriter:
         self._sources: list[int] = []
         self._lines: list[bytes] = []
         self._inputs: list[str] = []
-        self.parts: dict[int, str] = {}  # their names in `State.details`, by their first position
+        self.parts: dict[int, str] = {}  # names in `State.details`, by first sample position
 
     def add(
         self, rows: Rows, metadata: Sequence[dict[str, Any]], placed: list[tuple[str, int]]
@@ -123,5 +123,5 @@ def _annotations(group: str, sample: Sample | None = None) -> bytes:
 
 
 def _fields(values: dict[str, Any]) -> bytes:
-    """JSON that continues an object."""
+    """The values as JSON members with a leading comma, to append inside an object."""
     return b"," + _encode(values)[1:-1] if values else b""

@@ -1,4 +1,4 @@
-"""What a decoded shard gives: for each source, its samples or the reason why it gives none."""
+"""The outcome of a decoded shard: for each source, its samples or why it was rejected."""
 
 from collections.abc import Iterator
 from itertools import count, islice, repeat
@@ -11,7 +11,10 @@ from tensorbake.recipes.tensors import Outputs
 
 
 class Outcomes:
-    """The cheap steps may reject a source too. Sizes alone tell, so no pixel is read."""
+    """Works out each source's samples from its shapes, without reading pixels.
+
+    The recipe's `finish` stage may also reject a source at this point.
+    """
 
     def __init__(self, job: TargetJob, output: BaseFormat) -> None:
         self._job, self._output = job, output
@@ -28,7 +31,7 @@ class Outcomes:
     def members(
         self, shard: DecodeShard, results: DecodeResults, position: int
     ) -> tuple[list[int], list[Member]]:
-        """Each sample's source, as an index in the shard, and the samples from `position` on."""
+        """Each sample's source index in the shard, and the samples, numbered from `position`."""
         accepted = [
             () if isinstance(outcome, str) else outcome for outcome in self.of_shard(results)
         ]

@@ -33,8 +33,8 @@ from tensorbake.user_code.reads import Read
 
 MAX_HELD_BYTES = 4 << 20  # of images that wait to be cached together
 
-# What was cached for a sample, its source's size, the warnings, an entry for each input, and
-# whether it is known where the picture lies in the main tensor.
+# A sample's cached specs, its source's size, its warnings, a cache entry for each input, and
+# whether the image's position within the main tensor is known.
 Cached = tuple[Prepared, Size | None, tuple[str, ...], tuple[CacheEntry, ...], bool]
 
 _identity = attrgetter("source", "path", "offset", "member")
@@ -73,7 +73,11 @@ _Missing = dict[tuple[str, Input], tuple[_PendingInput, SourceImage, Iterable[Im
 
 
 class PixelSupply:
-    """A context manager for each worker. Make it before they fork, so that they share its start."""
+    """Prepares, caches and fetches the pixels of a job's samples.
+
+    Create it before the workers fork, so that they share what `start` loads. Each worker then uses
+    it as a context manager.
+    """
 
     def __init__(self, job: TargetJob, tensors: TensorSet, keys: list[str], expected: int) -> None:
         """`keys` name each input's store. About `expected` entries will be written to each."""
@@ -87,7 +91,7 @@ class PixelSupply:
             for tensor, store in self._stores.items()
             if tensor.pipeline.functions
         }
-        self.has_failures = False  # of the user's functions
+        self.has_failures = False  # whether a user's function has failed
         self._specs: dict[Prepared, Prepared] = {}
         self._has_partners = any(self._uses)
         self._is_started = False
@@ -106,7 +110,10 @@ class PixelSupply:
 
     @contextlib.contextmanager
     def dropping_unsound_results(self) -> Iterator[None]:
-        """For the job's own process, around all of its workers."""
+        """Remove this job's cached function results if the block raises Unrepeatable.
+
+        Use it in the job's main process, around all of the workers.
+        """
         try:
             yield
         except Unrepeatable:
@@ -120,7 +127,7 @@ class PixelSupply:
         return {read for results in self._results.values() for read in results.chains.reads}
 
     def start(self) -> None:
-        """Load what preparing needs, but for the user's scripts: each worker imports its own."""
+        """Load the pipelines and cache indexes. The user's scripts are left to each worker."""
         if self._is_started:
             return
         self._is_started = True
@@ -130,7 +137,7 @@ class PixelSupply:
             store.load_index()
 
     def recall(self, samples: list[Sample]) -> dict[int, Cached | str]:
-        """By index, the samples in object storage whose pixels are found without a download."""
+        """Look up samples in object storage without downloading them. Returns the hits by index."""
         build, writer, found = self._job.build, flat(self._job.name), {}
         self._known = {
             tensor: KnownObjects(build.cache_dir, tensor.key, writer, len(samples))
@@ -159,11 +166,11 @@ class PixelSupply:
         return entry
 
     def expect(self, samples: list[Sample]) -> None:
-        """They will be prepared soon."""
+        """Tell the reader that these samples come next, so that it can download them ahead."""
         self._reader.expect([file_of(sample, name) for name in self._uses for sample in samples])
 
     def prepare(self, samples: list[Sample]) -> list[Cached | str]:
-        """Cache what is missing. A bad sample gives its reason."""
+        """Decode and cache what is missing. A bad sample's result is the reason why it is bad."""
         rows = self._entries(samples, self._tensors.inputs)
         for sample, row in zip(samples, rows, strict=True) if self._unknown else ():
             for entry in row:
@@ -219,7 +226,7 @@ class PixelSupply:
     def fetch(
         self, samples: Sequence[Sample], entries: Sequence[tuple[CacheEntry, ...]]
     ) -> list[list[Images]]:
-        """What `prepare` cached, by input and sample. What is gone since is made again."""
+        """Read what `prepare` cached, by input and sample. Lost entries are made again."""
         found = []
         for tensor, column in zip(self._stores, zip(*entries, strict=True), strict=True):
             digests, names, locations = zip(*column, strict=True)
@@ -239,7 +246,7 @@ class PixelSupply:
         return entry.store.read_back(*entry.stored[1:])
 
     def _entries(self, samples: list[Sample], inputs: list[Input]) -> list[list[_PendingInput]]:
-        """The batch goes through each phase as a whole: look up, prepare, store.
+        """Look up, prepare and store a batch, finishing each phase before starting the next.
 
         A decode empties the processor's caches, so Python is several times slower right after one.
         """
@@ -250,12 +257,12 @@ class PixelSupply:
             sources = {name: next(stream) for name, stream in streams.items()}
             rows.append([self._look_up(sample, sources[t.source], t, missing) for t in inputs])
         made, held = list[tuple[_PendingInput, ImageArray]](), 0
-        for key in list(missing):  # Each is let go at once, with the pixels that its source shares.
+        for key in list(missing):  # Pop each entry, to free its source's decoded pixels early.
             entry, source, images = missing.pop(key)
             if image := self._make(entry, source, images):
                 made.append((entry, image))
                 held += image.array.nbytes
-            # A function may take long or crash, so each of its results is kept at once.
+            # A user's function may be slow or crash, so store each of its results at once.
             if held > MAX_HELD_BYTES or not missing or self._results:
                 for entry, image in made:
                     reads = self._reads_so_far(entry.tensor) if self._results else ""
@@ -268,7 +275,7 @@ class PixelSupply:
     def _read(
         self, samples: list[Sample], partner: str | None
     ) -> Iterator[SourceImage | BadSample]:
-        """The boxes of one image get one source, so that it is read and decoded once."""
+        """Yield each sample's source. The boxes of one image share one, so it is decoded once."""
         files = [file_of(sample, partner) for sample in samples] if partner else samples
         urls = urls_among({file.path for file in files})
         runs = [list(run) for _, run in groupby(files, _identity)]
@@ -322,7 +329,7 @@ class PixelSupply:
     def _make(
         self, entry: _PendingInput, source: SourceImage, images: Iterable[ImageArray]
     ) -> ImageArray | None:
-        """Gives nothing for a bad image, or for tiles, which go straight to the cache."""
+        """Prepare the image. Returns None if it is bad, or for tiles, which are cached directly."""
         working_on(source.name)
         image = None
         try:
@@ -345,4 +352,4 @@ class PixelSupply:
     def _reject(self, entry: _PendingInput, cause: BadSample) -> None:
         entry.error = str(cause)
         self.has_failures |= isinstance(cause, FunctionFailure)
-        self._reads_so_far(entry.tensor)  # The verdict may rest on them.
+        self._reads_so_far(entry.tensor)  # The rejection may depend on these reads.

@@ -113,7 +113,9 @@ def publish_target(job: TargetJob) -> None:
         with make_side_files(job, results, [*DESCRIPTIONS, *digests, *publication.writers]) as made:
             made.copy(publication.create)
         reads, remarks = made.reads, remarks + made.remarks
-    for read in validation.reads or ():  # The files were named after the names had been checked.
+    # Names were checked before the files were written, so the naming function's reads must be
+    # unchanged.
+    for read in validation.reads or ():
         if read.is_content and not read.renewed():
             raise changed(read.path)
     with publication.create(PROVENANCE) as file:
@@ -129,7 +131,7 @@ def publish_target(job: TargetJob) -> None:
 
     _refuse_altered_outputs(job, results, digests)
     job.check_run()
-    # They must not outlive the outputs that they describe.
+    # Remove the old fingerprints first, so that they cannot outlive the outputs that they describe.
     job.state.fingerprints.unlink(missing_ok=True)
     signatures = [signature for result in results for signature in result.signatures]
     job.counters.written, job.counters.removed = publication.commit(data_files, signatures)
@@ -155,7 +157,11 @@ def _statistics(results: list[ShardResult]) -> Any:
 def _refuse_altered_outputs(
     job: TargetJob, results: list[ShardResult], digests: dict[str, str]
 ) -> None:
-    """A node may show other times than the writer saw, so the bytes have the last word."""
+    """Refuse outputs that changed after their job wrote them.
+
+    This node may see other times than the writer did, so a different stamp is settled by the
+    digest.
+    """
     folder, doubted, verified = job.build.folder, dict[str, int](), Verified()
     for result in results:
         if altered := folder.altered(result.files, result.stamps):
@@ -184,5 +190,5 @@ def _forget_other_builds(job: TargetJob, results: list[ShardResult]) -> None:
     for folder in (*map(state.file, STAGES), state.details):
         for path in set(folder.glob("*")) - wanted:
             path.unlink(missing_ok=True)
-    for folder in (state.passing_pixels, state.file("seals")):  # Version 1 wrote the latter.
+    for folder in (state.passing_pixels, state.file("seals")):  # Only version 1 wrote `seals`.
         shutil.rmtree(folder, ignore_errors=True)

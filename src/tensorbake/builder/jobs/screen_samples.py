@@ -1,4 +1,4 @@
-"""Gather what decoding found, and refuse all that can be refused before an output changes."""
+"""Collect the decode results, and raise every error that can be found before outputs change."""
 
 from collections import defaultdict
 from functools import partial
@@ -67,7 +67,7 @@ def _guess_warning(output: BaseFormat) -> str:
 
 
 def _check_layout(job: TargetJob, output: BaseFormat, layout: TargetLayout) -> list[Read]:
-    """Returns what the functions that give names have read."""
+    """Check the outputs' layout, and return what the user's naming functions have read."""
     job.check_code(output.functions)
     output.check(layout)
     for function in output.functions:
@@ -76,7 +76,10 @@ def _check_layout(job: TargetJob, output: BaseFormat, layout: TargetLayout) -> l
 
 
 def _rehearse_lists(job: TargetJob, output: BaseFormat, validation: Validation) -> None:
-    """A function that fails only when publishing would leave earlier outputs half replaced."""
+    """Try the `lists` functions before any output changes.
+
+    If one of them failed only at publishing, the earlier outputs would already be half replaced.
+    """
     from tensorbake.builder.jobs.emit_shard import rehearse
     from tensorbake.builder.jobs.side_files import make_side_files
 

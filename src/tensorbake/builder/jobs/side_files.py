@@ -1,4 +1,4 @@
-"""Run the functions of a target's `lists`, and take what each leaves in its folder."""
+"""Run the functions of a target's `lists`, and collect the files that they write."""
 
 import contextlib
 import functools
@@ -31,7 +31,7 @@ TAKES = ("the rows", "a folder")
 
 
 class SideFiles(NamedTuple):
-    paths: dict[str, Path]  # where each lies now, by its name in the target
+    paths: dict[str, Path]  # each file's temporary path, by its name in the target
     reads: list[Read]
     remarks: list[str]
 
@@ -45,7 +45,7 @@ class SideFiles(NamedTuple):
 def make_side_files(
     job: TargetJob, receipts: Sequence[Receipt], taken: Collection[str]
 ) -> Iterator[SideFiles]:
-    """`taken` are the names of the target's other files. Each function has a process of its own."""
+    """Run each function in its own process. `taken` has the names of the target's other files."""
     made, owners = SideFiles({}, [], []), dict.fromkeys(taken, "tensorbake")
     with tempfile.TemporaryDirectory(dir=job.state.scratch) as scratch:
         for number, call in enumerate(job.build.target.list_functions):
@@ -65,7 +65,7 @@ def make_side_files(
 def _write(
     job: TargetJob, receipts: Sequence[Receipt], call: Call, folder: Path
 ) -> tuple[list[Read], set[str]]:
-    """Returns what the function has read, and the files that the rows name."""
+    """Run one function. Returns its reads, and the files that the manifest's rows name."""
     manifest = io.BytesIO()
     write_manifest(job, receipts, manifest)
     rows = msgspec.json.Decoder().decode_lines(manifest.getbuffer())

@@ -1,6 +1,6 @@
 """Mirror a finished target in object storage.
 
-The provenance there goes before anything changes, and comes back last.
+The remote provenance is deleted before anything else changes, and is uploaded last.
 """
 
 import itertools
@@ -93,7 +93,11 @@ class _Uploader:
         del self.mirror.objects[name]
 
     def _make_room(self, names: set[str], were_ours: set[str]) -> None:
-        """For objects without our mark at the names of outputs. No bytes of another's are lost."""
+        """Check the objects that have an output's name but not our mark, before overwriting them.
+
+        An object with unknown content is refused. An output that was modified there is first saved
+        locally.
+        """
         if not names:
             return
         earlier, others = self._earlier_checksums(), set[str]()
@@ -112,7 +116,7 @@ class _Uploader:
         self._each(self._displace, others)
 
     def _earlier_checksums(self) -> dict[str, str]:
-        """Another tool may have copied an earlier build there."""
+        """The remote checksums, if any. Another tool may have copied an earlier build there."""
         try:
             return read_checksums(as_path(str(self._url.child(CHECKSUMS))))
         except StorageError:

@@ -1,7 +1,7 @@
 """Spread a job's tasks over forked processes.
 
-Unlike threads, they use every core for code that holds Python's lock or is not thread-safe, and the
-job outlives one that crashes, so that it can name the image.
+Unlike threads, processes use every core even for code that holds the GIL or is not thread-safe. The
+job also survives a worker's crash, so it can name the image that caused it.
 """
 
 import functools
@@ -23,9 +23,9 @@ COUNTS = struct.Struct("3q")
 def run_tasks(
     job: TargetJob, tasks: Sequence[T], work: Callable[[Iterator[T]], R], isolate: bool = False
 ) -> list[R]:
-    """Call `work` once in each worker, with the tasks that fall to it. Returns each one's result.
+    """Call `work` once in each worker, with the tasks that it takes, and return the results.
 
-    With one core that is the job's own process, unless the work is to be `isolate`d.
+    With one core, `work` runs in the job's own process, unless `isolate` is set.
     """
     count = min(job.threads, len(tasks))
     if count <= 1 and not (isolate and tasks):

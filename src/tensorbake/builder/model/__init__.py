@@ -7,7 +7,7 @@ class ModelInput(Struct, frozen=True):
     name: str
     dtype: str
     shape: tuple[int | None, ...] | None  # None for a free axis, or where even the rank is free
-    # Of a quantised input.
+    # Set only for a quantised input.
     scale: float | None = None
     zero_point: int | None = None
 

@@ -1,4 +1,4 @@
-"""Hold a target's tensors against its model's inputs."""
+"""Check a target's tensors against its model's inputs."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,11 @@ OTHER_LAYOUT = {"chw": "hwc", "hwc": "chw"}
 
 
 def pair_inputs(inputs: list[ModelInput], target: Target, where: str) -> dict[str, ModelInput]:
-    """Each input by the tensor that feeds it: a further one by its name, and else the main one."""
+    """Map each tensor's name to the model input that it feeds.
+
+    A further tensor is matched by its name or its `input` key. The main tensor feeds the remaining
+    input.
+    """
     by_input = {keys.input or name: name for name, keys in target.tensors.items()}
     declared = {keys.input for keys in target.tensors.values() if keys.input}
     if unknown := declared.difference(given.name for given in inputs):
@@ -46,7 +50,11 @@ def check_fit(
     count: int | None,
     where: str,
 ) -> None:
-    """`variants` are the shapes that samples have, and may lack those that are not known yet."""
+    """Raise UserError if the tensors do not fit the model's inputs.
+
+    `variants` are the shapes that samples have. A variant may lack a tensor whose shape is not
+    known yet.
+    """
     batch = target.format_keys.get("batch_size") or 1
     is_batched = target.format in ("bin", "npy")
     batch = (count if batch == "all" else batch) if is_batched else None

@@ -12,13 +12,13 @@ from tensorbake.containers.listings import indexed
 from tensorbake.errors import UserError
 
 MAX_BYTES = 2 << 30  # protobuf's limit. A larger model keeps its weights in other files.
-# These move values without changing them.
+# Operators that rearrange values without changing them.
 MOVES = ("Identity", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
 
 class OnnxModel(Struct):
     inputs: list[ModelInput]
-    outputs: dict[str, tuple[int | None, ...] | None]  # their shapes, as those of the inputs
+    outputs: dict[str, tuple[int | None, ...] | None]  # shapes, in the form of `ModelInput.shape`
     weights: list[str]  # the files beside it that hold its constants
     axes: dict[str, list[str]]  # the names of each input's axes
 
@@ -74,7 +74,7 @@ def _describe(value: Any, graph: Any, constants: dict[str, Any], path: Path) -> 
 
     kind = value.type.tensor_type.elem_type
     try:
-        # Older releases of onnx give a type that numpy lacks as one that it has.
+        # Older releases of onnx map a type that numpy lacks to a different numpy type.
         name = TensorProto.DataType.Name(kind)
         is_native = not re.match("BFLOAT|FLOAT[48]|U?INT[24]$", name)
         dtype = helper.tensor_dtype_to_np_dtype(kind).name if is_native else name.lower()
@@ -87,9 +87,9 @@ def _describe(value: Any, graph: Any, constants: dict[str, Any], path: Path) -> 
 def _quantisations(
     name: str, graph: Any, constants: dict[str, Any], path: Path
 ) -> set[tuple[float, int]]:
-    """The scale and zero point with which each reader of an input turns it into real numbers."""
+    """The (scale, zero point) of each node that dequantises the input `name`."""
     names, found = {name}, set()
-    for node in graph.node:  # They are sorted so that a value is made before it is read.
+    for node in graph.node:  # ONNX sorts nodes topologically.
         if not node.input or node.input[0] not in names:
             continue
         if node.op_type in MOVES:

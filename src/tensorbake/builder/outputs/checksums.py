@@ -17,7 +17,7 @@ LINE = re.compile(r"\\?([0-9a-f]{32})  (.+)")
 
 
 def checksum_lines(names: Sequence[str], digests: Mapping[str, str]) -> Iterator[bytes]:
-    """Many lines at a time."""
+    """Yield the lines of a checksum file, in chunks of many lines."""
     for start in range(0, len(names), LINES_AT_A_TIME):
         chunk = names[start : start + LINES_AT_A_TIME]
         line = _escaped_line if SPECIAL.search("".join(chunk)) else "{}  {}\n".format
@@ -39,14 +39,14 @@ def read_checksums(path: Path) -> dict[str, str]:
         if not found or not is_plain_name(name):
             raise UserError(f"{path}: line {number} is damaged")
         digests[name] = found[1]
-    # The provenance is listed last, so a list that lacks it has lost its end.
+    # The provenance is listed last, so a list without it is truncated.
     if PROVENANCE not in digests:
         raise UserError(f"{path}: cut short")
     return digests
 
 
 def faults(folder: Folder, digests: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Each file that is not as recorded, with the cause."""
+    """Yield each file that is missing, unreadable or has another digest, with the cause."""
 
     def fault(name: str) -> str:
         try:

@@ -18,10 +18,11 @@ ABSENT = 0  # the stamp of a file that is not there
 
 
 class Folder(Struct, frozen=True):
-    """Outputs are named by their path within the target's folder, with `/`.
+    """Maps the names of a target's outputs to paths.
 
-    The drop-in commands send them elsewhere: `routes` maps a name's first part to the path that
-    stands in for it, and `*` to the folder for all other names but the descriptions.
+    An output's name is its path within the target's folder, with `/`. The `compat` commands send
+    outputs elsewhere: `routes` maps a name's first part to the path that replaces it, and `*` to
+    the folder for all other names except the `DESCRIPTIONS`.
     """
 
     root: str
@@ -67,5 +68,5 @@ def is_plain_name(name: str) -> bool:
 
 
 def plain_names(names: set[str]) -> set[str]:
-    """One look at them all nearly always settles it."""
+    """The names that pass `is_plain_name`. Nearly always all do, so test them joined first."""
     return names if is_plain_name("/".join(names)) else set(filter(is_plain_name, names))

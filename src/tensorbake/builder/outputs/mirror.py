@@ -1,7 +1,8 @@
 """What is known of a target's copy in object storage.
 
 Each object that we upload carries a mark in its metadata: its digest, and a digest of its name. The
-mark alone says that it is ours, and what it holds. The record here only saves asking for it again.
+mark is enough to show that the object is ours and what it holds. The local `Mirror` record only
+saves requesting the marks again.
 """
 
 from msgspec import Struct, field
@@ -18,12 +19,12 @@ VERSION = 1  # of the mark
 
 class Mirror(Struct):
     url: str
-    finished_by: str = ""  # the job that has left it whole
+    finished_by: str = ""  # the job that completed the upload
     # By name: the version that was seen, and its digest, which is "" if it is not ours.
     objects: dict[str, tuple[Version, str]] = field(default_factory=dict)
 
     def stale_names(self, present: dict[str, Version]) -> list[str]:
-        """Those of ours that are gone or replaced."""
+        """The names of our objects that have been removed or replaced."""
         return [
             name
             for name, (version, digest) in self.objects.items()
@@ -45,6 +46,6 @@ def mark_of(name: str, digest: str) -> str:
 
 
 def digest_in(mark: str, name: str) -> str:
-    """Empty for another's object, and for a copy of ours under another name."""
+    """The digest in a mark, or "" if the object is not ours or was copied from another name."""
     digest = "".join(mark.split("-")[1:2])
     return digest if mark == mark_of(name, digest) else ""

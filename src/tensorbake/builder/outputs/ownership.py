@@ -1,11 +1,12 @@
 """Which files tensorbake wrote, and so may replace or delete.
 
 A name alone proves nothing, so each file that we write gets a *signature*: a digest of its name,
-size and mtime. A finished build keeps its signatures in one record. A file whose signature is lost,
-as after `touch` or `cp`, is still ours if it matches the folder's own checksums.
+size and mtime. A finished build keeps its signatures in one record. A file whose signature no
+longer matches, as after `touch` or `cp`, is still ours if it matches the folder's checksums.
 
-Until then each job notes a file in its journal before it appears, so that no kill leaves a file of
-ours unaccounted for. That goes by its content, as another node may see another mtime.
+Until the build finishes, each job notes a file in its journal before the file appears, so that a
+kill leaves none of our files unrecorded. A journal's *claim* uses the file's digest, because
+another node may see a different mtime.
 """
 
 import bisect
@@ -38,12 +39,12 @@ from tensorbake.support.files import read_record, write_all, write_record
 
 
 class Marks(Struct):
-    marks: bytes = b""  # sorted, of 64 bits each. Version 1 had none.
+    marks: bytes = b""  # sorted 64-bit signatures. Version 1 had none.
 
 
 class Owned(Marks):
     data: list[str] = field(default_factory=list)
-    published: list[str] = field(default_factory=list)  # the files that describe the whole
+    published: list[str] = field(default_factory=list)  # the files that describe the whole target
 
 
 def signature_of(name: str, status: os.stat_result) -> int:
@@ -55,7 +56,7 @@ def _claim(name: str, digest: str) -> int:
 
 
 class Journal:
-    """Entries end in a zero byte. A name is followed by a slash and its claim."""
+    """Notes files before they appear. Each gets two NUL-ended entries: its name, and `/<claim>`."""
 
     def __init__(self, state: State) -> None:
         self._path = state.journals / os.urandom(8).hex()
@@ -74,14 +75,14 @@ class Journal:
 
 
 class Ownership:
-    """Tells our files from others', and moves the others out of harm's way."""
+    """Tells our files from foreign ones, and moves foreign ones aside instead of deleting them."""
 
     def __init__(self, state: State, folder: Folder) -> None:
         self._state = state
         self._folder = folder
 
     def is_ours(self, name: str, path: str, digest: str | None = None) -> bool:
-        """`digest` is that of the file at `path`, if it is known."""
+        """Whether we wrote the file at `path`. Pass its `digest` if that is already known."""
         try:
             status = os.lstat(path)
             if not stat.S_ISREG(status.st_mode):
@@ -100,9 +101,9 @@ class Ownership:
             return False
 
     def sign(self, file: AtomicWriter) -> int:
-        """Close a file that is written, and return its signature."""
+        """Close a finished file, and return its signature."""
         try:
-            # Another's file is never taken over, or a later run would delete it.
+            # Never adopt a foreign file, even with equal bytes: a later run would delete it.
             if not file.changed and not self.is_ours(file.name, file.current, file.digest):
                 file.write_anew()
             return signature_of(file.name, file.close())
@@ -111,24 +112,24 @@ class Ownership:
             raise
 
     def make_room(self, name: str) -> None:
-        """Before a new file takes the name."""
+        """Move a foreign file aside, before a new output takes its name."""
         path = self._folder.path(name)
-        # A drop-in command writes over its script's files, as the script itself would.
+        # A `compat` command overwrites files, as the script that it replaces would.
         if not (self._folder.routes or self.is_ours(name, path)):
             self._displace(name, path)
 
     def unpublish(self, names: Iterable[str]) -> None:
-        """Move descriptions aside. Those whose bytes stay the same come back, mtime and all."""
+        """Move descriptions to `State.held`. Unchanged ones return later, with their mtimes."""
         for name in sorted(names, key=lambda name: name != PROVENANCE):
             path = self._folder.path(name)
             if self.is_ours(name, path):
-                with contextlib.suppress(FileNotFoundError):  # Another job was first.
+                with contextlib.suppress(FileNotFoundError):  # Another job moved it first.
                     move_into_place(path, str(self._state.held / name))
             else:
                 self.make_room(name)
 
     def remove(self, names: set[str]) -> int:
-        """Remove former outputs, and the folders that this empties. Returns how many went."""
+        """Remove former outputs and the folders that this empties. Returns the number of files."""
         removed = 0
         # After `rm -r` of the target, whatever lies at an old name was put there by someone else.
         was_emptied = not any(
@@ -153,7 +154,7 @@ class Ownership:
     def _displace(self, name: str, path: str) -> None:
         if os.path.lexists(path) and not os.path.isdir(path):
             paths = (self._state.displaced / str(number) / name for number in itertools.count(1))
-            with contextlib.suppress(FileNotFoundError):  # Another job was first.
+            with contextlib.suppress(FileNotFoundError):  # Another job moved it first.
                 move_into_place(path, str(next(p for p in paths if not os.path.lexists(p))))
 
     @functools.cached_property
@@ -162,7 +163,7 @@ class Ownership:
 
     @functools.cached_property
     def _journalled(self) -> set[int | str]:
-        """The claims. Version 2 noted signatures, and version 1 only names."""
+        """The claims in all journals. Version 2 noted signatures instead, and version 1 names."""
         found: set[int | str] = set()
         for entries in _journals(self._state):
             marks = [

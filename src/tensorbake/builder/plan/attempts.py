@@ -1,11 +1,11 @@
-"""Make a job's file *missing* to Snakemake whenever it no longer tells the truth.
+"""Name jobs so that Snakemake sees a job's file as *missing* whenever the job is stale.
 
-A job is named `<stage>/<fingerprint>-<attempt>`. A fingerprint covers a job's inputs, but
-outputs can change behind its back. So a file that exists and is no longer true is passed over for
-the next attempt, which does not exist.
+A job is named `<stage>/<fingerprint>-<attempt>`. The fingerprint covers the job's inputs, but its
+outputs can also change on disk. So if the job's file exists but is no longer valid, the job gets
+the next attempt number, whose file does not exist.
 
-No two runs give a stale job the same attempt. So a cluster job that outlives its run can never be
-taken for one of the next.
+No two runs give a stale job the same attempt number. So a cluster job that outlives its run can
+never be mistaken for a job of the next run.
 """
 
 import os
@@ -22,7 +22,7 @@ class NamedJob(NamedTuple):
 
 
 class Attempts:
-    """The jobs' files that were on disk when it was made."""
+    """The newest attempt of each job, from the files on disk when this object was created."""
 
     def __init__(self, state: State, stages: Iterable[str] = STAGES) -> None:
         self._least = read_record(state.runs, int) or 0
@@ -40,7 +40,7 @@ class Attempts:
         return f"{key}-{self._newest[key]}" if key in self._newest else None
 
     def name(self, stage: str, fingerprint: str, is_valid: bool) -> NamedJob:
-        """`is_valid` is whether the `existing` file still holds."""
+        """Name a job: after its `existing` file if that `is_valid`, or else as a new attempt."""
         if is_valid and (job := self.existing(stage, fingerprint)):
             return NamedJob(job, False)
         key = _key(stage, fingerprint)

@@ -1,4 +1,4 @@
-"""How much disk a plan needs, and whether that is there."""
+"""Estimate the disk space that a plan needs, and check that it is free."""
 
 import os
 import statistics
@@ -28,7 +28,7 @@ class Need(NamedTuple):
 
 
 def most_needed(plan: Plan) -> Need:
-    """As if nothing that is on disk could be reused or replaced. This costs no look at it."""
+    """An upper bound, which assumes that nothing on disk can be reused or replaced."""
     output, (cached, written) = plan.resolved.format, _sample_bytes(plan)
     to_emit, to_decode = sum(plan.to_emit.values()), sum(plan.to_decode.values())
     if not plan.build.target.cache and plan.streams:
@@ -39,7 +39,7 @@ def most_needed(plan: Plan) -> Need:
 
 
 def needed(plan: Plan) -> Need:
-    """Less the outputs that will be replaced, and the pixels that the cache may hold."""
+    """`most_needed`, minus the outputs to be replaced and the pixels that may be cached."""
     if not plan.stale:
         return Need(0, 0, 0)
     build, output, most = plan.build, plan.resolved.format, most_needed(plan)
@@ -67,7 +67,7 @@ def check_fit(plans: Iterable[Plan]) -> None:
 
 
 def full_disk(plan: Plan) -> str | None:
-    """On a full disk a job cannot even write down what went wrong."""
+    """A message if a disk is full, in which case a job could not even write down its error."""
     for path in (str(plan.state.root), plan.build.folder.shown, plan.build.cache_dir):
         status = os.statvfs(_existing(path))
         if status.f_files and status.f_favail < 2:
@@ -78,7 +78,7 @@ def full_disk(plan: Plan) -> str | None:
 
 
 def _unpacked_bytes(plan: Plan) -> int:
-    """The copies of compressed archives and row groups that the jobs will have to make."""
+    """The size of the unpacked copies of archives and row groups that the jobs must make."""
     sources = {tensor.source for tensor in plan.resolved.tensors.inputs}
     sizes: dict[bytes, int] = {}
     for shard in (shard for shard in plan.build.decode_shards if shard.job in plan.stale):

@@ -61,7 +61,7 @@ def demo_note(plans: list[Plan]) -> str:
 
 
 def leaving_out_demos(demos: list[Plan], plans: list[Plan]) -> list[str]:
-    """Someone who has targets of their own seldom wants the demo targets beside them."""
+    """Advice on leaving out the demo targets, for a user who also has real ones."""
     if not (own := [plan.build.name for plan in plans if not plan.resolved.is_demo]):
         return []
     return [
@@ -75,7 +75,7 @@ def read_completion(plan: Plan) -> Completion | None:
 
 
 def closing_remarks(plan: Plan) -> list[str]:
-    """What to know about a finished target. Said after every run, also one with nothing to do."""
+    """Remarks on a finished target. They are shown after every run, even one with no work."""
     completion = read_completion(plan)
     remarks = list(completion.remarks) if completion else []
     if plan.build.target.format in FORMATS_FOR_RUNNERS:
@@ -111,7 +111,7 @@ def reasons(plan: Plan) -> list[str]:
 
 
 def _open_folders(plan: Plan) -> list[str]:
-    """The folders keep the mode that the umask gives, as a group may be meant to rebuild them."""
+    """Warn of folders that others can write. Their mode is kept, as a group may rebuild them."""
     paths = map(plan.build.folder.path, plan.resolved.format.folders(()))
     if found := [path for path in paths if os.path.isdir(path) and os.stat(path).st_mode & 0o022]:
         return [f"ais_bench refuses a folder that others can write: chmod go-w {shlex.join(found)}"]
@@ -128,7 +128,7 @@ def _foreign_files(plan: Plan) -> list[str]:
         if foreign:  # A template may have made subfolders.
             subfolders = {"/".join(file.split("/", 2)[:2]) for file in ours}
             foreign = [entry for entry in foreign if f"{name}/{entry}" not in subfolders]
-        if folder.routes:  # These may lead other outputs into the same folder.
+        if folder.routes:  # Routes may send other outputs into the same folder.
             paths = {*map(folder.path, ours), f"{path}/{STATE_FOLDER}"}
             foreign = [entry for entry in foreign if f"{path}/{entry}" not in paths]
         if foreign:

@@ -16,7 +16,7 @@ from tensorbake.support.digests import fingerprint
 from tensorbake.support.stamps import is_coarse
 from tensorbake.support.versions import installed
 
-# Raise it when the jobs' records change their form or meaning, so that old ones are passed over.
+# Increase this when the jobs' records change in form or meaning, so that old ones are ignored.
 RECORDS_VERSION = 3
 
 _identity = attrgetter("source", "stamp", "offset", "size", "member", "box", "error")
@@ -24,7 +24,7 @@ _annotation = attrgetter("label", "group", "extra")
 
 
 def sources_of(samples: list[Sample], partners: list[str], with_records: bool) -> str:
-    """Names and stamps, which are cheap. Jobs hash the content, and that finds the pixels."""
+    """Fingerprint the sources' names and stamps, which is cheap. Only jobs hash their content."""
     files = samples + [file_of(sample, name) for name in partners for sample in samples]
     records = list(map(record_of, samples)) if with_records else []
     # With coarse times, the files of two datasets may have the same names and stamps.
@@ -37,7 +37,7 @@ def labels_of(samples: list[Sample]) -> str:
 
 
 def place_of(resolved: Resolved) -> str:
-    """The same code opens other files in another project, or beside another copy of its images."""
+    """Fingerprint the project's location, which can decide what files the user's code opens."""
     scripts = [one.call.function for one in resolved.tensors.functions]
     return fingerprint(ascii((os.getcwd(), scripts, resolved.dataset, resolved.target.split)))
 
@@ -50,15 +50,15 @@ def make_fingerprints(
     sources: list[str],
     labels: list[str],
 ) -> Fingerprints:
-    """`sources` and `labels` are those of each shard."""
+    """Fingerprint a build. `sources` and `labels` have one fingerprint for each shard."""
     tensors, target, output = resolved.tensors, resolved.target, resolved.format
-    # Under conda the jobs' libraries are not ours to see, but their environment file is.
+    # Under conda the planner cannot see the jobs' libraries, so use their environment file.
     conda = environment_text(tensors) if use_conda else None
     keys = msgspec.to_builtins(output.keys)
     in_files = {key: value for key, value in keys.items() if key not in output.keys_not_in_files}
     dataset = {k: v for k, v in msgspec.to_builtins(resolved.dataset).items() if k != "path"}
     counts = [(split, len(samples)) for split, samples in resolved.splits.items()]
-    # A library's version may decide the pixels of single files, which only the jobs can tell.
+    # A library's version may affect the pixels of some files, and only the jobs can tell which.
     versions = library_versions()
     decoders = {name: version for name, version in versions.items() if name != "tensorbake"}
     decoders["pillow_heif"] = installed("pillow_heif")

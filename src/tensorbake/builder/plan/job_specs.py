@@ -24,19 +24,23 @@ class Cost(NamedTuple):
 OURS = Cost(250, 100, 0.05, 16, 16)
 USER_CODE = Cost(500, 1000, 0.5, 64, 1)  # Each worker imports the script and its libraries.
 MMOCR = Cost(2000, 100, 0.5, 1, 1)
-ROW_GROUP_MB = 400  # for pyarrow, and the pages that it holds
-UPLOAD_MB = 800  # for the parts that are under way
+ROW_GROUP_MB = 400  # for pyarrow, and the Parquet pages that it holds
+UPLOAD_MB = 800  # for the parts of uploads in progress
 MB_PER_SECOND = 20
 START_MINUTES = 5
 CLUSTER_CORES = 4
-SAMPLES_PER_MB = 1000  # when validation and publishing
-ROWS_PER_MB = 300  # of the manifest, as a function gets them
+SAMPLES_PER_MB = 1000  # memory use of `screen_samples` and `publish_target`
+ROWS_PER_MB = 300  # manifest rows, as they are passed to a user's function
 
 
 def job_specs(
     resolved: Resolved, jobs: Jobs, cores: int | None, all_wait: bool, stale_wait: bool
 ) -> dict[str, JobSpec]:
-    """`cores` is None on a cluster. The flags say which writers wait for `screen_samples`."""
+    """The spec of each job, by name. `cores` is None on a cluster.
+
+    `all_wait` makes every `emit_shard` job wait for `screen_samples`, and `stale_wait` only the
+    stale ones.
+    """
     tensors, output = resolved.tensors, resolved.format
     through_mmocr = tensors.environment.startswith("mmocr")
     decoding = MMOCR if through_mmocr else USER_CODE if tensors.functions else OURS
@@ -68,7 +72,8 @@ def job_specs(
     # and the pixels are read back while they are still in memory.
     for priority, shard in enumerate(reversed(jobs.emit_shards), 1):
         sources = [jobs.decode_shards[index] for index in shard.sources]
-        # A job that is not stale must not wait, or each new screen would make it run again.
+        # An up-to-date job must not depend on `screen_samples`, or would run again whenever that
+        # does.
         waits = all_wait or (stale_wait and shard.job in jobs.stale)
         group = "shard" if not waits and len(sources) == 1 else None
         for source in sources:
@@ -85,7 +90,7 @@ def job_specs(
 
     total = sum(shard.count for shard in jobs.decode_shards) * len(tensors.specs)
     memory, minutes = OURS.base_mb + total // SAMPLES_PER_MB, START_MINUTES + total // 100_000
-    first = len(emit_jobs) + 1  # so that bad images are reported at once
+    first = len(emit_jobs) + 1  # the top priority, so that bad images are reported at once
     whole = JobSpec(inputs=[jobs.screen_job, *emit_jobs], mem_mb=memory, minutes=minutes)
     if output.functions or resolved.target.list_functions:
         memory += USER_CODE.mb_per_core + total // ROWS_PER_MB
@@ -108,11 +113,11 @@ def _range_of(shards: list[DecodeShard], resolved: Resolved) -> str:
 
 
 def _fair_share(sizes: list[int], cores: int | None) -> int:
-    """Few jobs share the cores among their workers; many keep them busy by themselves."""
+    """The cores for each job: several if there are few jobs, or one if the jobs fill the cores."""
     if cores is None:
         return CLUSTER_CORES
     load = sum(sizes) / max(sizes) if sizes else 1  # in jobs of full size
     if load > 1.75 * cores or 0.9 * cores < load <= cores:
         return 1
-    # Otherwise pairs of cores keep the last jobs from running alone for long.
+    # Otherwise give each job at least two cores, so that the last jobs do not run alone for long.
     return min(max(cores // round(load), 2), cores)

@@ -1,6 +1,6 @@
-"""Hold a target against its `model` at planning, as far as the shapes can be foreseen.
+"""Check a target against its `model` during planning, as far as shapes can be predicted.
 
-`screen_samples` does so again with those that the images really have.
+`screen_samples` checks again, with the shapes that the images really have.
 """
 
 import contextlib
@@ -39,7 +39,7 @@ def check_model(config: Config, resolved: Resolved) -> dict[str, ModelInput]:
 
 
 def rank_warnings(resolved: Resolved, paired: dict[str, ModelInput]) -> list[str]:
-    """An `.npy` file has a shape of its own, which a runner takes as it is."""
+    """Warn if the `.npy` files' rank is not the model's, as a runner loads them unchanged."""
     output = resolved.format
     if not isinstance(output, npy.NpyFormat) or MAIN not in paired:
         return []

@@ -19,7 +19,10 @@ def record_folders(state: State, samples: Iterable[Sample]) -> None:
 
 
 def restore_stamps(state: State, samples: Iterable[Sample]) -> bool:
-    """Give a file the stamp that it had then, if only the mount differs. False if none does."""
+    """Restore the last run's stamp to each file that differs only by its mount.
+
+    Returns whether any stamp was restored.
+    """
     same = {
         folder
         for folder, then in (read_record(state.folders, Folders) or {}).items()

@@ -16,7 +16,7 @@ from tensorbake.storage.urls import is_url, parse_url
 def refuse_outputs_in_dataset(
     config: Config, folder: Folder, subfolders: list[str], dataset: BaseDataset, listing: Listing
 ) -> None:
-    """There they would be read as samples, or count as a class and shift the labels after it."""
+    """Outputs in a dataset would be read as samples, or count as a class and shift the labels."""
     root = Path(os.path.expanduser(dataset.path or ""))
     if not root.is_dir():
         return
@@ -50,7 +50,7 @@ def refuse_upload_in_dataset(upload: str, dataset: BaseDataset, listing: Listing
 
 
 def refuse_outputs_in_depends(config: Config, owner: str, depends: Iterable[str]) -> None:
-    """Each run would change what the function depends on, if only by Snakemake's logs."""
+    """Refuse `depends` that hold outputs or Snakemake's logs, which change in every run."""
     for name in depends:
         written = (".snakemake", config.output_dir, config.cache_dir)
         if any(_relative(path, os.path.expanduser(name)) is not None for path in written):
@@ -62,7 +62,7 @@ def refuse_outputs_in_depends(config: Config, owner: str, depends: Iterable[str]
 
 
 def refuse_shared_folder(config: Config, name: str, folder: Folder, subfolders: list[str]) -> None:
-    """Each of two targets in one folder would take the other's files for leftovers."""
+    """Refuse two targets in one folder, as each would take the other's files for leftovers."""
     if folder.routes:
         return
     output_dir = Path(config.output_dir)
@@ -85,7 +85,7 @@ def refuse_shared_folder(config: Config, name: str, folder: Folder, subfolders: 
 
 
 def _folder_of_samples(listing: Listing) -> str:
-    """The subfolder, such as `val`, that alone is read; or else nothing."""
+    """The subfolder or archive that holds all the samples, such as `val`, or else ""."""
     first = listing.samples[0]
     top, slash, _ = first.source.partition("/")
     if first.reader != "file" and not slash:
@@ -108,7 +108,7 @@ def _overlap(a: str | Path, b: str | Path) -> bool:
 
 
 def _relative(path: str | Path, base: str | Path) -> tuple[str, ...] | None:
-    """The parts that lead from `base` to `path`, or None if it lies elsewhere.
+    """The parts of `path` relative to `base`, or None if `path` is not within `base`.
 
     Folders that exist are compared by identity, which also sees through bind mounts.
     """

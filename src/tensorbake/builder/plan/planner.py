@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Execution(NamedTuple):
-    """How the jobs will run. It changes no output."""
+    """How the jobs will run. None of this affects the outputs."""
 
     cores: int | None = 1  # None on a cluster
     use_conda: bool = False
@@ -57,7 +57,11 @@ class Plan:
 
     @property
     def goals(self) -> list[str]:
-        """What the target's rule asks for. Snakemake would not remake a missing intermediate."""
+        """The jobs that the target's rule asks for.
+
+        The `emit_shard` jobs are listed too, because Snakemake would not remake a missing
+        intermediate file.
+        """
         last = [self.build.publish_job, *([self.upload.job] if self.upload else [])]
         return [*(shard.job for shard in self.build.emit_shards), *last]
 
@@ -101,12 +105,13 @@ def make_plan(config: Config, name: str, execution: Execution | None = None) -> 
         check = StalenessCheck(*arguments)
     jobs = check.jobs()
 
-    # Waiting for validation keeps earlier outputs whole when an image is bad. A first build has
-    # none to keep, so there a shard goes straight on, and its two stages are one cluster job.
+    # Waiting for validation keeps earlier outputs intact if an image is bad. A first build has no
+    # outputs to protect, so each shard is written as soon as it is decoded, in the same cluster
+    # job.
     has_outputs = state.owned.exists() or os.path.exists(folder.path(CHECKSUMS))
     all_wait = execution.keeps_inputs or jobs.positions_shift
     stale_wait = has_outputs or output.names_need_pixels
-    # While only damaged outputs are being mended, what was published stays true.
+    # If the run only repairs damaged outputs, the published descriptions stay valid.
     stays_true = (
         not jobs.stale or read_record(state.fingerprints, Fingerprints) == jobs.fingerprints
     )

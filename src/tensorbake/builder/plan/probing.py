@@ -19,9 +19,9 @@ PROBED_IMAGES = 24
 
 
 def probed_sizes(resolved: Resolved, limits: Limits, guess: bool = False) -> list[Size]:
-    """Empty for demo data, which may not exist yet.
+    """The sizes of a few images, or none for demo data, which may not exist yet.
 
-    An image that is still packed or remote is left out, unless its size may be a `guess`.
+    An image that is still packed or remote is left out, or with `guess` its size is estimated.
     """
     sizes: list[Size | None] = []
     with SampleReader(limits) as reader:
@@ -39,7 +39,7 @@ def probed_sizes(resolved: Resolved, limits: Limits, guess: bool = False) -> lis
 
 
 def _guessed_size(sample: Sample) -> Size | None:
-    """For an image that is not at hand: as many pixels as it has bytes."""
+    """Guess one pixel per byte for a packed or remote image. None if the image can be read."""
     if os.path.exists(sample.unpacking.copy) if sample.unpacking else not is_url(sample.path):
         return None
     size = sample.size

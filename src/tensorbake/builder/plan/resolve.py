@@ -52,7 +52,7 @@ class Resolved(NamedTuple):
 
     @property
     def pipeline(self) -> Pipeline:
-        """That of the main tensor."""
+        """The main tensor's pipeline."""
         return self.format.pipeline
 
 
@@ -230,6 +230,10 @@ def _offset_labels(samples: list[Sample], target: Target) -> list[Sample]:
 
 
 def _unused_keys(target: Target, output: BaseFormat) -> list[str]:
-    """A note, not an error: a target that changes its format inherits the old one's keys."""
+    """A note on keys that the format ignores.
+
+    They are not an error, because a target that overrides its format inherits the old format's
+    keys.
+    """
     unused = [f"`{key}`" for key in target.format_keys if key not in output.Keys.__struct_fields__]
     return [f"format `{target.format}` does not use {', '.join(unused)}"] if unused else []

@@ -42,7 +42,10 @@ def select(
 
 
 def note_lost_classes(listing: Listing, chosen: list[Sample], target: Target) -> list[str]:
-    """A count or a list may be meant to be smaller than the number of classes."""
+    """Note the classes that the subset loses.
+
+    With just `count` or `list` that may be intended, so the note is then not a warning.
+    """
     if not (subset := target.subset):
         return []
     if not (lost := {s.label for s in listing.samples} - {s.label for s in chosen} - {None}):
@@ -55,14 +58,14 @@ def note_lost_classes(listing: Listing, chosen: list[Sample], target: Target) ->
 
 
 def without(samples: list[Sample], others: list[Sample]) -> list[Sample]:
-    """Leave out the images that `others` has, even if it reaches them by another path."""
+    """Leave out the images that are also in `others`, even under another path."""
 
     def identity(sample: Sample) -> tuple[object, ...]:
         return file_name(sample), sample.stamp, sample.offset, sample.member
 
     @functools.cache
     def is_same_file(path: bytes, other: bytes) -> bool:
-        """Two files may share a stamp. Demo data and objects have nothing else to go by."""
+        """Confirm a match of stamps, which may collide. Demo data and objects cannot be checked."""
         try:
             return path == other or os.path.samefile(path, other)
         except OSError:
@@ -105,7 +108,7 @@ def _spread(samples: list[Sample], count: int, seed: int) -> list[Sample]:
 
 
 def listed_samples(samples: list[Sample], path: Path) -> list[Sample]:
-    """A row names an image by path, file name or stem. It selects all of that image's boxes."""
+    """The samples that a list names by path, file name or stem, with all of an image's boxes."""
     by_source: dict[str, list[Sample]] = defaultdict(list)
     for sample in samples:
         by_source[sample.source].append(sample)
@@ -135,7 +138,8 @@ def listed_samples(samples: list[Sample], path: Path) -> list[Sample]:
         else:
             chosen[found[0].source] = None
             has_suffixes = has_suffixes and has_image_suffix(name)
-    # A title cannot be told from the name of a missing image, nor a header from a row of stems.
+    # Lines taken for titles may name missing images, and a header may be a row of stems. So report
+    # them as missing, unless there is a header and all names have suffixes.
     if not (table.header and has_suffixes):
         missing += table.titles
     if missing:

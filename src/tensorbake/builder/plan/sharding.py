@@ -10,8 +10,8 @@ from tensorbake.formats import BaseFormat
 from tensorbake.samples import TYPICAL_BYTES, Sample
 from tensorbake.samples.ordering import seeded_rank
 
-# Microseconds of one core, to within a factor of two. A job takes about 0.3 s to start, and a
-# cluster's queue far longer, so a shard is seconds of work.
+# Costs are in microseconds of one core, to within a factor of two. A job takes about 0.3 s to
+# start, and far longer in a cluster's queue, so a shard should be seconds of work.
 SHARD_COST = 15_000_000
 SAMPLE_COST = 30
 SOURCE_BYTES_PER_MICROSECOND = 80
@@ -44,7 +44,7 @@ def cut(split: str, samples: list[Sample], output: BaseFormat, size: int | None)
     # Sources that are too few for one file may still give enough tiles.
     for first in range(0, max(files, 1), step):
         stop = min(first + step, files)
-        # The last job also takes a tail that is to be dropped: skipping may move it up.
+        # The last job also takes the tail to be dropped, as skips may move it into a file.
         begin = output.file_start(first, count)
         end = output.file_start(stop, count) if stop < files else count
         cuts.append(Cut(split, first, stop, [*range(begin, end, size), end]))
@@ -52,9 +52,9 @@ def cut(split: str, samples: list[Sample], output: BaseFormat, size: int | None)
 
 
 def _shard_size(samples: list[Sample], output: BaseFormat) -> int:
-    """It moves in coarse steps, so that it seldom changes as the dataset grows."""
+    """The samples per shard, in coarse steps, so that it seldom changes as the dataset grows."""
     source_bytes = sum(map(attrgetter("size"), samples)) / len(samples) or TYPICAL_BYTES
-    # Where the output is as large as the image, a byte of the file stands for a few pixels.
+    # Estimate the image's size from its file's, for recipes whose output is as large as the image.
     side = math.isqrt(min(int(source_bytes * PIXELS_PER_BYTE), TYPICAL_PIXELS)) or 1
     output_bytes = output.tensors.estimate_bytes((side, side))[1]
     cost = SAMPLE_COST + source_bytes / SOURCE_BYTES_PER_MICROSECOND
@@ -70,7 +70,7 @@ def _shard_size(samples: list[Sample], output: BaseFormat) -> int:
 
 
 def _bounds_by_name(samples: list[Sample], size: int) -> Iterator[int]:
-    """End a shard where a name's hash says so. A new image then disturbs only its own shard."""
+    """End shards at names with certain hashes, so that a new image changes only its own shard."""
     least = max(size // 2, 1)
     yield (start := 0)
     for stop, sample in enumerate(samples[:-1], 1):

@@ -17,7 +17,7 @@ from tensorbake.support.plugins import entry_points
 
 
 def stage(plan: Plan) -> None:
-    """The caller holds the target's lock."""
+    """Write the files that the plan's jobs read. The caller must hold the target's lock."""
     state, build = plan.state, plan.build
     tensors = repr(build.tensors)
     steps = entry_points("tensorbake.steps").values() if plan.execution.use_conda else ()
@@ -33,7 +33,7 @@ def stage(plan: Plan) -> None:
 
 @contextlib.contextmanager
 def new_run(state: State, build: Planned, plugins: Iterable[str]) -> Iterator[None]:
-    """Begin the run's folder afresh. Jobs can start once the block has added its own files."""
+    """Recreate the run's folder. Jobs can start once the `with` block has added its files."""
     shutil.rmtree(state.run, ignore_errors=True)
     for folder in (state.scratch, state.progress, state.errors):
         folder.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ def new_run(state: State, build: Planned, plugins: Iterable[str]) -> Iterator[No
 
 
 def set_back_future_times(state: State, stages: Iterable[str] = STAGES) -> None:
-    """Snakemake repeats a job whose input looks newer, as one from a fast clock does."""
+    """Reset mtimes that a fast clock set in the future, or Snakemake would repeat later jobs."""
     for folder in map(state.file, stages):
         now = refresh(folder)
         for path in folder.glob("*"):

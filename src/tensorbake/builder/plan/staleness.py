@@ -39,13 +39,13 @@ MAX_DOUBTS = 3
 
 
 class Jobs(Schedule, frozen=True, kw_only=True):
-    """What holding the jobs against the disk found."""
+    """A target's jobs, and the result of checking them against the disk."""
 
     stale: frozenset[str]  # the jobs that will run
-    intact: frozenset[str]  # outputs that their receipts still vouch for
-    altered: list[str]  # outputs that changed behind their backs
+    intact: frozenset[str]  # outputs that still match their receipts
+    altered: list[str]  # outputs that changed or went missing since they were written
     pixels_lost: bool
-    doubts: list[str]  # why results of the user's functions no longer stand
+    doubts: list[str]  # why results of the user's functions are no longer valid
 
 
 class _Shard(NamedTuple):
@@ -57,7 +57,7 @@ class _Shard(NamedTuple):
 
 
 class _Check(NamedTuple):
-    """A receipt, held against its files."""
+    """The result of checking a receipt against its files."""
 
     is_valid: bool
     files: list[str]
@@ -65,7 +65,7 @@ class _Check(NamedTuple):
 
 
 class StalenessCheck:
-    """It only reads the disk."""
+    """Names a target's jobs and finds the stale ones, without writing to the disk."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class StalenessCheck:
         self._state = State.of_target(config.output_dir, resolved.name)
         self._attempts = Attempts(self._state)
         self._place, self._doubts = place_of(resolved), dict[str, None]()
-        # `jobs` goes round until it finds no more to do, and must not read the disk each time.
+        # `jobs` loops until it finds no more stale jobs, so cache what it reads from the disk.
         self._check_receipt = functools.cache(self._hold_receipt)
         self._decoded = functools.cache(self._read_decoded)
         self._renewed = functools.cache(Read.renewed)
@@ -103,7 +103,7 @@ class StalenessCheck:
                 self._cuts.append((piece, list(range(first, len(self._shards)))))
         of_shards = [s.sources for s in self._shards], [s.labels for s in self._shards]
         self.fingerprints = make_fingerprints(config, resolved, folder, use_conda, *of_shards)
-        if model:  # Other inputs need another validation, and so another run.
+        if model:  # A model with different inputs must be validated again.
             description = fingerprint(self.fingerprints.description, model)
             self.fingerprints = msgspec.structs.replace(self.fingerprints, description=description)
 
@@ -152,7 +152,11 @@ class StalenessCheck:
     def _emit_jobs(
         self, decodes: list[NamedJob], screen: NamedJob
     ) -> tuple[list[NamedJob], list[_Check]]:
-        """No fingerprint covers what a function reads, so its job's name stands in for that."""
+        """Name the `emit_shard` jobs, and check their receipts.
+
+        No fingerprint covers what a user's function reads, so the key includes the name of the job
+        that observed those reads.
+        """
         jobs, checks = [], []
         for piece, sources in self._cuts:
             key, basis = self._emit_fingerprint(piece, sources), list[NamedJob]()
@@ -190,7 +194,11 @@ class StalenessCheck:
         return fingerprint(parts)
 
     def _screen_job(self, decodes: list[NamedJob]) -> NamedJob:
-        """Labels count only where validation reads them, as a new one may restart later jobs."""
+        """Name the `screen_samples` job.
+
+        Labels are in its key only if validation reads them, because a new name may restart later
+        jobs.
+        """
         output, prints, target = self._resolved.format, self.fingerprints, self._resolved.target
         keys = msgspec.to_builtins(output.keys)
         reads_more = output.embeds_labels or keys.get("lists") or target.model
@@ -206,7 +214,10 @@ class StalenessCheck:
         return self._attempts.name(SCREENS, key, is_valid)
 
     def _decode_jobs(self, read: set[int]) -> tuple[list[NamedJob], bool]:
-        """Pixels matter only to a job that is about to read them, so a lost cache costs nothing."""
+        """Name the `decode_shard` jobs, and say whether any needed pixels are lost.
+
+        Lost pixels count only for the shards in `read`, so a cleared cache alone rebuilds nothing.
+        """
         jobs, pixels_lost = [], False
         for index, shard in enumerate(self._shards):
             key = fingerprint(self.fingerprints.geometry, shard.split, shard.sources)

@@ -25,7 +25,7 @@ class Upload(Struct, frozen=True):
 
 
 def plan_upload(resolved: Resolved, state: State, jobs: Jobs) -> Upload:
-    """Also before a build, so that a missing bucket or credential shows at once."""
+    """Plan the upload. This runs before the build, so a bad bucket or credential fails early."""
     url, attempts = parse_url(str(resolved.target.upload)), Attempts(state)
     present, mirror = present_objects(url), read_mirror(state, url)
     if resolved.is_demo and PROVENANCE in present:
