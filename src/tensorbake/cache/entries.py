@@ -25,7 +25,7 @@ from tensorbake.support.files import read_all
 
 PREFIX = struct.Struct("<QQ")
 ALIGNMENT = 16
-MAX_HELD_BYTES = 16 << 20  # Of a larger entry, one array at a time is in memory.
+MAX_HELD_BYTES = 16 << 20  # A larger entry is held in memory one array at a time.
 CHUNK_BYTES = 1 << 20
 MAX_REMEMBERED_HEADER = 4096
 
@@ -36,7 +36,7 @@ Description = tuple[str, tuple[int, ...], dict[str, Any], tuple[str, ...]]
 class _EntryHeader(msgspec.Struct, array_like=True):
     limits: tuple[int, ...]
     described: list[msgspec.Raw]
-    reads: str = ""  # It is left out when empty, as earlier releases take only two parts.
+    reads: str = ""  # Left out when empty, because earlier releases accept only two fields.
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -48,7 +48,7 @@ _decode_shape = msgspec.msgpack.Decoder(
 
 
 class CachedPixels(NamedTuple):
-    limits: tuple[int, ...]  # those that it was made under
+    limits: tuple[int, ...]  # the config's `limits` when the entry was made
     images: Sequence[ImageArray]
     reads: str  # the name of a link in `read_chains`, or empty
 
@@ -72,7 +72,11 @@ def encode_tiles(
     folder: Path,
     reads_after: Callable[[], str],
 ) -> Iterator[bytes]:
-    """The header is known only after the last tile, so the arrays wait in a file in `folder`."""
+    """Encode an entry that has several arrays.
+
+    The header comes first, but is known only after the last tile, so the arrays are spooled to a
+    temporary file in `folder`.
+    """
     import tempfile
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -97,7 +101,7 @@ def encode_tiles(
 
 
 def decode(name: str, data: bytes | memoryview) -> CachedPixels | None:
-    """The arrays are views of `data`. None if it is damaged."""
+    """Decode an entry, whose arrays are then views of `data`. Returns None if it is damaged."""
     if len(data) < PREFIX.size:
         return None
     recorded, length = PREFIX.unpack_from(data)
@@ -105,7 +109,7 @@ def decode(name: str, data: bytes | memoryview) -> CachedPixels | None:
     checksum.update(body)
     if checksum.intdigest() != recorded:
         return None
-    # The images of one size have one header, so a short one is worth remembering.
+    # Images of the same size have the same header, so cache the parsing of short headers.
     parse = _parse_remembered if length < MAX_REMEMBERED_HEADER else _parse
     header, arrays = parse(bytes(body[:length]))
     images = [
@@ -116,7 +120,7 @@ def decode(name: str, data: bytes | memoryview) -> CachedPixels | None:
 
 
 def open_large(name: str, descriptor: int, offset: int, size: int) -> CachedPixels | None:
-    """As `decode`, for an entry in a file. It is checked now, and read array by array."""
+    """Like `decode`, for an entry in a file. Verifies it at once, but reads arrays on demand."""
     recorded, length = PREFIX.unpack(read_all(descriptor, PREFIX.size, offset).ljust(PREFIX.size))
     start, stop = offset + PREFIX.size, offset + size
     starts = range(start, stop, CHUNK_BYTES)
@@ -132,7 +136,7 @@ class _StoredImages(Sequence[ImageArray]):
     def __init__(
         self, descriptor: int, start: int, described: list[msgspec.Raw], offsets: list[int]
     ) -> None:
-        self._descriptor = os.dup(descriptor)  # It outlasts the pack's removal by `gc`.
+        self._descriptor = os.dup(descriptor)  # Keeps the pack readable if `gc` removes it.
         weakref.finalize(self, os.close, self._descriptor)
         self._start, self._described, self._offsets = start, described, offsets
 

@@ -1,7 +1,7 @@
-"""Which pixels an object's bytes led to, so that finding them again needs no download.
+"""Find the cached pixels of an object in a bucket without downloading the object.
 
-Pixels are found by the digest of their source. For each version of an object that it has read, a
-job leaves an entry without pixels, which names that digest.
+Pixels are found by the digest of their source. So for each version of an object that a job reads,
+the job stores an entry that holds this digest and no pixels.
 """
 
 from typing import Any, NamedTuple
@@ -21,12 +21,12 @@ VERSION = 1
 
 class Known(NamedTuple):
     digest: str
-    name: str  # of the pixels' entry
+    name: str  # the name of the cache entry that holds the pixels
     pose: list[Any] | None
 
 
 class KnownObjects:
-    """For one `Pipeline.prepare_key`."""
+    """The known objects of one `Pipeline.prepare_key`."""
 
     def __init__(self, cache_dir: str, key: str, writer: str, expected: int) -> None:
         own = fingerprint("objects", VERSION, key, every_salt(), libjpeg.if_untested())
@@ -34,7 +34,7 @@ class KnownObjects:
 
     @staticmethod
     def name_of(file: Sample, use: object) -> str:
-        """`use` is whatever else of the sample decides its pixels."""
+        """The entry's name. `use` holds the sample's other properties that affect its pixels."""
         place = file.path, file.stamp, file.offset, file.size, file.member
         return fingerprint(place, file.source, use)
 

@@ -18,7 +18,7 @@ MAGIC = b"TBPIX002"
 SUFFIX = ".pack"
 HEAD = struct.Struct("<8sQ")
 SLOT = struct.Struct("<QQQ")
-# `gc` removes whole packs, so one should be a small part of a cache.
+# `gc` removes whole packs, so each pack should be a small part of the cache.
 MAX_ENTRIES = 1024
 MAX_BYTES = 256 << 20
 BUFFER_BYTES = 1 << 19
@@ -57,7 +57,7 @@ def remove_packs(folder: Path, prefix: str) -> None:
 
 
 class PackIndex:
-    """Finds a key in any of the packs that lay in a folder when it was made."""
+    """Finds a key in the packs that were in a folder when the index was built."""
 
     def __init__(self, folder: Path) -> None:
         import numpy as np
@@ -70,7 +70,10 @@ class PackIndex:
         self._keys = self._slots[self._order, 0].astype("=u8").data
 
     def find(self, key: int) -> list[Location]:
-        """There may be several, as a damaged entry is made again in a later pack."""
+        """All locations of a key.
+
+        There may be several, because a damaged entry is written again.
+        """
         found = []
         index = bisect.bisect_left(self._keys, key)
         while index < len(self._keys) and self._keys[index] == key:

@@ -24,12 +24,12 @@ Images = Sequence[ImageArray]  # those of one source: one, or one for each tile
 
 
 class PixelStore:
-    """The entries of one `Pipeline.prepare_key`. It may be copied by a fork until it is written."""
+    """The cache entries of one `Pipeline.prepare_key`. It is safe to fork until the first write."""
 
     def __init__(
         self, cache_dir: str, key: str, limits: Limits, writer: str = "pixels", expected: int = 1
     ) -> None:
-        """`writer` starts the names of the packs that it writes, for about `expected` entries."""
+        """`writer` is the name prefix of new packs, which are sized for `expected` entries."""
         self.folder = pixels_folder(cache_dir) / key
         self._old_folder = pixels_folder(cache_dir, 1) / key
         self._has_version_1 = self._old_folder.is_dir()
@@ -46,7 +46,11 @@ class PixelStore:
     def find(
         self, name: str, holds: Callable[[str], bool] | None = None
     ) -> tuple[Images, Location] | None:
-        """`holds` judges the reads behind an entry that a user's function made."""
+        """Look up an entry.
+
+        If it depends on files that a user's function read, `holds` is asked whether those are
+        unchanged.
+        """
         written, index = self._written.get(name), self._index or self.load_index()
         for location in [written] if written else index.find(int(name[:16], 16)):
             [entry] = self._read_entries([name], [location])
@@ -65,7 +69,7 @@ class PixelStore:
         return [entry and entry.images for entry in self._read_entries(names, locations)]
 
     def read_back(self, name: str, location: Location) -> Images:
-        """What was just put or found."""
+        """Read an entry that was just stored or found. Raises UserError if it is damaged."""
         if not (images := self.read_batch([name], [location])[0]):
             raise UserError(f"{self.folder / location[0]} is damaged as soon as it is written")
         return images
@@ -80,7 +84,7 @@ class PixelStore:
         self, name: str, images: Iterable[ImageArray], reads_after: Callable[[], str] = str
     ) -> Location:
         chunks = entries.encode_tiles(name, self._limits, images, self.folder, reads_after)
-        first = next(chunks)  # It takes every image, so a bad one leaves nothing in the pack.
+        first = next(chunks)  # This consumes every tile, so a bad tile leaves nothing in the pack.
         location = self._written[name] = self._writer.add(
             int(name[:16], 16), chain([first], chunks)
         )
@@ -132,11 +136,14 @@ class PixelStore:
         ]
 
     def _allows(self, limits: tuple[int, ...]) -> bool:
-        """Under a lower limit the image might be refused, and the cache must not change that."""
+        """Whether no limit is lower than when the entry was made.
+
+        A lower limit might refuse the image, and a cache hit must not bypass that check.
+        """
         return all(now >= then for now, then in zip(self._limits, limits, strict=False))
 
     def _open(self, pack: str) -> int:
-        if pack == self._writer.name:  # `gc` may have removed its name already.
+        if pack == self._writer.name:  # Reuse the descriptor: `gc` may have unlinked the pack.
             return self._writer.descriptor
         if pack not in self._open_packs:
             if len(self._open_packs) >= MAX_OPEN_PACKS:

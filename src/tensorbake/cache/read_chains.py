@@ -1,8 +1,8 @@
-"""What a user's function had read when it made an entry, beyond what the store's key covers.
+"""Record the files that a user's function read for an entry, beyond those in the store's key.
 
-The reads of one process form a chain. Each link holds the new reads and the name of the link before
-it, and is an entry of the store, named by its digest. An image's entry names the newest link, so a
-function that reads a file for each image costs one small link for each.
+The reads of one process form a chain. Each link holds the new reads and the name of the previous
+link, and is stored as a cache entry named by its digest. An image's entry names the newest link, so
+a function that reads one file per image costs one small link per image.
 """
 
 import msgspec
@@ -19,7 +19,10 @@ _decode_link = msgspec.msgpack.Decoder(tuple[str, list[Read]]).decode
 
 
 def observed_name(name: str) -> str:
-    """Releases that observe nothing must not find these entries, nor pass theirs for ours."""
+    """The entry name to use when reads are observed.
+
+    It differs from `name`, so that no entry is shared with releases that do not observe reads.
+    """
     return fingerprint(name, "observed", VERSION)
 
 
@@ -27,13 +30,13 @@ class ReadChains:
     def __init__(self, store: PixelStore, place: str) -> None:
         """Chains start at `place`, as the same code may read other files in another project."""
         self._store, self._place = store, place
-        self._newest = ""  # of this process; empty while it has read nothing
+        self._newest = ""  # this process's newest link; empty until something is read
         self._verdicts = {"": True, place: True}
         self._renewed: dict[Read, Read | None] = {}
-        self.reads: set[Read] = set()  # all that the entries so far rest on
+        self.reads: set[Read] = set()  # every read that the entries used so far depend on
 
     def extend(self, reads: list[Read]) -> str:
-        """Returns the name of the newest link."""
+        """Add a link for `reads`, if there are any, and return the name of the newest link."""
         if reads:
             link = msgspec.msgpack.encode((self._newest or self._place, reads))
             self._newest = digest(link)
@@ -43,7 +46,7 @@ class ReadChains:
         return self._newest
 
     def holds(self, name: str) -> bool:
-        """Whether each read, up to this link, would give the same again."""
+        """Whether every read in the chain up to the link `name` would still give its result."""
         links = []
         while name not in self._verdicts:
             if not (found := self._store.find(name)):

@@ -1,4 +1,4 @@
-"""Measure and trim the cache. Any entry may go at any time: a run makes again what it misses."""
+"""Measure and trim the cache. Any entry may be removed at any time, as a run rebuilds it."""
 
 import contextlib
 import os

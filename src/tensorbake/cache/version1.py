@@ -23,7 +23,7 @@ class Version1Header(msgspec.Struct, array_like=True):
 
 
 def read_entry(folder: Path, digest: str) -> tuple[ImageArray, tuple[int, ...]] | None:
-    """The picture and the limits that it was made under, unless it is missing or damaged."""
+    """An entry's image and the limits that it was made under, or None if missing or damaged."""
     import numpy as np
 
     try:
