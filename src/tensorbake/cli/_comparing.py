@@ -35,7 +35,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def refuse_stray_names(arguments: argparse.Namespace) -> None:
-    """Snakemake would take them for targets, and they would be missing from the table."""
+    """Refuse a name after the options: Snakemake would build it, but the table would lack it."""
     if arguments.passed_on and not arguments.passed_on[0].startswith("-"):
         raise UserError(f"`{arguments.passed_on[0]}` is out of place. Put names before options.")
 
@@ -46,8 +46,8 @@ def run_workflow(
     options: list[str],
     show: Callable[[str], object],
 ) -> int:
-    """`show` gets each line that it prints. Returns its exit status."""
-    # A cluster's jobs read the config again, so it lies in the project.
+    """Run the workflow, passing each line of its output to `show`. Returns the exit status."""
+    # Cluster jobs read the config again, so write it inside the project.
     Path(".snakemake").mkdir(exist_ok=True)
     with tempfile.NamedTemporaryFile("w", suffix=".yaml", dir=".snakemake") as file:
         yaml.safe_dump(msgspec.to_builtins(settings), file, sort_keys=False)

@@ -18,7 +18,7 @@ NAME = "accuracy"
 
 class FirstEvaluation(NamedTuple):
     keys: dict[str, Any]
-    obstacle: str  # why it cannot run as it is. It is then written as a comment.
+    obstacle: str  # Why it cannot run as it is. If set, the evaluation is written as a comment.
 
 
 def draft_evaluation(

@@ -1,4 +1,4 @@
-"""The target that `init` writes for a reading of a dataset."""
+"""The target that `init` writes for one way of reading a dataset."""
 
 import re
 from typing import Any, NamedTuple
@@ -120,7 +120,7 @@ def _partner_recipe(name: str, files: list[Sample], context: Context) -> Steps:
 
 
 def _note_no_images(samples: list[Sample], context: Context) -> list[str]:
-    """Images that are still packed are left alone, as reading one would unpack many."""
+    """Warn if no probed sample decodes. Packed ones are skipped, as one would unpack many."""
     probes = [one for one in spread(samples, PROBED) if not one.error and not one.unpacking]
     causes = decoded(probes, "gray", context.limits)
     if not probes or not all(isinstance(cause, BadSample) for cause in causes):

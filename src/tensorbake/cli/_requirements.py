@@ -1,4 +1,4 @@
-"""The option that makes a command a gate."""
+"""The `--require` option, which makes a command fail when a score misses a bound."""
 
 import argparse
 

@@ -34,7 +34,7 @@ def config_files(arguments: argparse.Namespace) -> list[Path]:
 
 
 def read_config(arguments: argparse.Namespace) -> Config:
-    """Also enters `--directory`, as the config's paths are relative to it."""
+    """Load the config, and change to `--directory`, which the config's paths are relative to."""
     config = load_config(overrides(arguments))
     if arguments.directory:
         os.chdir(arguments.directory)
@@ -58,7 +58,7 @@ def built_folder(config: Config, name: str) -> Path:
 
 
 def dataset_of(config: Config, name: str) -> dict[str, Any] | None:
-    """Where the sources of a command's TARGET lie now, if it is a target of this config."""
+    """The config of TARGET's dataset, which says where its sources are now, or None."""
     target = config.targets.get(name)
     return config.datasets.get(str(target.dataset)) if target else None
 

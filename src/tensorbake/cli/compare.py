@@ -62,13 +62,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _finished(config: Config, name: str) -> EvaluationPlan | None:
-    """Its plan if it is up to date, whether it was run with conda or without."""
+    """The evaluation's plan if it is up to date, whether it was run with conda or without."""
     for use_conda in (False, True):
-        with contextlib.suppress(UserError):  # A run says what is wrong.
+        with contextlib.suppress(UserError):  # The workflow run will report the error.
             execution = Execution(use_conda=use_conda)
             target = make_plan(config, config.evaluations[name].target, execution)
             if (plan := plan_evaluation(config, name, target)).scored:
                 if plan.has_outputs():
                     return plan
-                plan.state.file(plan.build.score_job).unlink()  # so that a run makes them again
+                plan.state.file(plan.build.score_job).unlink()  # so that a run redoes the outputs
     return None

@@ -7,7 +7,7 @@ from pathlib import Path
 from tensorbake.errors import UserError
 from tensorbake.support.installation import workflow_root
 
-# What running the examples in a clone leaves among them.
+# Files that running the examples in a clone leaves behind, and that are not copied.
 GENERATED = shutil.ignore_patterns(".*", "__pycache__", "data", "results", "*.onnx*")
 
 

@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
     if (pick := arguments.pick) is not None:
         if not 1 <= pick <= len(drafts):
             raise UserError(f"--pick takes a number from 1 to {len(drafts)}")
-        # Only the file of these very candidates is replaced, which holds nothing of the user's.
+        # Overwrite only the unedited file of candidates that an earlier `init` wrote.
         if output.exists() and (not questions or output.read_bytes() != text.encode()):
             raise taken
         accounts, drafts, questions = [accounts[pick - 1]], [drafts[pick - 1]], []
@@ -161,7 +161,7 @@ def _refuse_misfit(config: Config, name: str) -> None:
 
 
 def _output_dir(dataset: Path) -> str:
-    """Outputs inside the dataset would be read as a part of it."""
+    """An `output_dir` outside the dataset, as outputs inside it would be read as samples."""
     dataset = dataset.resolve()
     if not Path("results").resolve().is_relative_to(dataset):
         return "results"

@@ -23,9 +23,9 @@ from tensorbake.support.digests import digest
 from tensorbake.support.files import write_atomically
 
 VERBOSE_VARIABLE = "TENSORBAKE_VERBOSE"  # Our logger plugin reads it.
-# With any other option, only Snakemake can say what a run would do.
+# The options that `plan` understands. With any other, a dry run needs Snakemake.
 PLAN_KNOWS = re.compile(r"( (-c|--cores|-j|--jobs)[ =]?\w+| (--sdm[ =]conda|--use-conda))*")
-# Snakemake's own refusal of the second would lead to the first.
+# Refuse both options here: Snakemake's own error for the second would suggest the first.
 UNSHARED = re.compile(r"--default-storage-provider|--shared-fs-usage(?!.*input-output)")
 
 
@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # Snakemake would answer some mistakes in these with a traceback.
+    # Check the config first, as Snakemake would answer some mistakes with a traceback.
     config = load_config(overrides(arguments))
     words = list(arguments.passed_on)
     if UNSHARED.search(" ".join(words)):

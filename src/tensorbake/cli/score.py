@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     from tensorbake.evaluation.folders import score_folders
     from tensorbake.evaluation.inputs import Inputs
 
-    # `--directory` moves the project, and not the paths that were typed.
+    # Paths on the command line are relative to where it was typed, not to `--directory`.
     outputs, against, html = (
         path.absolute() if path and arguments.directory else path
         for path in (arguments.outputs, arguments.against, arguments.html)

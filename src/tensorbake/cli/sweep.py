@@ -92,7 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 @contextlib.contextmanager
 def _empty_folder(state: State) -> Iterator[Path]:
-    """One for each evaluation, so that the next sweep removes what a killed one has left."""
+    """A folder for the sweep, with a fixed name so that the next sweep clears a killed one's."""
     lock_target(state)
     shutil.rmtree(folder := state.root / "sweep", ignore_errors=True)
     try:
@@ -111,7 +111,7 @@ def _recipes(config: Config, name: str) -> dict[str, Steps]:
     if target.recipe is None:
         raise UserError(f"{name}: its target has no `recipe` to vary")
     steps = recipe_steps(config, target.recipe, name)
-    # Another tensor, or the truth's boxes, would not follow the picture.
+    # Vary the geometry only if nothing must stay aligned: another image tensor, or the true boxes.
     is_alone = all(tensor.derive for tensor in target.tensors.values())
     found = variations(steps, is_alone, is_alone and evaluation.task != "detection")
     if not found:
@@ -120,7 +120,7 @@ def _recipes(config: Config, name: str) -> dict[str, Steps]:
 
 
 def _small_target(config: Config, name: str, most: int) -> tuple[dict[str, Any], int]:
-    """The target's keys, with a subset that is spread over its classes; and its size."""
+    """The target's keys, with a subset of at most `most` samples, and its sample count."""
     if most < 1:
         raise UserError("--samples: expected a number above 0")
     keys = msgspec.to_builtins(config.targets[name])

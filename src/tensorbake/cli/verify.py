@@ -58,7 +58,7 @@ def _verify(folder: Path) -> int:
     if not (folder / CHECKSUMS).is_file():
         raise UserError(f"{folder}: not a finished target, as {CHECKSUMS} is missing")
     digests = read_checksums(folder / CHECKSUMS)
-    if is_url(folder):  # An upload may be under way, and all else would cost a download.
+    if is_url(folder):  # Fail before downloading anything if an upload is unfinished.
         read_provenance(folder)
     if bad := list(faults(Folder(str(folder)), digests)):
         raise UserError(
@@ -67,7 +67,7 @@ def _verify(folder: Path) -> int:
         )
     read_provenance(folder)
     subfolders = {os.path.dirname(name) for name in digests} - {""}
-    if is_url(folder) and parse_url(folder).is_web:  # It cannot be listed.
+    if is_url(folder) and parse_url(folder).is_web:  # A web server's folders cannot be listed.
         subfolders = set()
     present = [f"{sub}/{name}" for sub in subfolders for name in names_in(folder / sub)]
     if foreign := sorted(set(present).difference(digests, subfolders)):
