@@ -8,7 +8,8 @@ from tensorbake.config.loading import load_config
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--image_src_path", default="/root/datasets/coco/val2017")  # the script's
+    # The original script has this default.
+    parser.add_argument("--image_src_path", default="/root/datasets/coco/val2017")
     parser.add_argument("--bin_file_path", default=Path("val2017_bin"), type=Path)
     parser.add_argument("--meta_file_path", default=Path("val2017_bin_meta"), type=Path)
     parser.add_argument("--model_input_height", default=800, type=int)
