@@ -25,7 +25,7 @@ Decoder = Literal["rows", "boxes-labels", "detr", "yolov5", "yolov8", "ctc", "at
 
 
 class TaskSpec(NamedTuple):
-    fields: tuple[str, ...]  # The first is the one that `compare` goes by.
+    fields: tuple[str, ...]  # `compare` uses the first field.
     keys: tuple[str, ...] = ()
     decoders: tuple[str, ...] = ()  # The first is the default.
 
@@ -47,7 +47,7 @@ TASKS = {
     "tensors": TaskSpec((), ("classes",)),
 }
 ERROR_RATES = ("cer", "max_difference")  # For these, `require` gives the greatest value.
-# Their values are text, even where YAML would see a number.
+# The values of these keys are text, even where YAML would see a number.
 TEXT_KEYS = {
     *("target", "onnx", "command", "python", "outputs", "depends", "env", "function"),
     *("output", "postprocess", "truth", "alphabet"),
@@ -229,7 +229,7 @@ class Evaluation(Scoring, frozen=True, kw_only=True):
 
 
 def check_requirements(require: dict[str, float], fields: tuple[str, ...]) -> None:
-    """Raises ValueError for a requirement that nothing could meet or miss."""
+    """Raise ValueError for an unknown field, or a bound that would always pass or always fail."""
     for name, bound in require.items():
         if name not in fields:
             raise ValueError(f"`require` names the unknown field `{name}`. {suggest(name, fields)}")
@@ -239,7 +239,10 @@ def check_requirements(require: dict[str, float], fields: tuple[str, ...]) -> No
 
 
 def given_tensors(keys: Scoring, further: Mapping[str, str | None]) -> list[str]:
-    """Those that a model may get: all but the truth. `further` has each one's `derive`."""
+    """The names of the tensors that a model may get, which excludes the ground truth.
+
+    `further` maps the name of each further tensor to its `derive`.
+    """
     return ["image", *(n for n, kind in further.items() if n != keys.truth and kind != "label")]
 
 

@@ -25,7 +25,7 @@ RULE_NAMES = {
     *("all", "parity", "make_demo", "decode_shard", "screen_samples", "emit_shard"),
     *("publish_target", "compute_reference", "check_parity", "draw_preview"),
 }
-# These exist only where they are needed, so a target may have one of their names elsewhere.
+# These rules exist only with uploads or evaluations. Otherwise a target may take their names.
 UPLOAD_RULE = "upload_target"
 EVALUATION_RULES = {"run_model", "score_outputs", "check_requirements", "show_report"}
 UNDECIDED = "CHOOSE"  # What `init` and `import` write for a value that they will not guess.
@@ -42,7 +42,7 @@ _LOCAL_KEYS = {
     "evaluations": {"onnx", "outputs", "python", "postprocess", *_CODE_KEYS},
 }
 _DATASET_KEYS = ("path", "annotations", "labels", "classes", "detections", "root")
-# What lies below these is not ours to judge.
+# Values below these keys are free-form, and are not checked for URLs.
 _FREE_KEYS = {"args", "resources", "providers", "replace"}
 
 
@@ -67,7 +67,7 @@ def load_config(overrides: Mapping[str, Any]) -> Config:
         check_dataset_urls(dataset, f"datasets.{name}", loaded.opens_files_itself)
     for name, steps in settings["recipes"].items():
         compile_recipe(validate(steps, Steps, f"recipes.{name}"), f"recipes.{name}")
-    # `null` takes a default target out.
+    # `null` removes a default target.
     settings["targets"] = {
         name: _load_target(target, f"targets.{name}")
         for name, target in settings["targets"].items()
@@ -96,7 +96,7 @@ def rule_names(config: Config) -> set[str]:
 
 
 def check_goal(config: Config, name: str) -> None:
-    """What a run can be asked for: a target or an evaluation."""
+    """Raise UserError unless `name` is a target or an evaluation."""
     if name not in (known := [*config.targets, *config.evaluations]):
         kind = "target or evaluation" if config.evaluations else "target"
         raise UserError(f"unknown {kind} `{name}`. {suggest(name, known)}")
@@ -115,7 +115,7 @@ def find_target(config: Config, name: str) -> Target:
 
 
 def recipe_steps(config: Config, recipe: str | Steps, where: str) -> Steps:
-    """The steps that a target's `recipe` stands for: its own, the config's, or a preset's."""
+    """The steps of a target's `recipe`: an inline list, a recipe in the config, or a preset."""
     if not isinstance(recipe, str):
         return recipe
     if recipe in config.recipes:
@@ -160,13 +160,14 @@ def _refuse_undecided(value: object, where: str) -> None:
 
 
 def _load_target(settings: object, where: str) -> Target:
-    """Check each key that is not a common one against the format that has it."""
+    """Validate a target. Keys that are not common to all targets are checked by their format."""
     if not isinstance(settings, Mapping):
         return validate(settings, Target, where)
     common = {key: value for key, value in settings.items() if key in COMMON_KEYS}
     if isinstance(tensors := common.get("tensors"), Mapping):
         common["tensors"] = {name: keys for name, keys in tensors.items() if keys is not None}
-        for name, keys in common["tensors"].items():  # One by one, so that an error names its own.
+        # One by one, so that an error names the tensor.
+        for name, keys in common["tensors"].items():
             validate(keys, FurtherTensor, f"{where}.tensors.{name}")
     target = validate(common, Target, where)
     rest = {key: value for key, value in settings.items() if key not in COMMON_KEYS}
@@ -182,7 +183,7 @@ def _load_target(settings: object, where: str) -> Target:
         rest["lists"] = [one for one in lists if not _names_function(one)]
     format_keys: dict[str, Any] = {}
     known = COMMON_KEYS - {"routes"}
-    # A target that changes its format inherits the old one's keys, so any format's may stand here.
+    # A target that overrides its format inherits the old format's keys, so accept any format's.
     for name in (target.format, *plugin_names("tensorbake.formats")):
         model = format_class(find_format(name, where)).Keys
         own = {key: rest.pop(key) for key in model.__struct_fields__ if key in rest}
@@ -254,7 +255,7 @@ def _check_exclusions(config: Config, name: str) -> None:
 
 
 def refuse_urls(settings: object, where: str = "") -> None:
-    """For the config as it was written, before any path is tidied."""
+    """Refuse URLs under keys that need a local path. Call this before paths are normalised."""
     if isinstance(settings, list):
         for index, item in enumerate(settings):
             refuse_urls(item, f"{where}[{index}]")

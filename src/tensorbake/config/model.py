@@ -129,9 +129,9 @@ class Target(Section, frozen=True):
     """An ONNX file whose inputs the tensors must fit."""
     upload: Text | None = None
     """A URL at which the finished folder is mirrored."""
-    # The keys that belong to formats. Loading gathers them here from beside the others.
+    # The format-specific keys. Users write them beside the other keys, and loading moves them here.
     format_keys: dict[str, Any] = field(default_factory=dict)
-    # The functions among its `lists`, which serve with any format.
+    # The functions among the target's `lists`, which work with any format.
     list_functions: list[Call] = field(default_factory=list)
     # How `tensorbake compat` sends outputs elsewhere; see `builder.outputs.folder`. Not public.
     routes: dict[str, str] = field(default_factory=dict)

@@ -20,7 +20,7 @@ TEXT_KEYS = {
     *("file", "line", "header", "footer", "separator", "input"),
 }
 ALL_TEXT = "replace"  # Everything below this key is text.
-USERS_OWN = "args"  # Everything below this key is the user's, and has the type that YAML gives it.
+USERS_OWN = "args"  # Everything below this key goes to a user's function, typed as YAML has it.
 WORDS = {"true": True, "false": False, "null": None}
 TAG = "tag:yaml.org,2002:"
 FLOAT = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -54,7 +54,7 @@ def read_config_file(path: Path) -> dict[str, Any]:
 
 
 def read_settings(files: Iterable[Path], entries: Iterable[str]) -> dict[str, Any]:
-    """The files and the entries of `--config`, each merged over those before it."""
+    """Read the config files and then the `--config` entries, with later ones overriding."""
     settings: dict[str, Any] = {}
     for own in (*map(read_config_file, files), *map(_parse_entry, entries)):
         settings = merge(settings, own)
@@ -62,7 +62,7 @@ def read_settings(files: Iterable[Path], entries: Iterable[str]) -> dict[str, An
 
 
 def _parse_entry(entry: str) -> dict[str, Any]:
-    """One KEY=VALUE of `--config`."""
+    """Parse one KEY=VALUE of `--config`."""
     key, equals, value = entry.partition("=")
     if not equals:
         raise UserError(f"--config {entry}: expected KEY=VALUE. Targets go before --config.")
@@ -75,7 +75,7 @@ def _parse_entry(entry: str) -> dict[str, Any]:
 
 
 def parse_value(text: str, place: tuple[str, ...]) -> Any:
-    """A value from the command line. A list or a mapping is YAML, and all else stays text."""
+    """Parse a command-line value. Lists, mappings and quoted text are YAML; the rest stays text."""
     if not text.startswith(("{", "[", "'", '"')):
         return text
     try:
@@ -94,7 +94,7 @@ def merge(base: Mapping[str, Any], override: Mapping[str, Any]) -> dict[str, Any
 
 
 def as_typed(guessed: Any, typed: Any, place: tuple[str, ...] = ()) -> Any:
-    """Snakemake's reading of the settings, with our own reading of each value that it retyped."""
+    """Correct the types that Snakemake `guessed` for the settings, from the values as `typed`."""
     if place[-1:] == (ALL_TEXT,) and isinstance(typed, Mapping):
         return typed
     if isinstance(guessed, Mapping) and isinstance(typed, Mapping):
@@ -108,7 +108,7 @@ def as_typed(guessed: Any, typed: Any, place: tuple[str, ...] = ()) -> Any:
 
 
 def retyped(value: Any, place: tuple[str, ...] = (), users_own: bool = False) -> Any:
-    """Give each value the type that its key wants. `--config` has nested values all as text."""
+    """Convert each value to its key's type, because `--config` passes nested values as text."""
     if USERS_OWN in place[2:] and not users_own:
         return value
     if isinstance(value, Mapping):
@@ -151,7 +151,7 @@ def _is_unicode(text: str) -> bool:
 
 
 def _mark_text(node: yaml.Node, place: tuple[str, ...], seen: set[int]) -> None:
-    """Settle each scalar's type before PyYAML guesses it, and refuse a key that stands twice."""
+    """Set each scalar's type before PyYAML guesses it, and refuse duplicate keys."""
     if len(place) > MAX_DEPTH:
         raise yaml.MarkedYAMLError(problem="it is nested too deeply", problem_mark=node.start_mark)
     if isinstance(node, yaml.ScalarNode):
