@@ -14,7 +14,7 @@ def say(target: str, lines: list[str]) -> None:
 
 @contextlib.contextmanager
 def reporting_mistakes() -> Iterator[None]:
-    """Snakemake would add a traceback to any exception, so say what is wrong and leave."""
+    """Exit with just the error's message, because Snakemake would add a traceback."""
     try:
         yield
     except UserError as error:

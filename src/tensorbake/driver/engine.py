@@ -1,8 +1,8 @@
 """Everything that reads Snakemake's objects.
 
-Three things have no public interface: taking Ctrl-C between the scheduler's steps, ending without
-waiting for its timers, and running on a node whose clock is behind. Each looks for the internal
-that it needs, and can do without it.
+Three things have no public interface: handling Ctrl-C between the scheduler's steps, exiting
+without waiting for its timers, and running on a node whose clock is behind. The code for each looks
+for the internal that it needs, and does nothing if that is missing.
 """
 
 import re
@@ -28,29 +28,30 @@ class Engine:
 
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
-        # A module's hooks never run. This can be told only while its Snakefile is being read.
+        # Hooks never run when the workflow is used as a module. Snakemake shows whether it is one
+        # only while the Snakefile is being read.
         self.is_module = not workflow.modifier.is_main_snakefile()
 
     @property
     def is_driver(self) -> bool:
-        """False where a cluster job reads the Snakefile again."""
+        """True in the main process, and False when a cluster job reads the Snakefile again."""
         return bool(self._workflow.is_main_process)
 
     @property
     def config_files(self) -> list[Path]:
-        """Those that were named on the command line, unless they are another workflow's."""
+        """The config files on the command line. Empty in a module, as they are the parent's."""
         files = [] if self.is_module else self._workflow.config_settings.configfiles
         return [Path(path) for path in files]
 
     @property
     def config_entries(self) -> list[str]:
-        """Those of `--config`, as they were typed."""
+        """The `--config` entries, as they were typed."""
         entries = [] if self.is_module else self._workflow.config_settings.config_args
         return [entry for entry in entries or [] if re.match(r"[\w-]+=", entry)]
 
     @property
     def requested(self) -> set[str] | None:
-        """The rules that were named on the command line, unless they are another workflow's."""
+        """The rules named on the command line. None in a module, as they are the parent's."""
         return None if self.is_module else set(self._workflow.dag_settings.targets)
 
     @property
@@ -92,9 +93,10 @@ class Engine:
             raise UserError(NEEDS_SHARED_FILES)
 
     def ignore_clock(self) -> None:
-        """On a node. Snakemake fails a job whose output looks older than its input.
+        """Turn off Snakemake's check, on a cluster node, that an output is newer than its input.
 
-        Nothing rests on that time, as the submitting process dates each output again.
+        A slow clock would fail that check. Nothing depends on the time, because the submitting
+        process touches each output again.
         """
 
         async def accept(*arguments: object) -> None:
@@ -122,7 +124,7 @@ class Engine:
     def interrupt_when(self, is_interrupted: Callable[[], bool]) -> bool:
         """Raise KeyboardInterrupt where the scheduler waits, so that it cancels every job.
 
-        False for a Snakemake that waits in another way.
+        Returns False if this version of Snakemake waits in another way.
         """
         open_jobs = getattr(self._scheduler, "_open_jobs", None)
         if not isinstance(open_jobs, threading.Semaphore):
@@ -141,7 +143,7 @@ class Engine:
         return True
 
     def cancel_timers(self) -> None:
-        """The scheduler's last reminders to itself would keep the process alive for a second."""
+        """Cancel the scheduler's timers, which would keep the process alive for another second."""
         for thread in threading.enumerate():
             if isinstance(thread, threading.Timer):
                 owner = getattr(thread.function, "__module__", None)

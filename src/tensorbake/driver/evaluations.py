@@ -1,4 +1,4 @@
-"""What the rules of evaluations ask for, and what a run says of them."""
+"""The inputs and resources of the evaluation rules, and a run's summary of evaluations."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -54,7 +54,10 @@ class Evaluations:
         return lambda wildcards: [f"{self._state}/{job}" for job in stage.spec(wildcards).inputs]
 
     def other_work(self, wildcards: Any) -> list[str]:
-        """All else that the run was asked for. A missed requirement must not keep it undone."""
+        """The last job of everything that the run was asked for.
+
+        The `require` check waits for these, so that its failure does not leave other work undone.
+        """
         if not self._engine.is_driver:
             return []
         config = self._config
@@ -67,7 +70,7 @@ class Evaluations:
         return [f"{self._state}/{name}/{job}" for name, job in builds]
 
     def resources(self, stage: RuleStage) -> dict[str, Callable[..., Any]]:
-        """For each resource that any runner names: its value for a job, or None for none."""
+        """A function for each resource that any runner names, giving a job's value or None."""
         defaults = {"mem_mb": stage.mem_mb, "runtime": stage.runtime}
 
         def getter(key: str) -> Callable[..., Any]:
@@ -84,7 +87,10 @@ class Evaluations:
         return {key: getter(key) for key in (*defaults, *named)}
 
     def pages(self, *names: str) -> list[str]:
-        """For `--report`, which runs no job: each one's report, and each beside the first."""
+        """Draw each evaluation's report and its comparison with the first, for `--report`.
+
+        They are drawn here because `--report` runs no job.
+        """
         if not (self._engine.only_describes and names):
             return []
         from tensorbake.evaluation.finished import draw_page
@@ -114,20 +120,20 @@ class Evaluations:
         return any(errors_in(plan.state) for plan in self._staged.values())
 
     def finish(self) -> list[str]:
-        """Says how each has ended, and returns their errors."""
+        """Print how each evaluation ended, and return their errors."""
         plans, self._staged, errors = self._staged, {}, []
         for name, plan in plans.items():
             scored = read_record(plan.state.file(plan.build.score_job), Scored)
             if not plan.scored:
                 say(name, _summary(plan, scored) if scored else ["not finished"])
-            # Snakemake starts no further gate once one has failed.
+            # Check here too, as Snakemake starts no other `require` check once one has failed.
             missed = misses(plan.build.evaluation.require, scored.fields) if scored else []
             own = ["; ".join(missed)] * bool(missed) + errors_in(plan.state)
             errors += [f"{name}: {text}" for text in dict.fromkeys(own)]
         return errors
 
     def _asked(self, names: Iterable[str]) -> list[str]:
-        """Those that the command line asks for. Snakemake does not keep their order."""
+        """The requested names, in the order of `names`: Snakemake does not keep the typed order."""
         if (asked := self._engine.requested) is None:
             return []
         return [name for name in names if name in asked or not asked or "all" in asked]

@@ -1,4 +1,4 @@
-"""Ctrl-C, taken at a moment when Snakemake can bear it."""
+"""Defer Ctrl-C to a moment when Snakemake can handle it."""
 
 import contextlib
 import signal
@@ -10,8 +10,11 @@ from tensorbake.builder.state import State
 
 
 class Interruption:
-    """Raised while Snakemake starts a job, KeyboardInterrupt loses the job's thread. So the first
-    Ctrl-C is only noted, for the scheduler to act on between its steps. A second acts at once."""
+    """Notes the first Ctrl-C, for the scheduler to act on between its steps.
+
+    A KeyboardInterrupt that is raised while Snakemake starts a job would lose the job's thread. A
+    second Ctrl-C acts at once.
+    """
 
     def __init__(self) -> None:
         self.happened = False
@@ -30,7 +33,7 @@ class Interruption:
     def _note(self, number: int, frame: FrameType | None) -> None:
         self.happened = True
         self.stop_listening()
-        # A job that starts after the signal misses it, but stops when its run is gone.
+        # A job that starts after the signal misses it, but stops when it finds the run's id gone.
         for state in self._states:
             with contextlib.suppress(OSError):
                 state.run_id.unlink()

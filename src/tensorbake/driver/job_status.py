@@ -19,14 +19,14 @@ SECONDS_FOR_AN_ANSWER = 60
 
 
 def status_command() -> str | None:
-    """None where no scheduler that we know is installed. Snakemake then waits for marker files."""
+    """The status command, or None without a known scheduler: Snakemake then uses marker files."""
     if shutil.which("qstat") or shutil.which("bjobs"):
         return f"{shlex.quote(sys.executable)} -P -m {__name__}"
     return None
 
 
 def cancel_command() -> str:
-    """Snakemake takes one program for it, without arguments."""
+    """The cancel command, which Snakemake requires to be one program without arguments."""
     folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     return shutil.which("tensorbake-cancel-jobs", path=folders) or "qdel"
 
@@ -66,7 +66,7 @@ def job_status(submitted: str) -> str:
         if "job_number:" in answer:
             return FAILED if "error reason" in answer else RUNNING
         is_forgotten |= bool(FORGOTTEN.search(answer))
-    # A scheduler that does not answer may yet come back.
+    # A scheduler that does not answer may recover, so assume that the job still runs.
     return SUCCESS if is_forgotten else RUNNING
 
 

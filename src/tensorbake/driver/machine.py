@@ -25,9 +25,9 @@ def usable_memory_mb() -> int:
 
 
 def _limits(controller: str, *names: str) -> Iterator[list[int]]:
-    """The numbers in these files, for the process's own cgroup and each above it that sets a limit.
+    """The numbers in these files, for the process's cgroup and each ancestor that sets a limit.
 
-    Version 2 of cgroups has one tree, whose controller has no name.
+    Pass an empty `controller` for cgroups version 2, which has a single tree.
     """
     own = Path("/")
     with contextlib.suppress(OSError):

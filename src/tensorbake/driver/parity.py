@@ -17,7 +17,7 @@ from tensorbake.support.installation import environment_file, expose_packages
 class Parity:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._check = os.urandom(4).hex()  # a check is never up to date: each has new files
+        self._check = os.urandom(4).hex()  # New file names make every check run again.
         self._environments: dict[str, str] = {}
 
     def goals(self, wildcards: Any) -> list[str]:

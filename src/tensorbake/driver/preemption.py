@@ -1,7 +1,8 @@
-"""Have Snakemake retry a job that Slurm has preempted for good.
+"""Have Snakemake retry a job that Slurm has preempted and will not requeue.
 
-Its Slurm plugin waits for any preempted job to be requeued. Under `PreemptMode=CANCEL` none ever
-is, and the run would hang. This wraps the plugin's status query, and does nothing if that is gone.
+Snakemake's Slurm plugin waits for every preempted job to be requeued. Under `PreemptMode=CANCEL`
+none ever is, and the run would hang. This wraps the plugin's status query, and does nothing if the
+plugin lacks that function.
 """
 
 import subprocess

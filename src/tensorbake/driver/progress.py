@@ -22,7 +22,7 @@ class Progress(threading.Thread):
     def __init__(self, plans: list[Plan], evaluations: list[EvaluationPlan]) -> None:
         super().__init__(daemon=True)
         self._done = threading.Event()
-        # For each job that will run: its counters' file, its samples, and the weight of each.
+        # For each job that will run, by its counters' file: its sample count and weight per sample.
         self._open = {}
         images: dict[str, int] = {}  # by target
         for plan in plans:

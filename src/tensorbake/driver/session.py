@@ -1,4 +1,4 @@
-"""One reading of the Snakefile. Its rules ask this object for everything."""
+"""The `Session`, which is created when the Snakefile is read and which all its rules query."""
 
 import atexit
 import contextlib
@@ -34,7 +34,7 @@ from tensorbake.support.installation import workflow_root
 
 class Session:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        gc.freeze()  # Walking Snakemake's modules, above all at exit, costs 0.4 s.
+        gc.freeze()  # Collecting over Snakemake's modules, mostly at exit, would cost 0.4 s.
         self.engine = Engine(workflow)
         self._plans: dict[str, Plan] = {}
         self._locked: set[str] = set()
@@ -72,7 +72,7 @@ class Session:
         return [self._plans[name] for name in targets]
 
     def previews(self, *targets: str) -> list[str]:
-        """Contact sheets for `--report`, which runs no job, so finished targets get theirs here."""
+        """Draw contact sheets of finished targets for `--report`, which runs no job itself."""
         if not self.engine.only_describes:
             return []
         from tensorbake.preview import draw_for_report
@@ -139,7 +139,7 @@ class Session:
         if self._interruption.happened:
             lines = ["interrupted. Run the same command to resume."]
         if lines and self.engine.runs_hooks:
-            # Snakemake has more to say of a failure, and the cause should come last.
+            # Print at exit, so that the cause comes after Snakemake's own failure messages.
             atexit.register(print, *lines, sep="\n", file=sys.stderr)
         elif lines:
             print(*lines, sep="\n", file=sys.stderr)
@@ -157,10 +157,11 @@ class Session:
         if engine.builds:
             self.lock(target)
             set_back_future_times(State.of_target(self.config.output_dir, target))
-        # Our profile does not reach a module, where a job runs again if its set of inputs changes.
+        # Our profile does not apply to a module, so there a job reruns if its set of inputs
+        # changes.
         cores = engine.fit_to_machine()
         execution = Execution(cores, engine.uses_conda, engine.is_module, engine.latency)
-        gc.disable()  # It would walk a million samples again and again, and find no cycle.
+        gc.disable()  # The collector would repeatedly walk every sample, and find no cycle.
         try:
             return make_plan(self.config, target, execution)
         finally:
@@ -177,7 +178,10 @@ class Session:
 
 
 def _plain_path(path: str) -> str:
-    """Snakemake reads braces as wildcards, and executors quote unevenly, so they get a link."""
+    """The path, or a plainly named link to it if it has special characters.
+
+    Snakemake reads braces as wildcards, and executors do not all quote paths.
+    """
     if re.fullmatch(r"[\w./][\w./-]*", path, re.ASCII):
         return path
     destination = os.path.abspath(path)

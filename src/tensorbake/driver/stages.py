@@ -1,4 +1,4 @@
-"""What a rule asks about its jobs. Each method is a function of the job's wildcards."""
+"""The inputs, resources and params of a rule's jobs, as functions of a job's wildcards."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -16,7 +16,7 @@ from tensorbake.support.mounts import wait_for
 
 
 class JobSpecs:
-    """The submitting process plans. A cluster job only reads what that one has written down."""
+    """Finds job specs. The submitting process plans them, and a cluster job reads that plan."""
 
     def __init__(self, engine: Engine, state: str) -> None:
         self._engine, self._state = engine, state
@@ -31,7 +31,7 @@ class JobSpecs:
         return self._jobs[name][job]
 
     def _read(self, name: str, job: str) -> Mapping[str, JobSpec]:
-        """This node may still show the run before, or none."""
+        """Read the staged plan, waiting while this node still sees the previous run's, or none."""
         self._engine.ignore_clock()
         state = State(Path(self._state, name))
 
@@ -47,7 +47,7 @@ class RuleStage:
     def __init__(
         self, name: str, state: str, find: Callable[[str, str], JobSpec], base: str = CORE
     ) -> None:
-        """`find` gives the spec for a target and a job. A user's environment joins our `base`."""
+        """`find` gives the spec for a target and a job. `base` is merged into a user's env file."""
         self.name, self._state, self._find, self._base = name, state, find, base
 
     def needs(self, earlier: "RuleStage") -> Callable[[Any], list[str]]:
@@ -60,8 +60,11 @@ class RuleStage:
         return inputs
 
     def covers(self, wildcards: Any, output: Any) -> str:
-        """A params function. It takes `output` so that Snakemake does not record its value, and
-        so does not rerun a finished job whose samples have only moved to other positions."""
+        """A params function: the samples that the job covers, in words.
+
+        It takes `output` so that Snakemake does not record its value. Otherwise a finished job
+        would run again when its samples have only moved to other positions.
+        """
         return self.spec(wildcards).covers
 
     def threads(self, wildcards: Any) -> int:

@@ -24,7 +24,7 @@ MAX_ERRORS = 5
 
 
 def announce(plans: list[Plan], builds: bool) -> None:
-    """What several targets have in common is said once."""
+    """Print the notes for each plan, and only once what several targets have in common."""
     demos = [plan for plan in plans if plan.resolved.is_demo]
     if demos:
         say(_names(demos), [demo_note(demos), *leaving_out_demos(demos, plans)])
@@ -33,7 +33,7 @@ def announce(plans: list[Plan], builds: bool) -> None:
             lines = (
                 plan.resolved.notes + _software(plan, builds) + ([] if builds else explain(plan))
             )
-        else:  # The rest was said when it was built.
+        else:  # Repeat only warnings: the rest was shown when the target was built.
             remarks = plan.resolved.notes + closing_remarks(plan)
             lines = [line for line in remarks if line.startswith("warning")]
         say(plan.build.name, lines)
@@ -76,7 +76,7 @@ def _upload_summary(plan: Plan, done: Counters | None) -> list[str]:
 
 
 def errors_in(state: State) -> list[str]:
-    """The mistakes that jobs found. Many jobs may have met the same one."""
+    """The errors that jobs reported, without duplicates."""
     paths = sorted(path for path in state.errors.glob("*") if not path.name.startswith("."))
     return list(dict.fromkeys(path.read_text(encoding="utf-8") for path in paths))[:MAX_ERRORS]
 
