@@ -13,7 +13,7 @@ class BadOutput(UserError):
 
 
 class BadOutputs(UserError):
-    """All such outputs of a run. `files` are the numbers of their input files."""
+    """All the unscorable outputs of a run. `files` are the numbers of their input files."""
 
     def __init__(self, message: str, files: Iterable[int] = ()) -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""The job that fails while a score misses its `require`. The score and the outputs stay."""
+"""The job that fails if a score misses its `require`. The score and the outputs are kept."""
 
 from tensorbake.builder.jobs.harness import BaseJob
 from tensorbake.builder.state import State

@@ -1,4 +1,4 @@
-"""Scored runs beside the first, on the samples that all of them have."""
+"""Compare scored runs with the first one, on the samples that all of them have."""
 
 import math
 from collections import Counter
@@ -35,7 +35,7 @@ class Comparison:
             raise UserError(f"only evaluations of one task can be compared: {listed}")
         self.entries, (self.task,) = entries, tasks
         self.field = next(iter(TASKS[self.task].fields), None)
-        self.places = _common_places(entries)  # of the common samples, in each entry
+        self.places = _common_places(entries)  # the common samples' indices in each entry
         self.samples = len(self.places[0])
         self.notes = [
             f"{entry.name} has {counted(len(entry.scores.merits), 'sample')}. The table goes by "
@@ -55,12 +55,12 @@ class Comparison:
         self.rows = self._rows()
 
     def most_changed(self, number: int) -> list[int]:
-        """Places among the common samples, for the entry of this number."""
+        """The common samples' indices, ordered by how much they changed in entry `number`."""
         first, own = (np.take(self.entries[n].scores.merits, self.places[n]) for n in (0, number))
         return self.differences[number - 1].ranking(np.abs(own - first))
 
     def table(self, rows: Sequence[dict[str, Any]]) -> list[list[str]]:
-        """The cells for people, under their headings."""
+        """The formatted cells of the table, with a first row of headings."""
         field, alone = self.field, len(rows) == 1
         raw = [name for name in RAW_FIELDS if any(row[name] is not None for row in rows[1:])]
         headings = [TITLES[field], "difference", "95% interval", "verdict"] if field else []
@@ -87,7 +87,7 @@ class Comparison:
             for row, score, interval in zip(rows, scores.tolist(), self._intervals(), strict=True):
                 difference = score - scores.item(0)
                 if not difference and row["max_difference"] == 0:
-                    interval = 0.0, 0.0  # The outputs are the same, so chance has no part in it.
+                    interval = 0.0, 0.0  # Identical outputs leave no uncertainty.
                 ends = interval and [min(interval[0], difference), max(interval[1], difference)]
                 row |= {"score": score, "difference": difference, "interval": ends}
         return rows
@@ -116,9 +116,9 @@ class Comparison:
 
 
 def paired_shares(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> tuple[float, float]:
-    """Bonett and Price's interval for the gain in a share of the same samples.
+    """Bonett and Price's interval for the difference between two paired proportions.
 
-    A bootstrap would take four gains and no loss for a sure improvement.
+    A bootstrap would count four gains and no loss as a certain improvement.
     """
     count = len(first) + 2
     gains, losses = (
@@ -129,7 +129,7 @@ def paired_shares(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> tuple[
 
 
 def percentile_interval(resampled: Floats, samples: int) -> tuple[float, float] | None:
-    """It is widened as Student's t is, since a bootstrap of few samples is too sure."""
+    """A 95% bootstrap interval, widened by Student's t, as few samples make it too narrow."""
     from scipy.special import ndtr, stdtrit
 
     if not np.isfinite(resampled).any():

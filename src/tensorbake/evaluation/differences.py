@@ -16,7 +16,7 @@ CHUNK = 1 << 20
 
 
 class Differences(NamedTuple):
-    """Each array has a value for each sample, which is NaN where it has no meaning."""
+    """Per-sample differences between two runs. A value is NaN where it does not apply."""
 
     cosines: Floats
     largest: Floats  # the largest difference of two values
@@ -91,7 +91,7 @@ def _paired_arrays(
 
 
 def _in_order_of(ours: Outputs, theirs: Outputs) -> list[NDArray[Any]]:
-    """By name where the names are the same, and else as they come."""
+    """The arrays of `theirs`, matched by name if the names are the same, or else by position."""
     return [theirs[name] for name in (ours if ours.keys() == theirs.keys() else theirs)]
 
 
@@ -101,7 +101,7 @@ def _is_quantised(whole: NDArray[Any], floats: NDArray[Any]) -> bool:
 
 
 def _distance(pairs: Iterator[tuple[NDArray[Any], NDArray[Any]]]) -> tuple[float, float]:
-    """The cosine and the largest difference, where both are finite."""
+    """The cosine and the largest difference, over the values that are finite in both runs."""
     sums, largest = np.zeros(3), 0.0
     for one, other in pairs:
         for start in range(0, len(one), CHUNK):

@@ -32,7 +32,7 @@ def source_view(inputs: Inputs, group: range) -> View:
 
 
 def colored(planes: NDArray[np.uint8], labels: NDArray[Any]) -> NDArray[np.uint8]:
-    """A picture with each class's colour over it. A label below 0 leaves it as it is."""
+    """Tint a picture with each pixel's class colour. Pixels with a label below 0 are unchanged."""
     pixels = planes.transpose(1, 2, 0)
     tinted = pixels // 2 + PALETTE[labels % len(PALETTE)] // 2
     return np.where(labels[..., None] < 0, pixels, tinted)

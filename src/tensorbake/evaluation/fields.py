@@ -13,7 +13,7 @@ TITLES = {
     **{"agreement": "agreement", "cosine": "cosine", "max_difference": "largest difference"},
 }
 SHARES_OF_SAMPLES = ("top1", "top5", "word_accuracy")
-RAW_FIELDS = ("agreement", "cosine", "max_difference")  # of one run beside another
+RAW_FIELDS = ("agreement", "cosine", "max_difference")  # fields that compare two runs
 FORMS = {"psnr": ".2f", "ssim": ".4f", "cosine": ".6f", "max_difference": ".3g"}
 
 

@@ -32,7 +32,7 @@ def open_scorer(build: EvaluationBuild, inputs: Inputs) -> Scorer:
 
 
 def open_entry(state: EvaluationState, build: EvaluationBuild | None = None) -> ComparedRun:
-    """Without a `build`, as its last run left it."""
+    """Open a scored evaluation. Without `build`, use the plan of its last run."""
     build, scores = (
         build or read_record(state.build, EvaluationBuild),
         read_record(state.scores, Scores),
@@ -46,7 +46,7 @@ def open_entry(state: EvaluationState, build: EvaluationBuild | None = None) -> 
 def draw_page(
     path: Path, build_of: Callable[[str], EvaluationBuild | None] = lambda _: None
 ) -> None:
-    """A page for `snakemake --report`, which lies in its evaluation's bookkeeping folder."""
+    """Write a page for `snakemake --report`, at a `path` in the evaluation's bookkeeping."""
     root = path.resolve().parents[1]
     if path.name == REPORT:
         path.parent.mkdir(exist_ok=True)

@@ -28,7 +28,11 @@ def score_folders(
     dataset: dict[str, Any] | None,
     html: Path | None,
 ) -> dict[str, Any]:
-    """The first run's fields, beside those of a second. Each has its keys, and their prefix."""
+    """Score the first run, and compare it with the second if there is one.
+
+    Each of `runs` has its outputs' path, its scoring keys, and the prefix of those keys in
+    messages.
+    """
     places = inputs.folder, inputs.provenance, dataset, config.cache_dir, config.limits
     entries = []
     for path, keys, prefix in runs:

@@ -1,4 +1,4 @@
-"""Take maps over a tensor back to the source: unpadded, unmirrored, and with tiles merged."""
+"""Project per-pixel outputs back onto the source: unpadded, unmirrored and with tiles merged."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -36,7 +36,10 @@ class _AxisMapping(NamedTuple):
 
 
 def merged(pieces: Iterable[NDArray[Any]], lines: Sequence[Line], average: bool) -> View:
-    """`pieces` cover the tensors of `lines`. Where tiles overlap, the later or the mean counts."""
+    """Merge `pieces`, which cover the tensors of `lines`, into one view of the source.
+
+    Where tiles overlap, the result is their mean with `average`, or else the later tile.
+    """
     layout = [_axes(line) for line in lines]
     firsts = [min(axes[n].start for axes in layout) for n in (0, 1)]
     lasts = [max(a[n].start + a[n].kept.stop - a[n].kept.start for a in layout) for n in (0, 1)]
@@ -85,7 +88,7 @@ def overlap(one: View, other: View) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def resized(plane: NDArray[Any], size: Size, smooth: bool) -> NDArray[Any]:
-    """Bilinear as torch's without `align_corners`, or else the pixel under each new centre."""
+    """Resize bilinearly if `smooth`, like torch without `align_corners`, or else by nearest."""
     if plane.shape == size:
         return plane
     if smooth:

@@ -1,4 +1,4 @@
-"""A finished target as a model meets it: files, each with a digest and a batch of samples."""
+"""A finished target as a model's inputs: files, each with a digest and a batch of samples."""
 
 import functools
 import os
@@ -30,7 +30,7 @@ class InputFile(NamedTuple):
 
 class Inputs:
     def __init__(self, folder: Path, class_names: Sequence[str] = ()) -> None:
-        """`class_names` are the dataset's, which say more to people than the manifest's."""
+        """`class_names` come from the dataset, and are more readable than the manifest's."""
         self.folder, self.built = folder, BuiltTarget(folder)
         self.lines, self.provenance = self.built.manifest, self.built.provenance
         keys = self.provenance["target"]
@@ -48,29 +48,32 @@ class Inputs:
         return read_checksums(self.folder / CHECKSUMS)
 
     def tensor(self, file: InputFile, name: str = MAIN) -> Line:
-        """The `file`, `shape` and `dtype` of one of its tensors."""
+        """The `file`, `shape` and `dtype` of one of an input file's tensors."""
         line = self.lines[file.start]
         found: Line = line if name == MAIN else line["tensors"][name]
         return found
 
     def name_of(self, file: InputFile, tensor: str = MAIN) -> str:
-        """Its name within the tensor's folder."""
+        """The file's name within the tensor's folder."""
         name: str = self.tensor(file, tensor)["file"]
         return name.partition("/")[2]
 
     def key_of(self, file: InputFile, tensors: Iterable[str]) -> str:
-        """It stands for all that a runner gets. Raw bytes do not say their own shape or type."""
+        """The cache key of an input, from its tensors' digests, shapes and types.
+
+        A digest alone is not enough, because raw bytes do not record their shape or type.
+        """
         described = ((name, self.tensor(file, name)) for name in sorted(tensors))
         return fingerprint(
             [(name, self.digests[t["file"]], t["shape"], t["dtype"]) for name, t in described]
         )
 
     def arrays(self, file: InputFile, tensors: Iterable[str]) -> dict[str, NDArray[Any]]:
-        """Each with a batch axis, and with the batch's padding."""
+        """The file's tensors by name, each with a batch axis and the batch's padding."""
         return {name: self._read(self.tensor(file, name), file.rows) for name in tensors}
 
     def check(self, name: str, found: str) -> None:
-        """An output must never be kept under the digest of other bytes."""
+        """Refuse a file that has changed, or its output would be cached under the wrong digest."""
         if found != self.digests[name]:
             raise UserError(f"{self.folder / name} changed during the run. Run again.")
 

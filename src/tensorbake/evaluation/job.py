@@ -20,7 +20,7 @@ from tensorbake.user_code.reads import Read, changed, stamp_at
 class Inferred(NamedTuple):
     number: int  # of the input file
     outputs: Outputs
-    reads: Sequence[Read] = ()  # the runner's, since the file before
+    reads: Sequence[Read] = ()  # what the runner has read since the previous file
 
 
 class EvaluationJob(BaseJob[EvaluationBuild]):
@@ -40,7 +40,7 @@ class EvaluationJob(BaseJob[EvaluationBuild]):
         return StoredOutputs(self.inputs, self.build.inference, flat(self.name))
 
     def check_runner(self) -> None:
-        """Its files must be as planning found them, from the first call to this one."""
+        """Raise Unrepeatable if the runner's files have changed since planning."""
         for path, digest in self.build.code_files.items():
             now, is_new = stamp_at(os.fsencode(path)), path not in self._stamps
             if not agree(self._stamps.setdefault(path, now), now) or (

@@ -17,8 +17,8 @@ from tensorbake.evaluation.pairing import SUFFIXES, pair_outputs
 from tensorbake.support.text import read_text
 from tensorbake.user_code.function import WrongResult, describe_value
 
-# By the output's name, which is empty if the model has only one. An array of one axis is taken to
-# have no shape of its own, and one of the type RAW has no type either.
+# Arrays by the output's name, which is empty if the model has only one. A one-dimensional array is
+# taken to have an unknown shape, and an array of the type RAW also has an unknown type.
 Outputs = dict[str, NDArray[Any]]
 RAW = np.dtype("V1")
 
@@ -28,7 +28,7 @@ class OutputSource(Protocol):
     files: list[InputFile]
 
     def read(self, number: int) -> Outputs:
-        """Those of one of `files`. Raises BadOutput."""
+        """The outputs for `files[number]`. Raises BadOutput."""
 
     def describe(self, number: int) -> str: ...
 
@@ -104,7 +104,7 @@ def _read_file(path: Path) -> Outputs:
 
 
 def as_outputs(result: Any, takes_text: bool = False) -> Outputs:
-    """From what a user's function returns: an array, or a dict or a tuple of them."""
+    """Convert a user function's result, an array or a dict or tuple of arrays, to `Outputs`."""
     if isinstance(result, tuple) and any(hasattr(one, "shape") and one.shape for one in result):
         result = dict(enumerate(result))
     named = result if isinstance(result, Mapping) and result else {"": result}

@@ -19,7 +19,7 @@ from tensorbake.errors import UserError
 from tensorbake.support.wording import counted, some_of
 
 SUFFIXES = (".bin", ".npy", ".npz", ".raw", ".txt")
-# Each gives the input's name, and which of the model's outputs the file holds.
+# Each pattern captures the input's name, and which of the model's outputs the file holds.
 PATTERNS = [
     re.compile(text, re.DOTALL) for text in (r"(.*)()", r"(.*)_output_(\d+)", r"(.*)_(\d+)")
 ]
@@ -34,7 +34,7 @@ NAMES: list[Callable[[str], str]] = [
 
 class OutputPaths(NamedTuple):
     folder: Path
-    paths: list[dict[str, Path]]  # for each input, by the output's name. Empty if it lacks one.
+    paths: list[dict[str, Path]]  # for each input, by output name; empty if any is missing
     missing: list[str]
     extra: list[str]
 
@@ -52,7 +52,10 @@ class OutputPaths(NamedTuple):
 
 
 def pair_outputs(inputs: list[str], folder: Path, wanted: Sequence[str] = ()) -> OutputPaths:
-    """`inputs` are names within the tensors' folder. `wanted` are some of the model's outputs."""
+    """Find the output files of each input.
+
+    `inputs` are names within the tensors' folder. `wanted` selects some of the model's outputs.
+    """
     folder, files = _output_files(folder)
     results = [f"Result_{number}" for number in range(len(inputs))]
     readings = [(QNN, results)]
@@ -95,7 +98,10 @@ def _in_order(kind: str) -> tuple[int, str]:
 
 
 def _output_files(folder: Path) -> tuple[Path, list[str]]:
-    """ais_bench and msame write into a new folder for each run, which is named after the time."""
+    """The run's folder and its output files.
+
+    ais_bench and msame write each run into a new subfolder, which is named after the time.
+    """
     files = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name[0] != "."]

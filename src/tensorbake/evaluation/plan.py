@@ -52,11 +52,12 @@ if TYPE_CHECKING:
     from tensorbake.evaluation.store import StoredOutputs
 
 ENVIRONMENT = "evaluation"
-VERSION = 1  # Raise it when the same outputs come to give another score.
-# On a cluster. A model's needs are not known, so the runner's `resources` replace these.
+VERSION = 1  # Increase this when a change makes the same outputs score differently.
+# Defaults for a cluster. A model's needs are unknown, so the runner's `resources` override them.
 SAMPLES_PER_JOB, MAX_JOBS, CORES, MEMORY_MB, START_MINUTES = 5000, 256, 4, 4000, 30
 SECONDS_PER_SAMPLE = 0.5
-MAX_VERIFIED_BYTES = 1 << 30  # Beyond it, the jobs find out which outputs are whole.
+# Planning reads at most this much of the cached outputs. Beyond it, the jobs check them.
+MAX_VERIFIED_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class EvaluationPlan:
     state: EvaluationState
     build: EvaluationBuild
     scored: Scored | None  # if it is up to date
-    reason: str  # why it is not
+    reason: str  # why it is stale
     to_infer: int | None  # the input files without an output, if that can be known yet
     gate_job: str | None
 
@@ -86,7 +87,7 @@ class EvaluationPlan:
         return found
 
     def has_outputs(self) -> bool:
-        """A score stays true when `gc` has taken the outputs behind it."""
+        """Whether the outputs are still cached. The score stays valid even if `gc` removed them."""
         if self.build.evaluation.runner.outputs:
             return True
         store = _open_store(self.target, self.build.inference)
@@ -155,7 +156,7 @@ class _Planner:
         samples = sum(target.build.counts.values())
         parts = self._parts(samples)
         missing = None if scored or target.stale or not parts else self._missing(keys)
-        if scored:  # Snakemake may run a job again whose inputs are not the same as last time.
+        if scored:  # Keep the same inputs as last time, or Snakemake may run the job again.
             shards = {job.partition("/")[2]: (0, 1) for job in scored.inputs[1:]}
         else:
             wanted = range(parts) if missing is None else self._parts_with(missing, parts)
@@ -213,7 +214,7 @@ class _Planner:
         return scored, ""
 
     def _tensors(self) -> list[str]:
-        """Those that the runner gets. It never sees the truth."""
+        """The tensors that the runner gets, which should not include the truth."""
         evaluation, further = self._evaluation, self._target.resolved.target.tensors
         if evaluation.runner.onnx:
             return sorted(self._model_inputs)
@@ -226,7 +227,7 @@ class _Planner:
         return given_tensors(evaluation, {name: keys.derive for name, keys in further.items()})
 
     def _parts(self, samples: int) -> int:
-        """On one machine, one job has every core and loads the model once."""
+        """The number of `run_model` jobs. One machine gets one, which loads the model only once."""
         if self._evaluation.runner.outputs:
             return 0
         is_local = self._target.execution.cores is not None
@@ -266,7 +267,7 @@ def _range_of(part: range, files: int) -> str:
 
 
 def _check_truth(evaluation: Evaluation, target: Resolved) -> None:
-    """Scoring checks more, but only once the model has run."""
+    """Refuse a target that lacks the task's truth, before the model is run."""
     task, further = evaluation.task, target.target.tensors
     first = next(iter(target.splits.values()))[0]
     if task in ("segmentation", "restoration") and evaluation.truth not in further:

@@ -14,8 +14,8 @@ from tensorbake.user_code.reads import Read
 
 INFERRED, SCORED, CHECKED = STAGES = "inferred", "scored", "checked"
 SCORE, SAMPLES, REPORT = "score.json", "samples.jsonl", "report.html"
-BESIDE = "beside-"  # starts the name of the page that compares it with another
-FORMAT_VERSION = 1  # of those files, recorded in the first
+BESIDE = "beside-"  # starts the name of a page that compares two evaluations
+FORMAT_VERSION = 1  # of the three files above, recorded in `score.json`
 
 
 class Inference(Struct, frozen=True):
@@ -23,8 +23,8 @@ class Inference(Struct, frozen=True):
 
     cache_dir: str
     key: str  # the runner's identity
-    tensors: list[str]  # those that it gets
-    place: str  # The same code opens other files in another project.
+    tensors: list[str]  # the tensors that the runner gets
+    place: str  # a digest of the project's location, which can decide what the code opens
 
 
 class EvaluationBuild(Struct, frozen=True, kw_only=True):
@@ -42,12 +42,12 @@ class EvaluationBuild(Struct, frozen=True, kw_only=True):
     shards: dict[str, tuple[int, int]]  # each `run_model` job's number, and the number of parts
     rejected: list[str]  # the keys of outputs to make again
     score_job: str
-    jobs: dict[str, JobSpec]  # Their inputs are paths from the folder of all bookkeeping.
+    jobs: dict[str, JobSpec]  # Their inputs are paths relative to `.tensorbake/`.
     latency: float = 0
 
 
 class Scored(Struct):
-    """From `score_outputs`. It stands while its inputs and all that it has read stay the same."""
+    """The record of `score_outputs`. It is valid while its inputs and reads stay the same."""
 
     inputs: list[str]  # the target's `publish_target` job, and then those of `run_model`
     reads: list[Read]
@@ -55,7 +55,7 @@ class Scored(Struct):
 
 
 class Rejected(Struct):
-    """Outputs that could not be scored. The runner gets their inputs again, on the same basis."""
+    """Outputs that could not be scored. The next run with the same `basis` makes them again."""
 
     basis: str
     keys: list[str]
@@ -71,4 +71,4 @@ class EvaluationState(State):
         super().__init__(root)
         self.scores = root / "scores"  # each sample's tally, for `compare`
         self.rejected = root / "rejected"
-        self.pairs = root / "pairs"  # the input that each output from elsewhere was scored for
+        self.pairs = root / "pairs"  # the input that each external output was scored for

@@ -27,7 +27,7 @@ CLASS_FIGURES = {"top1": ("top-1", "samples"), "map": ("AP", "objects"), "miou":
 
 
 def render_report(comparison: Comparison, rows: Sequence[dict[str, Any]] | None = None) -> bytes:
-    """`rows` are the comparison's, in another order."""
+    """Render the HTML report. `rows` may give the comparison's rows in another order."""
     entries, task, rows = comparison.entries, comparison.task, rows or comparison.rows
     names = [entry.name for entry in entries]
     numbers = [names.index(row["name"]) for row in rows][:MAX_ENTRIES]
@@ -69,7 +69,7 @@ def _scores(comparison: Comparison) -> list[list[str]]:
 
 
 def _classes(comparison: Comparison, numbers: list[int]) -> list[list[str]]:
-    """The worst first."""
+    """The table of each class's figures, worst class first."""
     if not (field := comparison.field) or field not in CLASS_FIGURES:
         return []
     entries, (figure, unit) = [comparison.entries[n] for n in numbers], CLASS_FIGURES[field]

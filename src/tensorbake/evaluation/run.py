@@ -14,9 +14,9 @@ from tensorbake.evaluation.inputs import InputFile
 from tensorbake.evaluation.outputs import RAW, Outputs, OutputSource
 from tensorbake.support.wording import counted, some_of
 
-# With this many distinct low halves, real float32 values would show one that is no small float16.
+# With this many distinct low halves, real float32 data would have one that is not a small float16.
 TELLING_VALUES = 128
-# No output is this large, while the low half of a float64 often is when read as a float32.
+# No real output is this large, but the low half of a float64 often is when read as a float32.
 LARGEST_VALUE = 1e15
 VALUES_TO_JUDGE = 1 << 16
 
@@ -25,10 +25,10 @@ class Run:
     def __init__(self, source: OutputSource, keys: Scoring, key_prefix: str = "") -> None:
         """`key_prefix` goes before the keys that messages name."""
         self.source, self.keys, self._prefix = source, keys, key_prefix
-        self.raw_type: str | None = None  # as which raw files have been read
+        self.raw_type: str | None = None  # the type that raw files were read as
         self._starts = [file.start for file in source.files]
         self._held: tuple[int, Outputs] = -1, {}
-        self._sizes: dict[str, int] = {}  # of one sample, as full batches have shown
+        self._sizes: dict[str, int] = {}  # values per sample, as seen in full batches
         self._low_halves: dict[str, set[int] | None] = {}
 
     @property
@@ -68,7 +68,7 @@ class Run:
         return {name: outputs[name] for name in keys.outputs} or outputs
 
     def _rows(self, name: str, array: NDArray[Any], file: InputFile) -> NDArray[Any]:
-        """The first axis gives each sample's output. A runner may or may not keep the padding."""
+        """Split an output into a row for each sample. A runner may or may not keep the padding."""
         if array.dtype == RAW:
             array = self._typed(name, array)
         shape = for_output(self.keys.shape, name)
@@ -113,10 +113,10 @@ class Run:
         return array
 
     def _other_type(self, name: str, values: NDArray[Any]) -> str:
-        """What gives away that raw values are not float32."""
+        """What the raw values look like, or "" if they look like float32."""
         if values.any() and np.abs(values).max() < np.finfo(np.float32).tiny:
             return "whole numbers"
-        # The low half of a float32 is noise, in which one in 32 is no float16 at all.
+        # The low half of a float32 is noise, and one in 32 such halves is not a finite float16.
         if (seen := self._low_halves.setdefault(name, set())) is not None:
             halves = values.view("<u2")[::2]
             seen.update(np.unique(halves).tolist())
@@ -137,7 +137,7 @@ class Run:
 
 
 def checked(array: NDArray[Any]) -> NDArray[Any]:
-    """A log-probability may be minus infinity."""
+    """Refuse NaN and infinity. Minus infinity is allowed, as a log-probability may be that."""
     if array.dtype.kind == "f" and array.size and not array.max() < np.inf:
         raise BadOutput("it holds NaN or infinity")
     return array
@@ -152,12 +152,12 @@ def only(outputs: Outputs) -> NDArray[Any]:
 
 
 def is_row(array: NDArray[Any]) -> bool:
-    """Whether all its values lie along one axis."""
+    """Whether all of the array's values lie along one axis."""
     return bool(array.size == max(array.shape, default=1))
 
 
 def with_axes(array: NDArray[Any], count: int) -> NDArray[Any]:
-    """Without the leading axes of 1 that it has beyond `count`."""
+    """Drop leading axes of size 1, until the array has `count` axes."""
     while array.ndim > count and len(array) == 1:
         array = array[0]
     return array

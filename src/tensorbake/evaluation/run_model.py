@@ -1,4 +1,4 @@
-"""The job that runs the model on those inputs of its part that have no valid output."""
+"""The job that runs the model on those of its input files that have no valid cached output."""
 
 import importlib
 
@@ -33,7 +33,7 @@ def _fill_store(job: EvaluationJob) -> Counters:
                 job.counters.written += 1
                 job.tick(files[number].samples)
         except Unrepeatable:
-            if job.runner.python:  # The others are checked before they give an output.
+            if job.runner.python:  # Other runners are checked before they give an output.
                 store.discard_written()
             raise
     return job.counters

@@ -92,9 +92,10 @@ def _score(job: EvaluationJob) -> Scored:
 
 
 def _refuse_stale(job: EvaluationJob, source: OutputFiles) -> dict[tuple[bytes, str], int]:
-    """Returns each output's stamp, by its path and its input's key.
+    """Refuse external outputs that are older than their inputs.
 
-    An output that was scored before is judged by that, which needs no two clocks to agree.
+    An output that was scored before is checked against that record instead of by mtime, so no two
+    clocks need agree. Returns the new record: each output's stamp, by its path and input key.
     """
     before = read_record(job.state.pairs, dict[tuple[bytes, str], int]) or {}
     scored = {path: stamp for (path, _), stamp in before.items()}
@@ -124,6 +125,6 @@ def _all_in(path: Path) -> list[Path | str]:
 
 
 def _look_at(paths: list[Path | str], with_digest: bool) -> list[Read]:
-    """Text is taken as it is, so that a folder keeps the `/` that asks for its names."""
+    """Take a `Read` of each path. Strings are kept as given, so a folder keeps its final `/`."""
     names = (path.absolute() if isinstance(path, Path) else path for path in paths)
     return list(filter(None, (look_at(os.fsencode(name), with_digest) for name in names)))

@@ -29,7 +29,7 @@ class Scores(msgspec.Struct):
     merits: list[float]
     rows: bytes
     columns: int
-    counts: list[int]  # of each sample's rows
+    counts: list[int]  # the number of tally rows for each sample
 
     @property
     def tallies(self) -> Tallies:
@@ -48,7 +48,10 @@ class Scorer:
         return self.task.predict(group, self._outputs(group))
 
     def score(self, write: Callable[[bytes], object] | None = None) -> Scores:
-        """`write` gets each line of `samples.jsonl`. Raises BadOutputs, for all of them."""
+        """Score every sample, passing each line of `samples.jsonl` to `write`.
+
+        Raises BadOutputs at the end, with all the samples that could not be scored.
+        """
         task, source = self.task, self.run.source
         task.check()
         if left_out := self.inputs.provenance["skipped"] + len(self.inputs.provenance["dropped"]):
@@ -84,7 +87,7 @@ class Scorer:
         return scores
 
     def naming(self, group: range) -> Line:
-        """The fields that say which sample it is."""
+        """The manifest fields that identify the sample."""
         line = self.inputs.lines[group.start]
         names = NAMING_FIELDS if self.task.merges_tiles else (*NAMING_FIELDS, "tile")
         return {name: line[name] for name in names if name in line}

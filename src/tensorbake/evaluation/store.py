@@ -1,6 +1,6 @@
 """A runner's outputs in the cache, found by the digest of their input.
 
-They are entries of the same packs as pixels, so a kill keeps them and `gc` trims them.
+They are stored in packs, as pixels are, so they survive a kill and `gc` trims them.
 """
 
 import math
@@ -23,7 +23,7 @@ from tensorbake.user_code.reads import Read
 
 class StoredOutputs:
     def __init__(self, inputs: Inputs, inference: Inference, writer: str = "outputs") -> None:
-        """`writer` starts the names of the packs that it writes."""
+        """`writer` is the name prefix of new packs."""
         self.name, self.files = "the runner", inputs.files
         self._inputs, self._tensors, self._writer = inputs, inference.tensors, writer
         self._store = PixelStore(inference.cache_dir, inference.key, Limits(), writer, MAX_ENTRIES)

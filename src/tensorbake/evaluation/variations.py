@@ -29,9 +29,9 @@ OTHER |= {"rgb": "bgr", "bgr": "rgb"}
 
 
 def variations(steps: Steps, may_move: bool, may_turn: bool) -> dict[str, Steps]:
-    """By a name that says what changed. Each gives tensors of the same shape as `steps`.
+    """The recipe's variations, by a name that says what changed. All keep the tensor's shape.
 
-    `may_move` allows those that put the picture elsewhere, and `may_turn` another rule for EXIF.
+    `may_move` allows variations that change the geometry, and `may_turn` another EXIF rule.
     """
     recipe = compile_recipe(steps)
     steps, found = recipe.steps, {}
@@ -104,7 +104,7 @@ def _values(steps: Steps) -> Variations:
 
 
 def _crops(steps: Steps) -> Variations:
-    """In place of the steps that lead to a fixed size: a centre crop, a stretch or a letterbox."""
+    """Replace the steps that lead to a fixed size by a centre crop, a stretch or a letterbox."""
     names = [next(iter(step)) for step in steps]
     places = [at for at, name in enumerate(names) if name in ("crop", "pad") or "resize" in name]
     recipe, resizes = compile_recipe(steps), [steps[at][names[at]] for at in places]

@@ -11,7 +11,7 @@ from tensorbake.support.versions import installed
 from tensorbake.user_code.imports import Code, survey
 from tensorbake.user_code.libraries import is_software
 
-# A quoted placeholder loses its quotes, as its path gets those that it needs.
+# Quotes around a placeholder are dropped, because its path is quoted as needed.
 PLACEHOLDER = re.compile(r"""(["']?)\{(outputs|input_list|inputs(?:\.([\w.-]+))?)\}\1""")
 
 
@@ -20,14 +20,14 @@ def kind_of(runner: RunnerKeys) -> str:
 
 
 def code_of(runner: RunnerKeys, weights: list[str]) -> Code:
-    """The files that can be foreseen to decide its outputs. `weights` lie beside an ONNX file."""
+    """The files known in advance to decide a runner's outputs. `weights` are an ONNX file's."""
     model = Path(os.path.expanduser(runner.onnx or ""))
     files = [str(model), *(str(model.parent / name) for name in weights)] if runner.onnx else []
     return survey(runner.python, (*files, *runner.dependencies))
 
 
 def named_files(command: str) -> list[str]:
-    """The files among its words, which count as read even if `depends` forgets them."""
+    """The files that a command names, which count as read even if `depends` leaves them out."""
     words = re.split(r"""[\s=;|&<>(),:"']+""", command)
     with contextlib.suppress(ValueError):
         words += shlex.split(command)
@@ -36,11 +36,12 @@ def named_files(command: str) -> list[str]:
 
 
 def identity_of(runner: RunnerKeys, code: Code, has_conda: bool) -> object:
-    """Under conda the jobs' libraries are not ours to see."""
+    """The runner's part of the cache key. Under conda, ONNX Runtime's version is not known."""
     if runner.onnx:
         version = None if has_conda else installed("onnxruntime")
         return sorted(code.files.values()), repr(runner.providers), version
     if runner.call:
         return runner.call.key, code.identity
-    # Without `depends`, nothing says that the same text runs the same model in another project.
+    # Without `depends`, the same command may run another model in another project, so add the
+    # folder.
     return runner.command, code.identity if runner.depends else os.getcwdb()

@@ -26,7 +26,7 @@ from tensorbake.support.digests import file_digest
 from tensorbake.support.wording import counted, printable, some_of
 from tensorbake.user_code.reads import look_at
 
-# Only a call that has ended vouches for its files, so a kill loses at most this much work.
+# Outputs are cached only when a call ends, so a kill loses at most this much work.
 FILES_PER_CALL, BYTES_PER_CALL = 1000, 2 << 30
 LOG_LINES, LOG_BYTES = 20, 8192
 
@@ -65,7 +65,7 @@ def _call(
         how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
         raise _failure(f"the command {how}", log)
     job.check_runner()
-    reads = [read for read in reads if read.is_untouched()]  # The others are its own logs.
+    reads = [read for read in reads if read.is_untouched()]  # Changed files are its logs.
     try:
         pairing = pair_outputs([name for name, _ in named], folder / "outputs")
     except UserError as error:

@@ -46,7 +46,7 @@ def _load(model: str, providers: Any, threads: int) -> Any:
     providers = [providers] if isinstance(providers, str) else providers or ["CPUExecutionProvider"]
     wanted = providers if isinstance(providers, dict) else dict.fromkeys(providers)
     options = runtime.SessionOptions()
-    if threads < (os.cpu_count() or 1):  # On a whole machine, it knows the physical cores best.
+    if threads < (os.cpu_count() or 1):  # With all cores, let ONNX Runtime choose.
         options.intra_op_num_threads = threads
     usable = runtime.get_available_providers()
     if set(wanted) <= set(usable):
@@ -58,7 +58,7 @@ def _load(model: str, providers: Any, threads: int) -> Any:
             raise UserError(f"ONNX Runtime cannot load {model}: {_one_line(error)}") from None
         session.disable_fallback()
         usable = session.get_providers()
-    # It would go on with the CPU, whose outputs would then pass for the provider's.
+    # ONNX Runtime would fall back to the CPU, whose outputs would be taken for the provider's.
     if absent := [name for name in wanted if name not in usable]:
         raise UserError(f"ONNX Runtime cannot use {absent[0]} here, only {', '.join(usable)}")
     return session

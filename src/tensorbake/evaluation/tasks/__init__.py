@@ -22,16 +22,16 @@ OpenDataset = Callable[[], AbstractContextManager[tuple[BaseDataset, Context]]]
 
 
 class SampleScore(NamedTuple):
-    """On one sample."""
+    """The score of one sample."""
 
     fields: dict[str, Any]  # for its line of `samples.jsonl`
     tally: ArrayLike  # rows of numbers, from which the task's fields are computed
-    merit: float  # The report shows the samples with the least.
+    merit: float  # Higher is better. The report shows the samples with the lowest.
 
 
 class Tallies(NamedTuple):
-    rows: Floats  # those of all samples
-    owners: NDArray[np.int64]  # the sample of each
+    rows: Floats  # the tally rows of all samples
+    owners: NDArray[np.int64]  # each row's sample
 
 
 class Figure(NamedTuple):
@@ -44,7 +44,10 @@ class Figure(NamedTuple):
 
 
 class Task(Generic[P]):
-    """`group` is a sample's lines in the manifest: one, or one for each tile that is merged."""
+    """The base class of tasks. `P` is the type of a prediction.
+
+    In its methods, `group` is a sample's lines in the manifest: one, or one for each merged tile.
+    """
 
     merges_tiles: ClassVar[bool] = False
     decides: ClassVar[bool] = False  # whether it has a `decision`
@@ -66,7 +69,7 @@ class Task(Generic[P]):
         """Raises UserError if the target cannot be scored in this way."""
 
     def predict(self, group: range, outputs: Iterator[Outputs]) -> P:
-        """Raises BadOutput."""
+        """Decode one sample's outputs. Raises BadOutput."""
         raise NotImplementedError
 
     def judge(self, group: range, prediction: P) -> SampleScore:
@@ -76,14 +79,14 @@ class Task(Generic[P]):
         raise NotImplementedError
 
     def measure(self, tallies: Tallies, weights: Floats) -> Floats:
-        """The first field for each row of `weights`, which say how often each sample counts."""
+        """The main field for each row of `weights`, which say how often each sample counts."""
         return np.asarray(weights[:, tallies.owners] @ tallies.rows[:, 0] / weights.sum(1))
 
     def decision(self, prediction: P) -> Any:
         """What two runs can agree on: a value, an array of them, or None."""
 
     def draw(self, group: range, prediction: P | None) -> Figure:
-        """Without a prediction, the truth."""
+        """Draw the prediction or, if there is none, the truth."""
         raise NotImplementedError
 
     def lines_of(self, group: range) -> list[Line]:

@@ -1,6 +1,7 @@
-"""COCO's average precision. pycocotools matches each image as it comes.
+"""COCO's average precision. pycocotools matches detections to objects, one image at a time.
 
-The curves are summed here, as an interval needs them for a thousand resamplings of the images.
+The curves are computed here, because an interval needs them for a thousand resamplings of the
+images.
 """
 
 import contextlib
@@ -29,10 +30,11 @@ def match(
     found: Sequence[Any],
     kind: str,
 ) -> NDArray[np.int64]:
-    """For each detection, best first: a bit for each IoU threshold at which it finds an object,
-    and above those a bit for each at which it is ignored.
+    """Match one image's detections, which are sorted best first, and return a bit mask for each.
 
-    `truths` and `found` are boxes for the `kind` bbox, and run lengths for segm.
+    The low bits say at which IoU thresholds the detection finds an object, and the high bits at
+    which it is ignored. `truths` and `found` are boxes for the `kind` bbox, and run lengths for
+    segm.
     """
     bits = np.zeros(len(found), np.int64)
     present = {one.category for one in objects}.intersection(categories.tolist())
@@ -62,7 +64,8 @@ def match(
 def precisions(bits: NDArray[np.int64], weights: Floats, objects: Floats) -> Floats:
     """One class's AP for each resampling and threshold, or NaN where it has no object.
 
-    `weights` are those of each resampling and detection, best first. `objects` are their counts.
+    `weights` has a row for each resampling and a column for each detection, best first. `objects`
+    has each resampling's number of true objects.
     """
     found = np.zeros((len(weights), THRESHOLDS))
     so_far, levels = weights.cumsum(1), _PARAMS.recThrs

@@ -16,7 +16,7 @@ from tensorbake.evaluation.run import misshapen, only, with_axes
 from tensorbake.evaluation.tasks import Floats
 from tensorbake.support.wording import some_of
 
-# As YOLO's own validation has them.
+# The defaults of YOLO's own validation.
 YOLO_NMS_IOU = {"yolov5": 0.6, "yolov8": 0.7}
 YOLO_MIN_SCORE, YOLO_MAX_CANDIDATES, YOLO_MAX_BOXES = 0.001, 30_000, 300
 TILE_NMS_IOU = 0.5
@@ -28,7 +28,10 @@ class Decoded(NamedTuple):
 
 
 def decode(outputs: Outputs, keys: Scoring, line: Line, classes: int) -> Decoded:
-    """`classes` is how many the model should have."""
+    """Decode one tensor's outputs.
+
+    `classes` is the number of classes that the model should have.
+    """
     if keys.decoder in YOLO_NMS_IOU:
         return Decoded(_yolo(only(outputs), keys, classes))
     if keys.decoder == "detr":
@@ -89,12 +92,15 @@ def _table(array: NDArray[Any], width: int) -> Floats:
 
 
 def _corners(boxes: Floats) -> Floats:
-    """From centres and sizes."""
+    """Convert boxes from centres and sizes to corners."""
     return np.column_stack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
 
 
 def _detr(outputs: Outputs, line: Line) -> Floats:
-    """The last class is "no object". Boxes are shares of the picture without its padding."""
+    """Decode DETR, whose last class is "no object".
+
+    Its boxes are fractions of the picture without its padding.
+    """
     if {"logits", "pred_boxes"} <= outputs.keys():
         logits, boxes = outputs["logits"], outputs["pred_boxes"]
     elif len(outputs) == 2:
@@ -118,7 +124,7 @@ def _detr(outputs: Outputs, line: Line) -> Floats:
 
 
 def _yolo(array: NDArray[Any], keys: Scoring, classes: int) -> Floats:
-    """A box counts for each class whose score is high enough."""
+    """Decode YOLO, where a box gives a detection for each class whose score is high enough."""
     has_objectness = keys.decoder == "yolov5"
     width, table = 4 + has_objectness + classes, with_axes(array, 2)
     if table.ndim == 1 and table.size % width == 0:

@@ -13,7 +13,7 @@ from tensorbake.support.wording import some_of
 IMAGENET_CLASSES = 1000
 CHANCE_FACTOR = 3
 CONVINCING = 0.2  # the gain in accuracy that makes another numbering the cause
-SAMPLES_FOR_AN_ORDER = 5  # of each class. With one, some order explains any answers.
+SAMPLES_FOR_AN_ORDER = 5  # per class. With only one, any answers would fit some order.
 MOSTLY = 0.7
 
 
@@ -47,7 +47,7 @@ def likely_causes(
 
 
 def _other_order(top: NDArray[Any], labels: NDArray[Any], accuracy: float) -> str:
-    """Each class's usual answer, if those all differ. Enough samples must bear it out."""
+    """A warning if the model consistently answers each class with a different class number."""
     usual: dict[int, tuple[int, int]] = {}
     for (label, answer), count in Counter(zip(labels.tolist(), top.tolist(), strict=True)).items():
         usual[label] = max(usual.get(label, (0, 0)), (count, answer))
@@ -74,7 +74,7 @@ def _numberings(
     yield labels - 1, f"the labels are one too high: set the target's `label_offset: {offset - 1}`"
     if provenance["dataset"]["kind"] != "imagenet" or plain.max() >= IMAGENET_CLASSES:
         return
-    # The place in the devkit of each class, in the order of the sorted wnids.
+    # Each class's index in the devkit, in the order of the sorted wnids.
     to_devkit = np.argsort(packaged_classes().wnids)
     is_devkit = provenance["target"].get("label_order") == "devkit"
     other = (np.argsort(to_devkit) if is_devkit else to_devkit)[plain]

@@ -17,7 +17,8 @@ from tensorbake.evaluation.tasks.causes import IMAGENET_CLASSES, likely_causes
 from tensorbake.support.wording import counted, some_of, table
 
 MAX_SHOWN = 10
-# With more top classes beyond the target's, the rows are misread or the labels are not the model's.
+# If a larger share of the predictions is beyond the target's classes, the rows are being misread or
+# the labels are not the model's.
 MAX_STRAY = 0.25
 
 
@@ -118,7 +119,7 @@ class Classification(Task[Answer]):
         return int(self.inputs.built.labels.max())
 
     def _one_size(self, sizes: NDArray[np.int64]) -> int:
-        """What most samples agree on, so that the odd ones are named."""
+        """The samples' common number of values. Raises BadOutputs for those unlike the majority."""
         usual = Counter(sizes.tolist()).most_common(1)[0][0]
         odd = {self.run.file_of(n): sizes[n] for n in np.flatnonzero(sizes != usual).tolist()}
         if odd:

@@ -34,7 +34,8 @@ from tensorbake.samples.objects import AnnotatedImage, DetectionTruth
 from tensorbake.storage import absolute
 from tensorbake.user_code.reads import Read
 
-# A tally has a row for each detection and each object. An object has OBJECT for its matches.
+# A tally has a row for each detection and each true object. An object's row has OBJECT in its match
+# columns.
 CATEGORY, SCORE, BOX_MATCHES, MASK_MATCHES, IMAGE_ORDER = range(5)
 OBJECT = NO_CATEGORY = -1
 DRAWN_SCORE, MAX_DRAWN = 0.3, 30
@@ -220,7 +221,7 @@ class Detection(Task[PredictedObjects]):
 
     @functools.cached_property
     def _categories(self) -> NDArray[np.int64]:
-        """The place among the truth's categories of each of the model's classes."""
+        """For each of the model's classes, its index among the truth's categories."""
         listed, categories = self.keys.class_ids, self._truth.categories
         if listed == "category":
             ids = range(max((id_ for id_, _ in categories if isinstance(id_, int)), default=0) + 1)
@@ -261,7 +262,7 @@ def _image_precision(bits: NDArray[np.int64], objects: int) -> float | None:
 
 
 def _precisions(tallies: Tallies, weights: Floats, column: int) -> Floats:
-    """For each resampling, category and threshold. Equal scores go by image id, as COCO's do."""
+    """The AP for each resampling, category and threshold. Ties go by image id, as in COCO."""
     rows = tallies.rows
     order = np.lexsort((rows[:, IMAGE_ORDER], -rows[:, SCORE], rows[:, CATEGORY]))
     ends = np.bincount(rows[:, CATEGORY].astype(int)).cumsum()

@@ -62,7 +62,7 @@ def annotated(image: AnnotatedImage, size: Size, source: str) -> list[Runs]:
         if any(tuple(runs["size"]) != size for runs in found):
             raise ValueError("one has another size than the image")
         return found
-    except Exception as error:  # pycocotools raises plain ones.
+    except Exception as error:  # pycocotools raises plain `Exception`.
         raise UserError(f"{source}: its true masks cannot be read: {error}") from None
 
 

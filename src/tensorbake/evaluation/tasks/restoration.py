@@ -16,14 +16,14 @@ from tensorbake.evaluation.tasks import Figure, SampleScore, Tallies, Task
 from tensorbake.preview.pictures import color_of, pixel_values
 
 Pixels = NDArray[np.uint8]  # height, width, RGB or grey
-MAX_PSNR = 100.0  # in place of infinity, which JSON lacks and a mean cannot bear
+MAX_PSNR = 100.0  # in place of infinity, which JSON lacks and which would swamp the mean
 WINDOW = 11
-LIKELY_MISSCALED = 0.5  # the share of black or white values, beyond that in the truth
+LIKELY_MISSCALED = 0.5  # the share of black or white values in excess of the truth's
 
 
 class Restoration(Task[Pixels]):
     merges_tiles = True
-    columns = 3  # PSNR, SSIM, and how many more of its values are black or white
+    columns = 3  # PSNR, SSIM, and the excess share of black or white values
 
     def check(self) -> None:
         self.truth_tensor()
@@ -82,7 +82,7 @@ class Restoration(Task[Pixels]):
         return planes.astype(np.float32, copy=False)
 
     def _raw_planes(self, values: NDArray[Any], index: int, layout: Any) -> NDArray[Any] | None:
-        """An image of the truth's channels, and a whole multiple of the input's size."""
+        """Reshape raw values to the truth's channels, at a whole multiple of the input's size."""
         channels = self._truth_piece(index).shape[0]
         height, width = self.inputs.size_of(self.inputs.lines[index])
         factor = round((values.size / (channels * height * width)) ** 0.5)
@@ -94,7 +94,7 @@ class Restoration(Task[Pixels]):
         return values.reshape(channels, *size)
 
     def _truth(self, group: range) -> Pixels:
-        """It is the whole picture, or else it has the input's padding, tiles and mirroring."""
+        """The true image. If its recipe pads, tiles or flips, that is undone as for the input."""
         steps = self.inputs.provenance["tensors"][self.truth_tensor()]["recipe"]
         if any(name in step for step in steps for name in ("tiles", "pad", "flip")):
             planes = merged(map(self._truth_piece, group), self.lines_of(group), False).planes

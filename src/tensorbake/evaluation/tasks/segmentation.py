@@ -21,14 +21,14 @@ from tensorbake.recipes.recipe import Recipe, compile_recipe
 
 CROPPED = "the recipe crops the images, so only that part is scored"
 MAX_CLASSES = 65_536
-WHOLE = 0.98  # With less of the truth than this, the recipe has cropped, and not just rounded.
+WHOLE = 0.98  # If less of the truth than this is covered, the cause is a crop, not rounding.
 
 
 class Segmentation(Task[View]):
-    """A prediction has planes of scores, or else one plane of labels, which are whole numbers."""
+    """A prediction is a plane of scores for each class, or one plane of integer labels."""
 
     merges_tiles = decides = True
-    columns = 4  # a class, and its pixels: those that are right, predicted and true
+    columns = 4  # a class, and its counts of right, predicted and true pixels
 
     def check(self) -> None:
         self.truth_tensor()
@@ -136,7 +136,10 @@ class Segmentation(Task[View]):
         return planes
 
     def _labels(self, planes: NDArray[Any], size: Size) -> NDArray[Any]:
-        """One plane at a time is resized, as all of them could take gigabytes."""
+        """The label of each pixel.
+
+        Planes are resized one at a time, as all could take gigabytes.
+        """
         best = resized(planes[0], size, smooth=planes.dtype.kind == "f")
         if planes.dtype.kind != "f":
             return best
@@ -164,7 +167,7 @@ class Segmentation(Task[View]):
         return merged(pieces, lines, average=False)
 
     def _placed(self, line: Line, size: Size) -> Line:
-        """Where the truth lies: by its own recipe, or else just as the input does."""
+        """The truth's geometry, from its own recipe if possible, or else the input's."""
         own, recipe = line, self._recipe
         if not (recipe.functions or recipe.makes_tiles) and line.get("scale"):
             own = recipe.geometry(tuple(line["ori_shape"][:2]), line.get("box"), None)
@@ -185,7 +188,7 @@ class Segmentation(Task[View]):
 
 
 def _covers(shape: tuple[int, ...], size: Size) -> bool:
-    """A model's stride may leave each side a pixel from its share."""
+    """Whether an output's shape is in proportion to `size`, allowing for a stride's rounding."""
     return min(shape) > min(1, min(size) - 1) and is_in_proportion(shape, size)
 
 

@@ -23,7 +23,7 @@ class Tensors(Task[Outputs]):
         return {"classes": int(sizes[0]) if sizes.min() == sizes.max() else None}
 
     def decision(self, prediction: Outputs) -> int | None:
-        """The top class, of a lone row of values."""
+        """The top class if the output is a single row of values, or else None."""
         array, *others = prediction.values()
         return int(array.argmax()) if not others and array.size > 1 and is_row(array) else None
 

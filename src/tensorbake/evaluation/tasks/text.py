@@ -76,7 +76,10 @@ class Text(Task[str]):
         return Figure(None, f"“{prediction}”")
 
     def _steps(self, array: NDArray[Any], classes: int, is_ctc: bool) -> list[int]:
-        """The class at each step. `classes` are the alphabet's and one more, or those before it."""
+        """The class at each step.
+
+        `classes` is the alphabet's length plus one, or the end of its range if that is larger.
+        """
         most = classes + MAX_SPECIAL_CLASSES * (not is_ctc)
         if is_row(array) and array.dtype.kind in "iu":
             if array.size and array.max() >= most:
@@ -113,7 +116,7 @@ class Text(Task[str]):
 
 
 def read_alphabet(path: str) -> list[str]:
-    """A character on each line, or all of them on one. A line may hold just a space."""
+    """Read one character from each line, or all from a single line. A line may be just a space."""
     lines = [line.rstrip("\r\n") for line in split_lines(read_text(path))]
     entries = [line.strip(" \t") or line for line in lines if line]
     if len(entries) == 1:
