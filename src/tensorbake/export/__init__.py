@@ -1,5 +1,5 @@
 """Export a recipe as an ONNX graph that gives the same bytes.
 
-The steps are not written a second time. Each one's `apply` runs as it does in a job, but on a size
-that is a value of the graph (`tracing`), and on a canvas that adds operators (`canvas`).
+The steps are not reimplemented. Each step's `apply` runs as it does in a job, but on a size that is
+a value of the graph (`tracing`), and on a canvas that adds operators (`canvas`).
 """

@@ -24,9 +24,10 @@ class NoExactOperators(Exception):
 
 
 class GraphCanvas:
-    """The pixels are places in a table of values, to which each constant border adds a row.
+    """A canvas whose pixels are indices into a table of values.
 
-    So a step that changes values only changes the table, with the very arithmetic of a job.
+    A step that changes values changes only the table, with the same arithmetic as in a job. Each
+    constant border adds a row to the table.
     """
 
     def __init__(self, image: GraphValue, channels: int, color: str, is_exact: bool) -> None:
@@ -38,14 +39,17 @@ class GraphCanvas:
         self.placement = Placement(self.size, ratio=None)
         self.table = _unchanged(channels)
         self._pixels, self.is_exact = image, is_exact
-        self._pending: tuple[str, Resampling2D] | None = None  # A resize waits for the crop.
+        self._pending: tuple[str, Resampling2D] | None = None  # a resize, to fuse with a crop
 
     @property
     def channels(self) -> int:
         return int(self.table.shape[1])
 
     def refuse(self, is_refused: Any, label: str) -> None:
-        """ONNX cannot assert, but a shape that does not fit fails under the node's name."""
+        """Make the graph fail where `is_refused` is 1.
+
+        ONNX has no assert, so this adds a reshape that fails, with `label` in the node's name.
+        """
         if isinstance(is_refused, GraphValue):
             job = self._pending and self._pending[1]
             rows, columns = (job.rows.old, job.columns.old) if job else self.size
@@ -54,7 +58,7 @@ class GraphCanvas:
             )
 
     def resize(self, size: Size, filters: Mapping[str, Any], factor: Any) -> None:
-        """`filters` says of each whether it is the one for this image."""
+        """Resize to `size`. `filters` maps each filter to whether it is chosen for this image."""
         self._place(Placement.resize, self.size, size, factor, factor is not None)
         if factor is not None:
             is_same = (self.graph.number(size[0]) == self.size[0]) & (
@@ -65,7 +69,7 @@ class GraphCanvas:
             if self.is_exact and filter.partition("@")[0] not in resampling.EXACT:
                 raise NoExactOperators(f"the filter `{filter}` has no exact form")
             self._resample()
-            # A filter that is not chosen keeps the size, and so the pixels.
+            # A filter that is not chosen resizes to the same size, which changes no pixel.
             chosen = isinstance(is_chosen, GraphValue) and is_chosen == 1
             own = size if number == len(filters) else self._either(chosen, size, self.size)
             ratio = factor
@@ -126,13 +130,16 @@ class GraphCanvas:
         self._pixels, self.table = (sums / (1 << bits)).cast(np.uint8), _unchanged(1)
 
     def to_floats(self) -> None:
-        """In an approximation, the pixels behind the floats are resized."""
+        """Convert to floats, for an approximation only: it resizes the integer pixels instead."""
         if self.is_exact:
             raise NoExactOperators("it resizes floats, whose sums depend on the processor")
         self.map_values(lambda values: values.astype(np.float32))
 
     def tensor(self, table: GraphValue) -> GraphValue:
-        """With a batch axis. `table` is this one's, transposed, as a constant of the right type."""
+        """The output tensor, with a batch axis.
+
+        `table` is `self.table`, transposed, as a graph constant of the output's type.
+        """
         self._resample()
         planes = self._pixels.transpose(2, 0, 1).reshape(self.channels, -1).cast(np.int32)
         values = self.graph.op("GatherElements", table, planes, axis=1)
@@ -160,7 +167,8 @@ class GraphCanvas:
             dtype = type_for(np.array(value, np.int64, ndmin=1).tolist(), dtype)
         row = np.full(self.channels, value, dtype)
         if dtype == np.uint8 and np.array_equal(self.table, _unchanged(self.channels)):
-            # Bytes that no step has changed are their own places, and may still be resized.
+            # Unchanged bytes are their own indices, so pad them directly. They can still be
+            # resized.
             fill = graph.constant(row, np.int32)
             self._pixels = (graph.op("Pad", self._pixels.cast(np.int32) - fill, added) + fill).cast(
                 dtype
@@ -189,7 +197,7 @@ def _unchanged(channels: int) -> NDArray[Any]:
 
 
 def _folded(places: GraphValue, last: GraphValue, mode: str) -> Any:
-    """The row or column that `numpy.pad` repeats at each place."""
+    """The source row or column that `numpy.pad` copies to each position."""
     if mode == "edge":
         return places.clip(0, last)
     period = (2 * last).maximum(1) if mode == "reflect" else 2 * last + 2

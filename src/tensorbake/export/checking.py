@@ -24,8 +24,8 @@ AWKWARD_SIZES = [
     *((1, 1), (1, 7), (9, 2), (31, 33), (13, 257), (401, 17), (101, 101), (255, 257)),
     *((375, 500), (500, 333), (427, 640), (641, 639), (1009, 1511), (2003, 701)),
 ]
-MAX_VALUES = 20_000_000  # A thin image may grow without bounds.
-MAX_SOURCE_VALUES = 150_000_000  # A graph may take 3 GB for so many.
+MAX_VALUES = 20_000_000  # Resizing a thin image by its short side can make it huge.
+MAX_SOURCE_VALUES = 150_000_000  # The graph may need 3 GB for an image this large.
 
 Outputs = dict[str, NDArray[Any]]
 
@@ -33,15 +33,15 @@ Outputs = dict[str, NDArray[Any]]
 class Tally(Struct):
     count: int = 0
     equal: int = 0
-    refused: int = 0  # of the equal ones: by both the recipe and the graph
+    refused: int = 0  # counted in `equal`: refused by both the recipe and the graph
     unequal: list[str] = field(default_factory=list)
-    misplaced: int = 0  # of the unequal ones: with another size or place, or refused by just one
-    largest: float = 0  # of the main tensor's differences in the others
+    misplaced: int = 0  # counted in `unequal`: another size or position, or refused by only one
+    largest: float = 0  # the main tensor's largest difference, among those not misplaced
     means: list[float] = field(default_factory=list)
 
 
 def generated_images(tensors: ExportedTensors) -> Iterator[tuple[str, bytes]]:
-    """Noise, which shows every rounding, at odd sizes and at those that the recipe itself names."""
+    """Noise images, which expose any rounding, at odd sizes and at the recipe's own sizes."""
     recipe, random = tensors.recipes[MAIN], np.random.default_rng(0)
     sides = sorted({side for side in _numbers_in(recipe.steps) if 16 <= side <= 1400})[-3:]
     own = [size for n in sides for size in ((n, n), (2 * n, 2 * n), (n - 1, n + 1), (n, 2 * n + 1))]
@@ -90,7 +90,7 @@ class Runtime:
     def run(self, pixels: NDArray[Any]) -> Outputs | None:
         try:
             found = self._session.run(None, {INPUT: np.ascontiguousarray(pixels)})
-        except Exception:  # Its errors share no narrower class.
+        except Exception:  # ONNX Runtime's errors share no narrower class.
             return None
         return dict(zip(self._names, found, strict=True))
 
@@ -98,7 +98,10 @@ class Runtime:
 def compare(
     runtime: Runtime, tensors: ExportedTensors, images: Iterable[tuple[str, bytes]], limits: Limits
 ) -> Tally:
-    """`images` are names and files. Huge ones, and those that give no bytes, are passed over."""
+    """Compare the graph with the recipe on `images`, which are names and encoded files.
+
+    Huge images, and those that do not decode to uint8, are passed over.
+    """
     tally, step = Tally(), tensors.decode
     for name, data in images:
         try:
@@ -150,7 +153,7 @@ def _count(tally: Tally, name: str, given: Outputs | None, expected: Outputs | N
 
 
 def _is_equal(name: str, given: NDArray[Any], expected: NDArray[Any]) -> bool:
-    if name in (SCALE, OFFSET):  # An offset of 0 has no sign.
+    if name in (SCALE, OFFSET):  # Compare by value, so that -0.0 equals 0.0.
         return np.array_equal(given, expected)
     forms = [(one.shape, one.dtype, one.tobytes()) for one in (given, expected)]
     return forms[0] == forms[1]

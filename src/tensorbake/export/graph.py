@@ -11,23 +11,26 @@ from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
-# OpenVINO never finishes compiling some chains of these on float64 constants.
+# Folded here, as OpenVINO hangs when compiling some chains of them on float64 constants.
 _FOLDED = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
 
 
 class Fork(Exception):
-    """Python code has asked whether a value is true, which only the running graph knows."""
+    """Python code has branched on a value that is known only when the graph runs."""
 
     def __init__(self, condition: GraphValue) -> None:
         self.condition = condition
 
 
 class Graph:
-    """Equal nodes are made once. Sizes and positions have the type `real`, as Python's floats."""
+    """An ONNX graph under construction, in which identical nodes are created only once.
+
+    Sizes and positions have the type `real`, which stands in for Python's floats.
+    """
 
     def __init__(self, real: DTypeLike) -> None:
         self.real = np.dtype(real)
-        self.assumed: dict[str, bool] = {}  # conditions, by name, for `Value.__bool__`
+        self.assumed: dict[str, bool] = {}  # conditions, by name, for `GraphValue.__bool__`
         self.constants: dict[str, onnx.TensorProto] = {}
         self._nodes: dict[str, onnx.NodeProto] = {}
         self._known: dict[object, GraphValue] = {}
@@ -75,9 +78,9 @@ class Graph:
         label: str = "",
         **attributes: Any,
     ) -> GraphValue:
-        """Plain numbers take the type `like`, and the result has `dtype`.
+        """Add a node. Plain numbers in `inputs` take the type `like`, and the result has `dtype`.
 
-        Both default to that of the first value. None leaves an input out.
+        Both default to the type of the first graph value. An input of None is left out.
         """
         given = (one.dtype for one in inputs if isinstance(one, GraphValue))
         common = np.dtype(like or next(given, self.real))
@@ -142,7 +145,7 @@ class GraphValue:
     maximum, minimum = _binary("Max"), _binary("Min")
 
     def __rtruediv__(self, other: Any) -> GraphValue:
-        # ONNX Runtime would rewrite `1 / x * y` as `y / x`, which rounds otherwise.
+        # ONNX Runtime would rewrite `1 / x * y` as `y / x`, which rounds differently.
         return (
             self.graph.op("Reciprocal", self) if other == 1 else self.graph.op("Div", other, self)
         )
@@ -197,5 +200,5 @@ class GraphValue:
         return self.graph.op("Gather", self, places.cast(INDEX), axis=axis)
 
     def slice(self, starts: Sequence[Any], stops: Sequence[Any]) -> GraphValue:
-        """Along its first axes."""
+        """Slice the first `len(starts)` axes."""
         return self.graph.op("Slice", self, self.graph.indices(*starts), self.graph.indices(*stops))

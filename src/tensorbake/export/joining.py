@@ -23,7 +23,7 @@ LEAST_OPSET = 13  # From here on, the operators of an exact graph mean the same 
 def in_front_of(
     ours: onnx.ModelProto, path: Path, paired: Mapping[str, ModelInput], is_exact: bool
 ) -> onnx.ModelProto:
-    """One model, with the outputs of the one at `path` and then `scale` and `offset`."""
+    """Join `ours` and the model at `path`. The outputs are the model's, `scale` and `offset`."""
     joined = _load(path, LEAST_OPSET if is_exact else APPROXIMATE_OPSET)
     front, back = copy.deepcopy(ours.graph), joined.graph
     taken = {name for graph in _graphs(back) for name in _names_in(graph)}
@@ -52,7 +52,7 @@ def in_front_of(
 
 
 def check_joined(joined: onnx.ModelProto, path: Path, channels: int) -> list[str]:
-    """It only warns, as a model may have operators that just another runtime knows."""
+    """Warn if the joined model does not run. Its operators may need another runtime."""
     try:
         works = Runtime(joined).run(np.zeros((*PROBE_SIZES[0], channels), np.uint8)) is not None
     except Exception:  # ONNX Runtime's errors share no narrower class.

@@ -1,6 +1,6 @@
-"""Resampling filters as standard operators, with each library's own roundings.
+"""Resampling filters as standard operators, with each library's own rounding.
 
-The taps follow from the input's size, in float64. They are applied to the pixels in int32.
+The taps are computed from the input's size, in float64, and applied to the pixels in int32.
 """
 
 import math
@@ -13,7 +13,7 @@ from tensorbake.export.graph import Graph, GraphValue
 from tensorbake.imaging import like_torch
 from tensorbake.imaging.resample import pillow_13_takes_height_first
 
-PILLOW_BITS, OPENCV_BITS = 22, 11  # of a weight's fraction
+PILLOW_BITS, OPENCV_BITS = 22, 11  # the fractional bits of a weight
 
 
 class ResizedAxis(NamedTuple):
@@ -37,7 +37,10 @@ def _sinc(x: GraphValue) -> Any:
 
 
 def _hamming(x: GraphValue, d: GraphValue) -> Any:
-    """Its two constants are single precision. Runtimes have `Sin` for float64, but seldom `Cos`."""
+    """Pillow's Hamming filter, whose two constants are single precision.
+
+    The cosine is computed with `Sin`, because runtimes seldom have `Cos` for float64.
+    """
     cosine = x.graph.op("Sin", (0.5 - d) * math.pi)
     window = float(np.float32(0.54)) + float(np.float32(0.46)) * cosine
     return x.graph.where(d == 0, 1, _sinc(d) * window)
@@ -47,7 +50,7 @@ def _cubic(d: GraphValue, outer: Any) -> Any:
     return d.graph.where(d < 1, (1.5 * d - 2.5) * d * d + 1, outer)
 
 
-# Each filter's radius, and its response within that to an offset and its magnitude.
+# Each filter's radius, and its response within the radius, given an offset and its absolute value.
 KERNELS: dict[str, tuple[float, Callable[[GraphValue, GraphValue], Any]]] = {
     "pillow-box": (0.5, lambda x, d: ((x > -0.5) & (x <= 0.5)).cast(x.dtype)),
     "pillow-bilinear": (1, lambda x, d: 1 - d),
@@ -63,7 +66,10 @@ EXACT = (*KERNELS, "pillow-nearest", "opencv-nearest", "opencv-linear")
 def resample(
     pixels: GraphValue, filter: str, job: Resampling2D, values: np.dtype[Any]
 ) -> GraphValue:
-    """Pixels are (height, width, channels). They stand for `values`, which only nearest takes."""
+    """Resample `pixels`, which are (height, width, channels).
+
+    `values` is the type of the values that the pixels index. Only the nearest filters use it.
+    """
     name, _, passes = filter.partition("@")
     if name.endswith("nearest"):
         for number, axis in enumerate(job[:2]):
@@ -77,7 +83,7 @@ def resample(
 
 
 def _columns_of(matrix: GraphValue, job: Resampling2D) -> GraphValue:
-    """A row for each column of pixels."""
+    """Transpose the matrix, so that it has a row for each column of pixels."""
     return matrix.transpose(1, 0).reshape(job.columns.old, -1)
 
 
@@ -88,7 +94,8 @@ def _rows_of(columns: GraphValue, job: Resampling2D) -> GraphValue:
 def _two_passes(matrix: GraphValue, name: str, may_swap: bool, job: Resampling2D) -> GraphValue:
     graph, rows, columns = matrix.graph, job.rows, job.columns
     if may_swap:
-        # Where the other order holds, a pass keeps the size, which changes no pixel.
+        # Add a height pass both before and after the width pass. Whichever is not needed keeps the
+        # size, which changes no pixel.
         is_first = pillow_13_takes_height_first((rows.old, columns.old), (rows.new, columns.new))
         kept, done = (ResizedAxis(side, side, 0, side) for side in (rows.old, rows.count))
         early, rows = (
@@ -97,7 +104,7 @@ def _two_passes(matrix: GraphValue, name: str, may_swap: bool, job: Resampling2D
         )
         matrix = _convolve(matrix, *_taps(graph, name, early))
     sources, weights, one = _taps(graph, name, rows)
-    # The width pass leaves out the rows that the other one does not read.
+    # The width pass skips the rows that the height pass does not read.
     top, last = (graph.op(kind, sources, keepdims=0) for kind in ("ReduceMin", "ReduceMax"))
     turned = _columns_of(matrix.slice([top], [last + 1]), job)
     narrow = _rows_of(_convolve(turned, *_taps(graph, name, columns)), job)
@@ -105,7 +112,7 @@ def _two_passes(matrix: GraphValue, name: str, may_swap: bool, job: Resampling2D
 
 
 def _taps(graph: Graph, name: str, axis: ResizedAxis) -> tuple[GraphValue, GraphValue, Any]:
-    """For each new row: its source rows, their whole weights, and what those add up to."""
+    """Each new row's source rows and fixed-point weights, and the fixed-point value of 1."""
     (radius, response), old = KERNELS[name], graph.number(axis.old)
     is_torch = name.startswith("torch")
     scale = (old if is_torch else old.cast(np.float32).cast(graph.real)) / axis.new
@@ -118,10 +125,10 @@ def _taps(graph: Graph, name: str, axis: ResizedAxis) -> tuple[GraphValue, Graph
     x = (sources - centres + 0.5) * (1 / stretch)
     is_inside = sources < end if name == "pillow-box" else (sources < end) & (abs(x) < radius)
     weights = graph.where(is_inside, response(x, abs(x)), 0)
-    # A running sum adds in the library's order.
+    # `CumSum` adds in the same order as the library, and so rounds the same.
     total = graph.op("CumSum", weights, graph.constant(1, np.int64)).take([-1], 1)
     weights, one = weights / graph.where(total == 0, 1, total), graph.number(1 << PILLOW_BITS)
-    if is_torch:  # It takes as many bits as the largest weight of all leaves in an int16.
+    if is_torch:  # torch uses the most fractional bits that keep every weight within an int16.
         powers = graph.constant(2.0 ** np.arange(like_torch.MAX_BITS), graph.real)
         is_full = 0.5 + graph.op("ReduceMax", weights, keepdims=0) * (2 * powers) >= 1 << 15
         one = graph.op("ReduceMin", graph.where(is_full, powers, one), keepdims=0)
@@ -136,7 +143,7 @@ def _convolve(
 ) -> GraphValue:
     gathered = rows.cast(np.int32).take(sources, 0)
     sums = rows.graph.op("MatMul", weights.unsqueeze(1), gathered).reshape(0, -1)
-    # Dividing the integers would do, but OpenVINO multiplies matrices as floats, and would round.
+    # Integer division would do, but OpenVINO multiplies matrices as floats, and would round.
     return (sums.cast(one.dtype) * (1 / one) + 0.5).floor().clip(0, 255).cast(np.uint8)
 
 
@@ -165,7 +172,7 @@ def _opencv_linear(matrix: GraphValue, job: Resampling2D) -> GraphValue:
         centres = ((places + 0.5) * _opencv_step(graph, axis, job.factor) - 0.5).cast(np.float32)
         first, last = centres.floor(), graph.number(axis.old - 1).cast(np.float32)
         share = centres - first
-        if is_across:  # Down the rows, an edge keeps its two weights, which round otherwise.
+        if is_across:  # Vertically, an edge row keeps both weights, which rounds differently.
             share = graph.where((first >= 0) & (first < last), share, 0)
         weights = [(one * (1 << OPENCV_BITS)).round().cast(np.int32) for one in (1 - share, share)]
         return [one.clip(0, last) for one in (first, first + 1)], weights
@@ -186,7 +193,11 @@ def _opencv_linear(matrix: GraphValue, job: Resampling2D) -> GraphValue:
 
 
 def _rounds_down(sums: GraphValue, job: Resampling2D) -> Any:
-    """Halving takes the mean of four pixels. An odd side leaves two, whose half rounds to even."""
+    """Where OpenCV rounds down when it halves an image.
+
+    Halving takes the mean of four pixels. An odd side leaves only two, and their mean rounds half
+    to even.
+    """
     graph = sums.graph
     rows, columns = (
         (2 * (graph.range(axis.count) + axis.start) + 1 < axis.old) for axis in job[:2]

@@ -32,7 +32,7 @@ class Subject(NamedTuple):
     name: str
     target: Target
     all_tensors: TensorSet
-    tensors: ExportedTensors  # those that follow from the image alone
+    tensors: ExportedTensors  # the tensors that can be computed from the image alone
     samples: Sequence[Sample] = ()
     notes: Sequence[str] = ()
 
@@ -82,7 +82,7 @@ class Subject(NamedTuple):
 
 
 def find_subject(config: Config, name: str) -> Subject:
-    """A target's name comes before a recipe's."""
+    """Look up a target or a recipe. A target wins if both have the name."""
     if name in config.targets:
         return _of_target(config, name)
     if name not in (recipes := [*config.recipes, *preset_names()]):

@@ -1,6 +1,6 @@
 """Run Python's size rules on values of the graph.
 
-Arithmetic on a value adds a node. At a branch both ways are taken, and `Where` joins their results.
+Arithmetic on a value adds a node. At a branch, both paths are run, and `Where` joins their results.
 """
 
 import builtins
@@ -16,12 +16,12 @@ from tensorbake.steps import Step
 
 
 class Outcome(NamedTuple):
-    is_refused: Any  # 1 where it raises BadSample, and else 0
-    result: Any  # None if it always does
+    is_refused: Any  # 1 where the rule raises BadSample, and else 0
+    result: Any  # None if the rule always raises it
 
 
 def trace(graph: Graph, rule: Callable[[], Any]) -> Outcome:
-    """`rule` gives numbers, in tuples, lists and dicts that have one form on every way."""
+    """Trace `rule`, which returns numbers in tuples, lists and dicts of one form on all paths."""
 
     def follow(assumed: dict[str, bool]) -> Outcome:
         graph.assumed = assumed
@@ -55,7 +55,7 @@ def _join(condition: GraphValue, true: Any, false: Any) -> Any:
 
 
 class _CallRecorder:
-    """The part of a `Canvas` that moves pixels. It only notes the calls."""
+    """The geometric methods of a `Canvas`, which here only record their calls."""
 
     def __init__(self, size: tuple[Any, Any]) -> None:
         self.size = size
@@ -64,7 +64,8 @@ class _CallRecorder:
     def resize(
         self, size: tuple[Any, Any], filter: str, ratio: Any = None, by_factor: bool = False
     ) -> None:
-        # The filter may depend on the size, so each has a number that says whether it is chosen.
+        # The filter may depend on the size, so record it with a flag that says whether it is
+        # chosen.
         self._note("resize", size, {filter: 1}, ratio if by_factor else None, size=size)
 
     def crop(self, top: Any, left: Any, size: tuple[Any, Any]) -> None:
@@ -85,7 +86,7 @@ class _CallRecorder:
 
 
 def trace_step(graph: Graph, step: Step, size: tuple[Any, Any]) -> Outcome:
-    """Its result is the calls that the step makes on a canvas of that size."""
+    """Trace a step. The result is the list of calls that it makes on a canvas of this size."""
 
     def record() -> Any:
         step.apply(cast(Any, recorder := _CallRecorder(size)))
@@ -95,7 +96,10 @@ def trace_step(graph: Graph, step: Step, size: tuple[Any, Any]) -> Outcome:
 
 
 def without_branches(function: Any) -> Any:
-    """A copy in which `min`, `max` and `int` add nodes. Each would otherwise double the ways."""
+    """A copy of `function` in which `min`, `max` and `int` add nodes instead of branching.
+
+    Each branch would double the paths to trace.
+    """
     names = {"min": _extreme("minimum", min), "max": _extreme("maximum", max), "int": math.trunc}
     scope = function.__globals__ | {"__builtins__": vars(builtins) | names}
     return types.FunctionType(function.__code__, scope, argdefs=function.__defaults__)
