@@ -34,9 +34,10 @@ def draw_preview(
     config: Config | None = None,
     dataset: dict[str, Any] | None = None,
 ) -> list[str]:
-    """Tensors are read from the target's files, so the sheet shows what a model would get.
+    """Write the contact sheet, and return notes for the user.
 
-    `dataset` says where the sources lie now, if not where the target was built from. Returns notes.
+    Tensors are read from the target's files, so the sheet shows what a model would get. `dataset`
+    says where the sources are now, if they have moved since the build.
     """
     built, notes = BuiltTarget(folder), []
     places = np.linspace(0, len(built) - 1, min(count, len(built))).round().astype(int).tolist()
@@ -54,7 +55,7 @@ def draw_preview(
 
 
 def draw_for_report(path: Path) -> None:
-    """`path` lies in the bookkeeping folder of a finished target."""
+    """Draw the preview for `--report`, at a `path` in a finished target's bookkeeping folder."""
     state = State(path.resolve().parent)
     build = read_record(state.build, Build)
     draw_preview(

@@ -36,7 +36,7 @@ def pixel_values(array: NDArray[Any], described: dict[str, Any]) -> NDArray[Any]
 
 
 def color_of(described: dict[str, Any]) -> str | None:
-    """As it was decoded, unless a later step has reversed the channels."""
+    """The tensor's colour mode: the decoder's, with RGB and BGR swapped if a step swaps them."""
     steps = described.get("recipe") or [{}]
     color: str | None = steps[0].get("decode", {}).get("color")
     turns = sum(list(step.get("channels", {}).get("take", ())) == [2, 1, 0] for step in steps)
@@ -65,7 +65,7 @@ def _as_pixels(
 
 
 def stretched(values: NDArray[Any]) -> NDArray[Any]:
-    """For values on a scale that is not known."""
+    """Stretch values of an unknown scale to the range 0 to 255."""
     values = np.nan_to_num(values, posinf=0, neginf=0)
     low, high = float(values.min()), float(values.max())
     if low == high:

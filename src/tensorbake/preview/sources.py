@@ -40,7 +40,7 @@ def find_sources(
     config: Config | None,
     given: dict[str, Any] | None,
 ) -> Sources:
-    """Raises UserError where they cannot be found."""
+    """Load the sources of these manifest lines. Raises UserError if they cannot be found."""
     cache_dir, limits = (config.cache_dir, config.limits) if config else (None, Limits())
     with source_dataset(folder, provenance, given, cache_dir, limits) as (dataset, context):
         return _read(dataset, context, provenance, lines)
