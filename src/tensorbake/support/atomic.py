@@ -18,10 +18,10 @@ FIRST_LOOK = 4096
 
 
 class AtomicWriter:
-    """The new bytes of the file at `current`. On an exception it leaves nothing behind.
+    """Writes new content for the file at `current`, and leaves nothing behind on an exception.
 
-    They are compared with the old ones as they come. Only at the first difference does a temporary
-    file appear in `scratch`, so an unchanged output costs no disk space and no write.
+    The new bytes are compared with the old file as they arrive. A temporary file is created in
+    `scratch` only at the first difference, so an unchanged output costs no disk space and no write.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class AtomicWriter:
                 self._flush()
 
     def write_anew(self) -> int:
-        """Start the temporary file, with what has matched so far."""
+        """Create the temporary file if needed, and copy in the bytes that matched so far."""
         if self._new is None:
             self._temporary = temporary_name(self._scratch)
             self._new = os.open(self._temporary, NEW_FILE, MODE)
@@ -100,7 +100,7 @@ class AtomicWriter:
         return self._new
 
     def close(self) -> os.stat_result:
-        """Returns the status of the file that holds the bytes, new or old."""
+        """Close the file that holds the content, new or unchanged, and return its status."""
         descriptor = self._old if self._new is None else self._new
         assert descriptor is not None
         status = os.fstat(descriptor)
@@ -112,8 +112,9 @@ class AtomicWriter:
 
     def install(self, path: str) -> None:
         assert self._temporary is not None
-        # ext4 answers a rename over a file by writing the new one out at once, which takes
-        # several times as long. A kill in between leaves the file missing, and that is noticed.
+        # Renaming over an existing file makes ext4 flush the new one at once, which is several
+        # times slower, so unlink first. A kill in between leaves the file missing, which the next
+        # run notices.
         if self.replaces:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)
@@ -131,7 +132,7 @@ class AtomicWriter:
         self.size += len(data)
 
     def _matches(self, old: int, data: bytes | memoryview) -> bool:
-        # A stale file nearly always differs at once, which saves reading the rest.
+        # A stale file nearly always differs in its first bytes, so compare a small block first.
         view, bounds = memoryview(data), [0, *range(FIRST_LOOK, len(data), COPY_CHUNK), len(data)]
         return all(
             read_all(old, stop - start, self.size + start) == bytes(view[start:stop])

@@ -9,7 +9,7 @@ _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
 def digest(data: bytes | bytearray | memoryview) -> str:
-    """XXH3-128 in hex, as `xxhsum -H2` prints it. It finds accidents, not forgeries."""
+    """XXH3-128 in hex, as `xxhsum -H2` prints it. It detects corruption, but not tampering."""
     return xxhash.xxh3_128_hexdigest(data)
 
 

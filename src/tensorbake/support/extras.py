@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorbake.errors import UserError
 
-# By module: what needs it, its package, and our extra.
+# For each module: the feature that needs it, its PyPI package, and the extra that installs it.
 _EXTRAS = {
     "pyarrow": ("reading Parquet", "pyarrow", "parquet"),
     "google_crc32c": ("writing TFRecord", "google-crc32c", "tfrecord"),

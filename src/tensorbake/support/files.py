@@ -1,4 +1,4 @@
-"""Whole-or-absent writes, and the checksummed, versioned records that bookkeeping is kept in."""
+"""Atomic writes, and the checksummed, versioned record files that hold the bookkeeping."""
 
 import contextlib
 import os
@@ -11,11 +11,11 @@ import xxhash
 T = TypeVar("T")
 AnyPath = str | os.PathLike[str]
 
-# Records can always be derived again, so one of another version simply counts as absent.
+# Records can always be rebuilt, so a record with another version counts as absent.
 RECORD_MAGIC = b"TBREC001"
 TEMPORARY_SUFFIX = ".tensorbake-tmp"
 MAX_CHUNKS = 1024  # in one `writev`
-MAX_GAP = 1 << 13  # Reading so many bytes for nothing costs as much as another call.
+MAX_GAP = 1 << 13  # Reading a gap of this many unwanted bytes costs as much as one more call.
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
@@ -24,7 +24,7 @@ def temporary_name(folder: AnyPath) -> str:
 
 
 def _create(path: str) -> int:
-    """A descriptor of a new file, in a folder that is made if need be."""
+    """Create a new file, and its folder if needed, and return the descriptor."""
     try:
         return os.open(path, NEW_FILE, 0o666)
     except FileNotFoundError:
@@ -33,11 +33,12 @@ def _create(path: str) -> int:
 
 
 def write_all(descriptor: int, *chunks: bytes | memoryview) -> None:
-    """In one call where the disk allows, which lets the kernel allocate large pages."""
+    """Write all chunks, in one call if possible, which lets the kernel allocate large pages."""
     written = os.writev(descriptor, chunks[:MAX_CHUNKS])
     if len(chunks) == 1 and written == len(chunks[0]):
         return
-    # A full disk takes half without an error, and refuses the rest with one.
+    # Finish a short write. A full disk first accepts part of the data, and only then raises an
+    # error.
     for chunk in chunks:
         while written < len(chunk):
             written += os.write(descriptor, memoryview(chunk)[written:])
@@ -45,7 +46,7 @@ def write_all(descriptor: int, *chunks: bytes | memoryview) -> None:
 
 
 def read_all(descriptor: int, size: int, offset: int) -> bytes:
-    """As `os.pread`, which gives at most 2 GB, and on a network file system sometimes less."""
+    """Like `os.pread`, but retries short reads, which occur above 2 GB and on network mounts."""
     parts = [os.pread(descriptor, size, offset)]
     done = len(parts[0])
     while done < size and parts[-1]:
@@ -57,7 +58,7 @@ def read_all(descriptor: int, size: int, offset: int) -> bytes:
 def read_spans(
     read: Callable[[int, int], bytes], spans: Sequence[tuple[int, int]]
 ) -> list[bytes] | list[memoryview]:
-    """The bytes at each offset and size, in one `read` of a size at an offset if they lie close."""
+    """Read each (offset, size) span. Spans that lie close together share one `read` call."""
     if len(spans) > 1:
         start, stop = min(spans)[0], max(map(sum, spans))
         if stop - start <= sum([size for _, size in spans]) + len(spans) * MAX_GAP:

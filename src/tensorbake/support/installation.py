@@ -29,9 +29,10 @@ def environment_file(name: str) -> Path:
 
 
 def expose_packages(folder: Path, plugins: Iterable[str] = ()) -> None:
-    """With `folder` on its PYTHONPATH, another Python finds tensorbake and these plugins alone.
+    """Write a `sitecustomize.py` that lets another Python import just tensorbake and `plugins`.
 
-    Symbolic links would do too, but a tool that follows them would reach the installation.
+    That Python needs `folder` on its PYTHONPATH. Symbolic links in `folder` would also work, but a
+    tool that follows links would then reach into the installation.
     """
     folders = {}
     for name in {reference.partition(":")[0].partition(".")[0] for reference in plugins}:

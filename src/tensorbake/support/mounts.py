@@ -1,4 +1,4 @@
-"""Live with a shared file system, which shows each node the others' changes a little late."""
+"""Cope with a shared file system, where a node sees other nodes' changes after a delay."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def wait_for(look: Callable[[], T], seconds: float) -> T:
-    """What `look` gives as soon as that is true, or else what it gave last."""
+    """Poll `look` until its result is truthy or `seconds` have passed. Returns the last result."""
     deadline = time.monotonic() + seconds
     while not (found := look()) and time.monotonic() < deadline:
         time.sleep(SECONDS_BETWEEN_LOOKS)
@@ -22,9 +22,10 @@ def wait_for(look: Callable[[], T], seconds: float) -> T:
 
 
 def refresh(folder: AnyPath) -> float | None:
-    """Make this node forget the folder's cached listing, which a change of its own does.
+    """Drop this node's cached listing of the folder, by creating and removing a file in it.
 
-    Returns the time that a file there gets when it is touched. That may be a server's.
+    Returns the mtime that the file got when it was touched, which may come from a file server's
+    clock.
     """
     path, now = temporary_name(folder), None
     with contextlib.suppress(OSError):

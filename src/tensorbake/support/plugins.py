@@ -1,4 +1,4 @@
-"""Find steps, dataset kinds and formats: ours by file name, and others' by entry point."""
+"""Find steps, dataset kinds and formats: built-in by file name, third-party by entry point."""
 
 import contextlib
 import functools
@@ -19,7 +19,7 @@ class Plugin(NamedTuple):
         return ":" not in self.reference
 
     def load(self, our_name: str) -> Any:
-        """The object that an entry point names, or else `our_name` in our module."""
+        """Load the entry point's object or, for a built-in plugin, its module's `our_name`."""
         module, _, name = self.reference.partition(":")
         if self.is_ours:
             return getattr(importlib.import_module(module), our_name)
@@ -52,7 +52,10 @@ def plugin_names(package: str) -> list[str]:
 
 
 def load_plugin(package: str, name: object, what: str) -> ModuleType:
-    """Import one module of `package`. `what` opens the error: "targets.x: unknown format"."""
+    """Import the module `name` of `package`.
+
+    `what` starts the error message for an unknown name, as in "targets.x: unknown format".
+    """
     known = plugin_names(package)
     if name not in known:
         raise UserError(f"{what} `{name}`. {suggest(str(name), known)}")

@@ -20,7 +20,8 @@ NOTE = struct.Struct("1000s")
 PR_SET_PDEATHSIG = 1
 SECONDS_BETWEEN_LOOKS = 0.25
 
-_notes: mmap.mmap | None = None  # In a child: what it works on, and the user's code that runs.
+# Set in a child process: shared memory that names its current item and the running user code.
+_notes: mmap.mmap | None = None
 
 
 def working_on(subject: str) -> None:
@@ -34,7 +35,7 @@ def now_running(code: str) -> None:
 
 
 class Child(Generic[R]):
-    """It starts at once. What it prints goes to the standard error."""
+    """Runs `work` in a forked process, which starts at once and prints to standard error."""
 
     def __init__(self, work: Callable[[], R], subject: str, consolation: str = "") -> None:
         import multiprocessing
@@ -49,11 +50,11 @@ class Child(Generic[R]):
         sender.close()
 
     def is_done(self, seconds: float = 0) -> bool:
-        """A dead child's own children may keep its pipe open."""
+        """Also checks for death, because a dead child's own children may keep its pipe open."""
         return self.receiver.poll(seconds) or not self._process.is_alive()
 
     def result(self) -> R:
-        """Once it `is_done`. Raises what the work raised."""
+        """Return the work's result, or raise its exception. Call this only once `is_done`."""
         result: R
         try:
             if not self.receiver.poll():
@@ -113,9 +114,10 @@ def _serve(work: Callable[[], Any], notes: mmap.mmap, sender: Any, parent: int) 
 
 
 def _follow_thread(main: int) -> None:
-    """Also end a script's own pool of processes with their parent, if its main thread forked them.
+    """After a fork by the main thread, make the new process end with its parent too.
 
-    Linux sends the signal when the forking thread ends, and another thread may end early.
+    This covers a process pool in a user's script. Forks by other threads are left alone, because
+    Linux sends the signal when the forking thread ends, and such a thread may end early.
     """
     if threading.get_ident() == main:
         _end_with_parent()

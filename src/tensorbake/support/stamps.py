@@ -32,24 +32,27 @@ def stamp(status: os.stat_result) -> int:
 
 
 def released_stamp(status: os.stat_result) -> int:
-    """The form that version 1 of the cached listings and unpacked copies may also hold."""
+    """The stamp format that version 1 of the cached listings and unpacked copies may contain."""
     fields = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
     return xxhash.xxh3_64_intdigest(b"%d %d %d %d" % fields)
 
 
 def is_coarse(one: int) -> bool:
-    """Whether the mount shows whole seconds only."""
+    """Whether the stamp comes from a mount whose times have whole seconds only."""
     return bool(one & _COARSE)
 
 
 def agree(one: int, other: int) -> bool:
-    """Whether both could show one state of a file, through two mounts."""
+    """Whether two stamps could describe the same state of a file, seen through two mounts."""
     differences = one ^ other
     return not differences >> (_OUTLINE_SHIFT if differences & _COARSE else _TIMES_SHIFT)
 
 
 class FolderState(NamedTuple):
-    """It tells another mount's inode from that of a file which was put in the old one's place."""
+    """A folder's real path and stamp, which show whether a file in it may have been replaced.
+
+    If none was, a file's different inode only means that the mount is different.
+    """
 
     real_path: bytes
     stamp: int
@@ -64,7 +67,8 @@ class FolderState(NamedTuple):
     def has_same_files(self, earlier: "FolderState | None") -> bool:
         if earlier is None or earlier.real_path != self.real_path:
             return False
-        # Every run changes the working directory, so only its own inode says anything.
+        # Every run changes the working directory's times. For that folder, it is enough that its
+        # own inode or a coarse stamp points to a different mount.
         is_other_mount = is_coarse(self.stamp) or (self.stamp ^ earlier.stamp) % 2**_TIMES_SHIFT
         return agree(self.stamp, earlier.stamp) or bool(
             is_other_mount and self.real_path == os.getcwdb()
@@ -72,11 +76,15 @@ class FolderState(NamedTuple):
 
 
 def can_stand_for(earlier: int, now: int, path: bytes, older: Path) -> bool:
-    """For a file whose folder has the same files. `older` was written before `earlier` was taken,
-    or right after."""
+    """Whether the stamp `earlier` is still valid for a file whose stamp is `now`.
+
+    The caller must have checked that the file's folder has the same files. `older` is a file that
+    was written before `earlier` was taken, or right after.
+    """
     if is_coarse(now) or not is_coarse(earlier):
         return agree(earlier, now)
-    try:  # This mount shows a change that the other may have hidden.
+    # The earlier, coarse stamp may have hidden a change within one second, so check the ctime.
+    try:
         return agree(earlier, now) and os.stat(path).st_ctime_ns < older.stat().st_mtime_ns
     except OSError:
         return False

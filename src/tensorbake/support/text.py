@@ -27,7 +27,7 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
 
 
 def split_lines(text: str) -> list[str]:
-    """Each line with its own line end, of whichever kind."""
+    """Split at any kind of line ending, and keep the endings."""
     return [line.lstrip(_MARK) for line in io.StringIO(text.rstrip(_DOS_END), newline="")]
 
 
@@ -41,7 +41,8 @@ def check_text_size(name: AnyPath, size: int, limits: Limits) -> None:
 
 def read_text(path: AnyPath, limits: Limits | None = None) -> str:
     try:
-        place = path if isinstance(path, Path) else Path(path)  # It may be an object's.
+        # A Path may be an object in a bucket.
+        place = path if isinstance(path, Path) else Path(path)
         with place.open("rb") as file:
             check_text_size(path, place.stat().st_size, limits or Limits())
             return decode_text(file.read(), path)
@@ -52,7 +53,7 @@ def read_text(path: AnyPath, limits: Limits | None = None) -> str:
 
 
 def decode_text(data: bytes, name: AnyPath) -> str:
-    """UTF-8, UTF-16 or UTF-32. Guessing a legacy code page could change names and texts."""
+    """Decode UTF-8, UTF-16 or UTF-32. Guessing a legacy code page could corrupt names and texts."""
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -72,10 +73,11 @@ def parse_json(text: str | bytes, model: type[T], name: AnyPath) -> T:
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:
-            # Python writes NaN, which is not JSON. Its parser also names the line of a mistake.
+            # Fall back to Python's parser, which accepts the NaN that Python writes, and names the
+            # line of a syntax error.
             loose = json.loads(text.strip(_MARK + _DOS_END) if isinstance(text, str) else text)
             value = msgspec.convert(loose, model, strict=False)
-            msgspec.json.encode(value)  # Python's parser also lets half of a surrogate pair in.
+            msgspec.json.encode(value)  # Raises for a lone surrogate, which `json` accepts.
             return value
     except msgspec.ValidationError as error:
         raise UserError(f"{name}: {error}") from None

@@ -39,7 +39,10 @@ def _explain(problem: str, types: list[inspect.Type]) -> str:
 
 
 def _suggest_value(value: str, choices: list[str]) -> str:
-    """Always the choices. A near one with other digits, as `int8` is to `int64`, is no typo."""
+    """List the choices, and suggest a close one.
+
+    A suggestion must have the same digits, because `int8` is not a typo of `int64`.
+    """
     digits = re.findall(r"\d+", value)
     hint = suggest(value, [one for one in choices if re.findall(r"\d+", one) == digits])
     listed = f"Choose from: {', '.join(choices)}."

@@ -39,7 +39,7 @@ def installed(library: str) -> str:
 
 
 def if_untested(library: str) -> dict[str, str]:
-    """For work whose bytes have never changed: the version, only if it is one not yet compared."""
+    """The library's version for a cache key, or nothing if the version is within `SAME_BYTES`."""
     version = installed(library)
     first, last = SAME_BYTES[library]
     release = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
@@ -47,5 +47,8 @@ def if_untested(library: str) -> dict[str, str]:
 
 
 def of_build(library: str) -> dict[str, str]:
-    """For floating-point vector code, whose rounding moves with the version and the processor."""
+    """The library's version and the CPU architecture, for a cache key.
+
+    The rounding of vectorised floating-point code depends on both.
+    """
     return {library: f"{installed(library)} {os.uname().machine}"}

@@ -16,7 +16,7 @@ def size_text(size: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Keep a name from moving the cursor or breaking a line."""
+    """Escape control characters, so that a name cannot move the cursor or break a line."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
