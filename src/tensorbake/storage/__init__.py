@@ -27,7 +27,7 @@ ReadAt = Callable[[int, int], bytes]  # from a size and an offset, as `os.pread`
 
 
 class ObjectPath(PosixPath):
-    """It holds a URL's rooted form, and is spelled as the URL."""
+    """The path of an object in a bucket. It stores the URL's rooted form, but prints as the URL."""
 
     def __str__(self) -> str:
         text = str(PosixPath(*self.parts))
@@ -64,7 +64,7 @@ class ObjectPath(PosixPath):
 
 
 class ObjectEntry(NamedTuple):
-    """As `os.DirEntry`."""
+    """The counterpart of `os.DirEntry` for a bucket."""
 
     name: bytes
     path: bytes
@@ -85,13 +85,13 @@ def as_path(path: AnyPath) -> Path:
 
 
 def absolute(path: AnyPath) -> Path:
-    """Without `~`, `.` or `..`."""
+    """The absolute path, with `~`, `.` and `..` resolved."""
     return as_path(os.path.abspath(os.path.expanduser(rooted(path))))
 
 
 def stat(path: AnyPath) -> os.stat_result:
     if (isinstance(path, bytes) and path[:1] == b"/" and b":" not in path) or not is_url(path):
-        return os.stat(path)  # The first test spares a call for each file of a dataset.
+        return os.stat(path)  # The first test saves an `is_url` call for each dataset file.
     from tensorbake.storage import catalog
 
     if (found := catalog.find(url := parse_url(path))) is None:
@@ -100,7 +100,7 @@ def stat(path: AnyPath) -> os.stat_result:
 
 
 def stamp_now(path: AnyPath) -> int:
-    """Whatever a listing has said. It is 0 if there is nothing."""
+    """The path's current stamp, bypassing cached listings, or 0 if the path does not exist."""
     if not is_url(path):
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             return stamp(os.stat(path))
@@ -116,7 +116,10 @@ def lexists(path: AnyPath) -> bool:
 
 
 def searchable(folders: Iterable[Path]) -> Iterator[Path]:
-    """Of folders around a dataset, those to look into. Credentials may cover just the dataset."""
+    """Those of a dataset's surrounding folders that can be listed.
+
+    Credentials for a bucket may cover only the dataset itself.
+    """
     for folder in folders:
         if is_url(folder):
             from tensorbake.storage import catalog
@@ -128,7 +131,7 @@ def searchable(folders: Iterable[Path]) -> Iterator[Path]:
 
 
 def scan(folder: AnyPath, whole: bool = False, most: int | None = None) -> list[Entry]:
-    """In any order. `whole` says that every folder below it will be scanned too."""
+    """List a folder in any order. Pass `whole` if all of its subfolders will be scanned too."""
     if not is_url(folder):
         with os.scandir(os.fsencode(folder)) as entries:
             return list(islice(entries, most))
@@ -141,7 +144,7 @@ def scan(folder: AnyPath, whole: bool = False, most: int | None = None) -> list[
 
 
 def names_in(folder: Path) -> list[str]:
-    """Sorted. There are none in what is no folder."""
+    """The sorted names in a folder, or none if the path is not a folder."""
     return sorted(os.fsdecode(entry.name) for entry in scan(folder)) if folder.is_dir() else []
 
 
@@ -156,14 +159,17 @@ def open_file(path: AnyPath) -> io.BufferedReader:
 
 
 def reader_at(file: IO[bytes]) -> ReadAt:
-    """For an open file. It is thread-safe."""
+    """A thread-safe function that reads from the open file at an offset."""
     pread: ReadAt | None = getattr(getattr(file, "raw", None), "pread", None)
     return pread or functools.partial(read_all, file.fileno())
 
 
 @contextlib.contextmanager
 def open_on_disk(path: AnyPath) -> Iterator[IO[bytes]]:
-    """For a reader that maps its file. An object is downloaded, for as long as the block lasts."""
+    """Open a real file, for a reader that memory-maps it.
+
+    An object is downloaded to a temporary file, which lasts until the block ends.
+    """
     with open_file(path) as file:
         if not is_url(path):
             yield file
@@ -178,6 +184,6 @@ def open_on_disk(path: AnyPath) -> Iterator[IO[bytes]]:
 
 
 def forget_listings() -> None:
-    """Objects may have changed since they were listed."""
+    """Drop the cached bucket listings, because objects may have changed since."""
     if catalog := sys.modules.get(f"{__name__}.catalog"):
         catalog.forget()

@@ -1,7 +1,7 @@
-"""Answer questions about objects from listings, so that there is no request for each object.
+"""Answer questions about objects from cached listings, to avoid a request for each object.
 
-A bucket has no folders: one exists if some key starts with its path. What was listed is kept until
-`forget`. The more is asked of one place, the more of it is listed at once.
+A bucket has no real folders: a folder exists if some key starts with its path. Listings are kept
+until `forget`. After several lookups in one folder, the whole folder is listed at once.
 """
 
 import contextlib
@@ -20,14 +20,14 @@ from tensorbake.storage.requests import Version
 from tensorbake.storage.urls import Url
 from tensorbake.support.stamps import stamp
 
-MAX_SINGLE_OBJECTS = 4  # that are asked for before their folder is listed
-MAX_SINGLE_FOLDERS = 16  # that are listed before everything below their parent is
+MAX_SINGLE_OBJECTS = 4  # lookups of objects in one folder, after which the folder is listed
+MAX_SINGLE_FOLDERS = 16  # listings of sibling folders, after which their parent's tree is listed
 
 
 class Listed(Struct):
     objects: dict[str, Version] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
-    is_whole: bool = False  # Everything below it is known too.
+    is_whole: bool = False  # whether all of its subfolders have been listed too
 
 
 _lock = threading.Lock()
@@ -43,7 +43,7 @@ def forget() -> None:
 
 def find(url: Url) -> Version | type[Listed] | None:
     """An object's version, `Listed` for a folder, or None."""
-    with contextlib.nullcontext() if url.is_web else _lock:  # One thread lists for all.
+    with contextlib.nullcontext() if url.is_web else _lock:  # Threads share one listing.
         return _find(url)
 
 
@@ -58,7 +58,7 @@ def _find(url: Url) -> Version | type[Listed] | None:
             return _find(url)
         try:
             found = requests.head(url)
-        except AccessDenied:  # A listing's answer says why, and it may be allowed for a folder.
+        except AccessDenied:  # It may be a listable folder. If not, listing says why.
             if url.is_web or listed(url) == Listed():
                 raise
             return Listed
@@ -76,7 +76,7 @@ def can_list(url: Url) -> bool:
 
 
 def listed(url: Url, whole: bool = False) -> Listed:
-    """`whole` says that everything below it will be asked for."""
+    """A folder's cached listing. Pass `whole` if all of its subfolders will be needed too."""
     if url.is_web:
         raise StorageError(
             f"{url}: a web server's folders cannot be listed. Name an archive or a table that "
@@ -95,7 +95,7 @@ def listed(url: Url, whole: bool = False) -> Listed:
 
 
 def status_of(url: Url, found: Version | type[Listed]) -> os.stat_result:
-    """An object's tag stands in for its times, so that it has a stamp as a file does."""
+    """A stat result whose times and inode come from the object's tag, to give it a stamp."""
     is_object = isinstance(found, Version)
     size, tag = found if isinstance(found, Version) else (0, str(url))
     number = xxh3_64_intdigest(tag.encode()) >> 1
@@ -109,7 +109,7 @@ def stamp_of(url: Url, version: Version) -> int:
 
 
 def _known_from_above(url: Url) -> Version | type[Listed] | EllipsisType | None:
-    """`...` if no listing says."""
+    """What the cached listings of its ancestors say about `url`, or `...` if they do not say."""
     inner = url
     while inner.key:
         if (above := _folders.get(parent := inner.parent)) is not None:
@@ -144,7 +144,8 @@ def _list_below(url: Url) -> None:
     for path, version in objects.items():
         above, _, name = path.rpartition("/")
         folder(above).objects[name] = version
-    # obstore drops the `/` that ends the key of such an empty object, so it looks like a file.
+    # An empty object whose key ends in `/` marks a folder. obstore drops that `/`, so the marker
+    # looks like a file.
     for path in (path for path, version in objects.items() if not version.size):
         above, _, name = path.rpartition("/")
         if path in found or ("." not in name and not requests.head(url.child(path))):

@@ -19,7 +19,7 @@ Span = tuple[int, int]  # a start and a stop
 
 
 def read_range(url: Url, stamp: int, span: Span | None = None) -> bytes:
-    """Each answer names its version, so two versions are never mixed."""
+    """Read `span`, or the whole object. Fails if the object's version does not match `stamp`."""
     try:
         found = requests.get(url, span)
     except StorageError:  # A range may lie beyond the end of a shorter version.
@@ -35,7 +35,7 @@ def read_range(url: Url, stamp: int, span: Span | None = None) -> bytes:
 
 
 class Piece(NamedTuple):
-    """Bytes that are on their way."""
+    """A range of bytes that is being downloaded."""
 
     start: int
     stop: int
@@ -43,7 +43,7 @@ class Piece(NamedTuple):
 
 
 def fetch_pieces(url: Url, stamp: int, spans: Iterable[Span], pool: Executor) -> dict[int, Piece]:
-    """Start reading. Gives the piece that holds each span, by the span's start."""
+    """Start downloading the spans, merging close ones. Returns their pieces, by span start."""
     runs: list[list[Span]] = []
     for start, stop in sorted(spans):
         if runs and start <= runs[-1][-1][1] + MAX_GAP and stop <= runs[-1][0][0] + MAX_PIECE:
@@ -59,7 +59,10 @@ def fetch_pieces(url: Url, stamp: int, spans: Iterable[Span], pool: Executor) ->
 
 
 class ObjectFile(io.RawIOBase):
-    """It reads further ahead for as long as the reads go forward. `pread` is thread-safe."""
+    """An object as a file, whose read-ahead grows while reads go forward.
+
+    `pread` is thread-safe.
+    """
 
     def __init__(self, url: Url, size: int, stamp: int) -> None:
         self.name, self.size = str(url), size

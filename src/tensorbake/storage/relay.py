@@ -1,7 +1,7 @@
-"""Make requests from a process that was forked after its parent had made some.
+"""Make requests from a process that was forked after its parent had used obstore.
 
-obstore's threads do not survive a fork, and there it would wait for ever. A torch `DataLoader`
-forks its workers in just that way. Such a process sends its requests through a fresh one.
+obstore's threads do not survive a fork, so a request in the child would hang. A torch `DataLoader`
+forks its workers in just that way. Such a child sends its requests through a new helper process.
 """
 
 import functools
@@ -46,13 +46,14 @@ class _Relay:
                 [sys.executable, "-c", _SERVE, *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                start_new_session=True,  # Ctrl-C is for the caller. This ends with its pipe.
+                # Keep Ctrl-C from the helper. It ends when its pipe closes.
+                start_new_session=True,
             )
             try:
                 pickle.dump(request, self._process.stdin)
                 self._process.stdin.flush()
                 error, result = pickle.load(self._process.stdout)
-            except BaseException as failure:  # Its next answer would be to the wrong request.
+            except BaseException as failure:  # Its next answer would be for the wrong request.
                 self._process.kill()
                 self._process = None
                 if isinstance(failure, EOFError | OSError):

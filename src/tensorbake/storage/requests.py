@@ -32,7 +32,7 @@ _CREDENTIALS = "its credentials were refused"
 _DENIED = "access is denied. Check the credentials, and what they may do."
 _BROKEN = "the connection kept breaking off"
 _MAX_ATTEMPTS = 5
-# By a pattern in obstore's message. The first that matches is the cause.
+# Explanations, keyed by a regular expression for obstore's message. The first match wins.
 _CAUSES = {
     "NoSuchBucket|ContainerNotFound": "there is no such bucket",
     "InvalidAccessKeyId|SignatureDoesNotMatch|InvalidToken|AuthenticationFailed": _CREDENTIALS,
@@ -53,7 +53,7 @@ _CAUSES = {
     "(?i)kind: (Timeout|Interrupted|Request)|body": _BROKEN,
 }
 
-# A large range may rightly take long, so it is silence that ends a request.
+# A large range may take a long time, so rely on the read timeout to end a stalled request.
 _CLIENT = {"allow_http": True, "timeout": "1h", "read_timeout": "60s", "connect_timeout": "20s"}
 # botocore renews credentials at least ten minutes before they end.
 _ASK_AGAIN = timedelta(minutes=9)
@@ -61,7 +61,7 @@ _ASK_AGAIN = timedelta(minutes=9)
 
 class Version(NamedTuple):
     size: int
-    tag: str  # its ETag, or else when it was changed
+    tag: str  # the ETag, or else the modification time
 
 
 def _request(send: Callable[Concatenate[Url, P], R]) -> Callable[Concatenate[Url, P], R]:
@@ -87,7 +87,7 @@ def _request(send: Callable[Concatenate[Url, P], R]) -> Callable[Concatenate[Url
 
 
 def _cause(error: Exception) -> str:
-    text = re.sub(r"https?://\S+", "", str(error))  # The key may hold any word.
+    text = re.sub(r"https?://\S+", "", str(error))  # Drop URLs, whose keys might match a pattern.
     for sign, cause in _CAUSES.items():
         if found := re.search(sign, text):
             return found.expand(cause)
@@ -106,41 +106,41 @@ def _get(url: Url, **options: object) -> Any:
 
 
 def _version(meta: dict[str, Any]) -> Version:
-    """Azure quotes an ETag in a header, and not in a listing."""
+    """Strips the ETag's quotes, which Azure sends in a header but not in a listing."""
     tag = (meta["e_tag"] or "").removeprefix("W/").strip('"')
     return Version(meta["size"], tag or str(meta["last_modified"]))
 
 
 @_request
 def head(url: Url) -> tuple[Version, str] | None:
-    """Also gives the mark that `put` left on it, or ""."""
+    """The object's version, and the mark that `put` stored in its metadata (empty if none)."""
     found = _get(url, head=True)
     return found and (_version(found.meta), found.attributes.get(_MARK, ""))
 
 
 @_request
 def get(url: Url, span: tuple[int, int] | None = None) -> tuple[Version, bytes] | None:
-    """The bytes from a start to a stop, or all."""
+    """The object's version, and its bytes in the (start, stop) `span`, or all of them."""
     found = _get(url, range=span) if span else _get(url)
     return found and (_version(found.meta), found.bytes().to_bytes())
 
 
 @_request
 def list_folder(url: Url) -> tuple[dict[str, Version], list[str]]:
-    """The objects and the folders directly in it."""
+    """The objects and the subfolders directly in a folder."""
     found, start = _store(url).list_with_delimiter(url.key), len(url.key) + bool(url.key)
     objects = {meta["path"][start:]: _version(meta) for meta in found["objects"]}
     return objects, [prefix[start:] for prefix in found["common_prefixes"]]
 
 
 def list_below(url: Url) -> dict[str, Version]:
-    """Every object in it, by its path from there."""
+    """Every object below a folder, keyed by its relative path."""
     return _list_on(url, {})
 
 
 @_request
 def _list_on(url: Url, found: dict[str, Version]) -> dict[str, Version]:
-    """Adds to `found`, so that a second attempt goes on from there. Azure cannot do that."""
+    """Add the listing to `found`, so that a retry can resume it. On Azure, a retry starts over."""
     start, last = len(url.key) + bool(url.key), next(reversed(found), "")
     offset = url.child(last).key if last and url.scheme != "az" else None
     for page in _store(url).list(url.key, offset=offset, chunk_size=1000):
@@ -150,7 +150,7 @@ def _list_on(url: Url, found: dict[str, Version]) -> dict[str, Version]:
 
 @_request
 def put(url: Url, data: IO[bytes], size: int, mark: str) -> Version:
-    """The object appears whole or not at all."""
+    """Upload an object atomically, with `mark` in its metadata."""
     data.seek(0)
     parts = {"chunk_size": max(_PART_BYTES, size // _MAX_PARTS), "max_concurrency": 4}
     done = _store(url).put(url.key, data, attributes={_MARK: mark}, **parts)
@@ -161,17 +161,17 @@ def put(url: Url, data: IO[bytes], size: int, mark: str) -> Version:
 def delete(url: Url) -> None:
     try:
         _store(url).delete(url.key)
-    except FileNotFoundError:  # Only S3 takes that for a success.
+    except FileNotFoundError:  # Only S3 treats deleting a missing object as a success.
         return
 
 
 def request_pool(count: int = AT_A_TIME) -> ThreadPoolExecutor:
-    """A request waits without Python's lock, so threads overlap them."""
+    """Threads are enough to overlap requests, because a waiting request releases the GIL."""
     return ThreadPoolExecutor(count, "request")
 
 
 def overlapped(act: Callable[[str], R], names: Sequence[str]) -> Iterator[R]:
-    """As `map`, for work on whole objects."""
+    """Like `map`, but in threads, for requests that each work on a whole object."""
     pool = request_pool(AT_A_TIME // 2)
     try:
         for start in range(0, len(names), _MAX_WAITING):
@@ -191,7 +191,10 @@ def open_store(scheme: str, host: str) -> Any:
 
 @functools.cache
 def aws_options() -> dict[str, Any]:
-    """obstore reads only variables. botocore also knows profiles, single sign-on and roles."""
+    """Get S3 settings from botocore, which knows profiles, single sign-on and roles.
+
+    obstore alone reads only environment variables.
+    """
     errors = import_extra("botocore.exceptions")
 
     @contextlib.contextmanager

@@ -1,7 +1,7 @@
-"""How an object's place is spelled.
+"""Parse and check the URLs of objects.
 
-A URL is `s3://bucket/key`. For arithmetic on paths it also has a rooted form, `/s3:/bucket/key`,
-which `posixpath` and `pathlib` leave intact.
+A URL is `s3://bucket/key`. For path operations it also has a rooted form, `/s3:/bucket/key`, which
+`posixpath` and `pathlib` leave intact.
 """
 
 import os
@@ -63,13 +63,13 @@ def parse_url(path: AnyPath) -> Url:
 
 
 def rooted(path: AnyPath) -> str:
-    """A local path stays as it is."""
+    """The rooted form of a URL. A local path is returned unchanged."""
     found = _URL.match(text := os.fsdecode(path))
     return f"/{found[1]}:/{found[2]}/{found[3]}".removesuffix("/") if found else text
 
 
 def check_url(text: str, key: str) -> None:
-    """Anything that looks like a URL must be one that can be read. It is never echoed whole."""
+    """Refuse a URL that cannot be read. Errors never quote all of it, as it may hold a secret."""
     if not (found := _ANY_URL.match(text)):
         return
     if found[1] not in SCHEMES or not found[2]:
@@ -85,7 +85,7 @@ def check_url(text: str, key: str) -> None:
 
 
 def refuse_url(value: object, key: str, advice: str = "") -> None:
-    """`value` is text, a path or a list of them."""
+    """Raise UserError if `value`, a string, a path or a list of them, holds a URL."""
     for one in value if isinstance(value, list | tuple) else [value]:
         if isinstance(one, str | os.PathLike) and (is_url(one) or _ANY_URL.match(str(one))):
             advice = advice or "Copy it to a disk, or mount the bucket, and give that path."
