@@ -43,7 +43,7 @@ class Call(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
 
 
 def check_sendable(value: object) -> None:
-    """Raises ValueError if the `args` in it cannot be sent to a job."""
+    """Raise ValueError if `value` holds `args` that cannot be serialised for a job."""
     try:
         msgpack.encode(value)
     except OverflowError:

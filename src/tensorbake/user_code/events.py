@@ -1,7 +1,7 @@
 """Tell an `Observer` which files the running script touches.
 
-Python's audit hook reports what it opens, lists and runs. It does not report a file that is looked
-for and missed, nor one that compiled code opens, so a few functions are wrapped as well.
+Python's audit hook reports what the script opens, lists and runs. It does not report a lookup of a
+missing file, or a file that compiled code opens, so a few functions are wrapped as well.
 """
 
 import functools
@@ -48,7 +48,7 @@ _stat = os.stat
 
 
 def report_to(observer: Observer | None) -> Observer | None:
-    """Until the next call. Returns the observer so far."""
+    """Send events to `observer` until the next call, and return the previous observer."""
     global _observer
     _install()
     for name in _unwrapped if observer else ():
@@ -60,7 +60,7 @@ def report_to(observer: Observer | None) -> Observer | None:
 
 
 def take_imported() -> set[str]:
-    """The top-level modules that the user's own code was the first to import."""
+    """Return and clear the top-level modules that the user's code was the first to import."""
     global _imported
     taken, _imported = _imported, set()
     return taken
@@ -78,7 +78,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _handle(handler: Callable[..., None], *arguments: Any) -> None:
-    """The observer opens files too, and those must not be reported to it."""
+    """Call `handler`, and ignore the events caused by the files that the observer itself opens."""
     if (observer := _observer) and not getattr(_thread, "is_handling", False):
         _thread.is_handling = True
         try:
@@ -88,16 +88,17 @@ def _handle(handler: Callable[..., None], *arguments: Any) -> None:
 
 
 def _absolute(path: object) -> bytes | None:
-    """None for a file descriptor, and for a file of Python, a library or the system."""
+    """The absolute path, or None for a descriptor or a file of Python, a library or the system."""
     if not isinstance(path, str | bytes | os.PathLike) or not (name := os.fsencode(path)):
         return None
     name = name if name.startswith(b"/") else os.path.join(os.getcwdb(), name)
-    # Only `..` can change its meaning when a path is tidied.
+    # Do not normalise a path with `..`: after a symbolic link, that would change its meaning.
     name = name if b".." in name else os.path.normpath(name)
     if is_software(os.fsdecode(name)):
         return None
     if BYTECODE.search(name) and _is_called_by_importer():
-        # Python trusts a `.pyc` file if its source has kept its size and its mtime to the second.
+        # Hide the `.pyc` file, so that the source is read. Python would trust stale bytecode if the
+        # source has kept its size and its mtime to the second.
         raise FileNotFoundError(name)
     return name
 
@@ -173,7 +174,7 @@ HANDLERS: dict[str, Callable[..., None]] = {
 
 
 def _observed_stat(path: Any, *arguments: Any, **keywords: Any) -> os.stat_result:
-    """`os.path.exists` and its like come here."""
+    """Replaces `os.stat`, to report missing files. `os.path.exists` and the like call it."""
     try:
         return _stat(path, *arguments, **keywords)
     except (FileNotFoundError, NotADirectoryError):
@@ -182,7 +183,7 @@ def _observed_stat(path: Any, *arguments: Any, **keywords: Any) -> os.stat_resul
 
 
 def _callers() -> Iterator[FrameType]:
-    """From the code that caused an event, outwards to where we called the script."""
+    """The stack frames from the code that caused an event out to our call of the script."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
         if frame.f_globals is not globals():
@@ -201,7 +202,7 @@ def _is_called_by_importer() -> bool:
 
 
 def _is_importing_library() -> bool:
-    """What a library reads to set itself up is no input of the user's."""
+    """Whether a library is being imported. The files that it reads then are not user inputs."""
     files = (f.f_code.co_filename for f in _callers() if f.f_code.co_name == "<module>")
     return any(map(is_software, islice(files, 1)))
 
@@ -245,7 +246,7 @@ def _reporting_paths(opener: Callable[..., Any], may_write: bool) -> Callable[..
     @functools.wraps(opener)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         for value in (*arguments, *keywords.values()):
-            if isinstance(value, str | os.PathLike):  # Bytes are more likely a model than its name.
+            if isinstance(value, str | os.PathLike):  # Bytes are more likely content than a path.
                 _handle(_read, value, may_write)
         return opener(*arguments, **keywords)
 

@@ -1,4 +1,4 @@
-"""Call one of the user's functions, and hold it to what a cache needs."""
+"""Call a user's function, and check that its results are safe to cache."""
 
 import contextlib
 import copy
@@ -21,16 +21,19 @@ if TYPE_CHECKING:
     from tensorbake.user_code.script import Script
 
 T = TypeVar("T")
-# It calls the function, whose `args` are already bound, and checks and converts the result.
+# A callback that calls the function, whose `args` are bound, and checks and converts its result.
 Use = Callable[[Callable[..., Any]], T]
 
 
 class WrongResult(Exception):
-    """The message continues "the function must …"."""
+    """A function returned the wrong kind of value. The message completes "the function must …"."""
 
 
 class UserFunction:
-    """Planning may ask for its `code`. The script is imported at the first call in each process."""
+    """A user's function, whose script is imported at the first call in each process.
+
+    Planning can use `code` without importing the script.
+    """
 
     def __init__(
         self,
@@ -59,7 +62,7 @@ class UserFunction:
         return self._script.observer.written if self._script else set()
 
     def reads(self, start: int = 0) -> list[Read]:
-        """What its script has read in this process, and `code` did not foresee."""
+        """The script's reads in this process, except for the files that `code` already covers."""
         reads, files = self._script.observer.reads[start:] if self._script else [], self.code.files
         return [
             read
@@ -68,12 +71,12 @@ class UserFunction:
         ]
 
     def new_reads(self) -> list[Read]:
-        """Those of `reads` that this has not returned before."""
+        """The `reads` that were added since the last call of this method."""
         start, self._taken = self._taken, len(self._script.observer.reads) if self._script else 0
         return self.reads(start) if start < self._taken else []
 
     def check_reads(self) -> None:
-        """Call it after the last call. Raises Unrepeatable if a file changed meanwhile."""
+        """Raise Unrepeatable if a file that was read has changed. Use this after the last `run`."""
         if self._script:
             self._script.observer.check_all()
 
@@ -84,10 +87,10 @@ class UserFunction:
         given: str = "",
         guard: Callable[[str], None] | None = None,
     ) -> T:
-        """Raises FunctionFailure where the function may have failed because of `subject` alone.
+        """Call the function through `use`. Raises FunctionFailure if `subject` may be the cause.
 
-        `given` is a file that it gets, or a folder with a final `/`. It does not count as read.
-        `guard` sees each path that is about to be written.
+        `given` is the file that the function is given, or a folder with a final `/`. Reading it is
+        not recorded. `guard` is called with each path that is about to be written.
         """
         script = self._script
         if not (script and script.process == os.getpid()):
@@ -108,13 +111,14 @@ class UserFunction:
             raise UserError(f"{subject}: {self.call.function} must {failure}")
         raise_if_exhausted(failure)
         cause = f"{self._describe(failure, given, subject)} (in {self.call.name})"
-        # These say nothing about the image and may pass, so they must not get it skipped.
+        # Import and OS errors are not the image's fault and may be temporary, so they must not
+        # cause the image to be skipped.
         if isinstance(failure, ImportError) or getattr(failure, "errno", None):
             raise UserError(f"{subject}: {cause}")
         raise FunctionFailure(cause)
 
     def run_or_stop(self, use: Use[T], subject: str, **options: Any) -> T:
-        """For a function whose failure is never a bad sample."""
+        """Like `run`, but a failure always stops the job, and never counts as a bad sample."""
         try:
             return self.run(use, subject, **options)
         except FunctionFailure as cause:
@@ -123,7 +127,7 @@ class UserFunction:
     def repeatably(
         self, attempt: Callable[[], T], subject: str, value_of: Callable[[T], object] = repr
     ) -> T:
-        """The 1st, 2nd, 4th, 8th… is tried twice, which costs little and finds rare chance."""
+        """Call `attempt`. Calls 1, 2, 4, 8… are made twice, to detect randomness at little cost."""
         result = attempt()
         self._calls += 1
         if self._calls.bit_count() == 1 and value_of(result) != value_of(attempt()):
@@ -164,9 +168,10 @@ class UserFunction:
         return script
 
     def _describe(self, error: BaseException, given: str = "", subject: str = "") -> str:
-        """The error, with the last line of the user's own that it passed through.
+        """Describe the error, with the innermost line of the user's code in its traceback.
 
-        It may go into `skipped.jsonl`, so it holds nothing that differs between two clean builds.
+        The text may go into `skipped.jsonl`, so it holds nothing that differs between two clean
+        builds.
         """
         import tempfile
 

@@ -19,18 +19,18 @@ NOT_SOURCES = ("__pycache__", ".git")
 
 
 class Code(NamedTuple):
-    """What can be foreseen to decide a function's results, besides its arguments."""
+    """The files and libraries that a function depends on, as far as its source code shows."""
 
-    files: dict[str, str]  # the digest of each, by its real path
-    libraries: dict[str, str]  # the version of each
+    files: dict[str, str]  # each file's digest, by its real path
+    libraries: dict[str, str]  # each library's version
     named: list[tuple[str, str]]  # each file's portable name and digest
-    reads: list[Read]  # the files as they were then
-    imported: set[str]  # the top-level names of all its modules
-    local: set[str]  # those of them that are not installed
+    reads: list[Read]  # the files' stamps when they were scanned
+    imported: set[str]  # the top-level names of the imported modules
+    local: set[str]  # the names in `imported` that are not installed libraries
 
     @property
     def identity(self) -> object:
-        """It holds no absolute path, so a project that is moved or copied keeps its cache."""
+        """The code's part of a cache key. It has no absolute path, so a project can be moved."""
         return self.named, self.libraries
 
 
@@ -46,14 +46,14 @@ def home_of(function: str) -> tuple[Path | None, list[str]]:
 
 
 def survey(function: str | None, depends: tuple[str, ...]) -> Code:
-    """Without a function, only `depends` and what they import."""
+    """Scan `function` and `depends` for imports. If `function` is None, scan only `depends`."""
     file, folders = home_of(function) if function else (None, [os.getcwd()])
     surveyor = _ImportScanner(folders)
     if file:
         surveyor.add_file(file)
     elif function:
         surveyor.add_module(function.rpartition(":")[0], always_read=True)
-    listed = []  # A function may go by the layout of a folder that it depends on.
+    listed = []  # A function's result may depend on the file names within a `depends` folder.
     for name in depends:
         path = Path(name).expanduser()
         if not path.exists():
@@ -67,7 +67,7 @@ def survey(function: str | None, depends: tuple[str, ...]) -> Code:
     libraries = library_versions(surveyor.top_names, surveyor.search_path)
     names = _shortest_names(surveyor.as_found)
     if file and (own := names[0][0]) != file.name:
-        listed.append((own, "function"))  # It is one of several files of this name.
+        listed.append((own, "function"))  # Record which of the files with this name is the script.
     named = sorted(names) + listed
     return Code(
         surveyor.files, libraries, named, surveyor.reads, surveyor.top_names, surveyor.local
@@ -75,7 +75,7 @@ def survey(function: str | None, depends: tuple[str, ...]) -> Code:
 
 
 def _shortest_names(digests: dict[Path, str]) -> list[tuple[str, str]]:
-    """Each with just enough folders to tell `day/lut.py` from `night/lut.py`."""
+    """Name each file with just enough folders to tell `day/lut.py` from `night/lut.py`."""
     tails = {path: [path.parts[-n:] for n in range(1, len(path.parts) + 1)] for path in digests}
     uses = Counter(tail for own in tails.values() for tail in own)
     return [
@@ -85,7 +85,7 @@ def _shortest_names(digests: dict[Path, str]) -> list[tuple[str, str]]:
 
 
 class _ImportScanner:
-    """It follows every import, even one that never runs: a needless rebuild beats a stale one."""
+    """Follows every import, even one that never runs: a needless rebuild beats a stale output."""
 
     def __init__(self, folders: list[str]) -> None:
         self.search_path = [*folders, *sys.path]

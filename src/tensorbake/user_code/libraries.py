@@ -55,7 +55,10 @@ def _software_folders() -> tuple[str, ...]:
 
 
 def library_versions(modules: Iterable[str], search_path: list[str]) -> dict[str, str]:
-    """With the libraries that those require: torchvision's resize is Pillow's."""
+    """The versions of the libraries that provide `modules`, and of all that they require.
+
+    Requirements affect results too: torchvision, for example, resizes with Pillow.
+    """
     wanted, pending = set(modules), []
     found: dict[str, Distribution] = {}
     for folder in search_path if wanted else ():
@@ -69,7 +72,7 @@ def library_versions(modules: Iterable[str], search_path: list[str]) -> dict[str
     while pending:
         if (name := pending.pop()) in found and name not in versions:
             versions[name] = found[name].version
-            # Our own requirements, Snakemake among them, are no part of a function's arithmetic.
+            # Skip tensorbake's requirements, such as Snakemake: they do not affect the results.
             requires = found[name].requires or () if name != "tensorbake" else ()
             pending += [_normal(line) for line in requires if "extra" not in line.partition(";")[2]]
     return versions
@@ -77,7 +80,10 @@ def library_versions(modules: Iterable[str], search_path: list[str]) -> dict[str
 
 @functools.lru_cache(maxsize=64)
 def _distributions(folder: str, stamp: int) -> list[tuple[str, "Distribution", set[str]]]:
-    """Each one's name and top-level modules. Installing one changes the folder's stamp."""
+    """The distributions in a folder, each with its name and top-level modules.
+
+    `stamp` is only a key for the LRU cache: installing a package changes the folder's stamp.
+    """
     from importlib import metadata
 
     found = []

@@ -6,20 +6,22 @@ from collections.abc import Callable, Iterable
 
 from tensorbake.user_code.reads import ABSENT, UNSETTLED, Read, changed, look_at, stamp_at
 
-# All that was read is checked after each call, unless that would take more than this share of time.
+# Every read is checked again after each call, unless that would exceed this share of the time.
 SHARE_FOR_CHECKS = 0.02
 
 
 class Observer:
-    """A call's reads are judged when it ends, as only then is it known which files are its own.
+    """Records the files that one script reads and writes.
 
-    The list only grows: a script may keep what it has read, so any later result may rest on it.
+    A call's reads are recorded when the call ends, because only then is it known which files the
+    script wrote itself. `reads` only grows: a script may keep what it has read, so any later result
+    may depend on it.
     """
 
     def __init__(self, with_digests: bool) -> None:
         self.reads: list[Read] = []
         self.written: set[bytes] = set()
-        # For one call: the file or folder that it was given, and what may refuse its writes.
+        # Set for each call: its input file or folder, and a callback that may refuse a write.
         self.given = b""
         self.guard: Callable[[str], None] | None = None
         self._with_digests = with_digests
@@ -29,19 +31,19 @@ class Observer:
         self._read_again: set[bytes] = set()
         self._maybe_written: set[bytes] = set()
         self._made_folders: set[bytes] = set()
-        self._busy_folders = {os.getcwdb()}  # Their names change as a matter of course.
+        self._busy_folders = {os.getcwdb()}  # folders whose listings are expected to change
         self._next_check = 0.0
 
     def expect(self, reads: Iterable[Read]) -> None:
-        """These are in a cache key already, and must only stay as they are."""
+        """Watch files that a cache key already covers, only to check that they do not change."""
         self._expected = {read.path: read for read in reads} | self._expected
 
     def is_current(self) -> bool:
-        """Whether a fresh import of the script would find all as this one has."""
+        """Whether all that the script has read is unchanged, so that it need not be reloaded."""
         return all(read.is_untouched() or read.path in self.written for read in self._watched())
 
     def is_own(self, path: bytes) -> bool:
-        """Whether it is the call's input, or something that the script has made."""
+        """Whether `path` is the call's input, or something that the script has created."""
         if path in self.written or os.path.dirname(path) in self._made_folders:
             return True
         given = self.given
@@ -50,7 +52,11 @@ class Observer:
         return bool(given) and (path == given or path == os.path.realpath(given))
 
     def read(self, path: bytes, may_write: bool = False, with_digest: bool = True) -> None:
-        """With `may_write`, a file that changes in the first call that names it is its own."""
+        """Note a read of `path`.
+
+        With `may_write`, a file that changes during the first call that uses it counts as written
+        by the script.
+        """
         if may_write:
             self._maybe_written.add(path)
         earlier = self._pending.get(path)
@@ -70,7 +76,7 @@ class Observer:
             self._made_folders.add(path)
 
     def end_call(self) -> None:
-        """Raises Unrepeatable if something that was read has changed."""
+        """Record the call's reads. Raises Unrepeatable if something that was read has changed."""
         pending, again, unsure = self._pending, self._read_again, self._maybe_written
         if pending or again or unsure:
             self._pending, self._read_again, self._maybe_written = {}, set(), set()
@@ -95,7 +101,7 @@ class Observer:
         self._next_check = start + (time.monotonic() - start) / SHARE_FOR_CHECKS
 
     def _watched(self) -> Iterable[Read]:
-        """A foreseen file is also observed, and needs only one look."""
+        """The expected and the observed reads, without duplicates: a file may be among both."""
         reads = (*self._expected.values(), *self._settled.values())
         return {(read.path, read.stamp): read for read in reads}.values()
 

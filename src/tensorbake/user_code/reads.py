@@ -1,4 +1,4 @@
-"""What a function found at a path, in a form that can be stored and held against the disk."""
+"""What a function found at a path, in a form that can be stored and compared with the disk."""
 
 import os
 import stat
@@ -12,8 +12,8 @@ from tensorbake.support.digests import file_digest, fingerprint
 from tensorbake.support.stamps import agree, stamp
 
 ABSENT = 0  # the stamp of a path with nothing at it
-UNSETTLED = 1  # no file has it, so what rests on such a read is always made again
-MAX_DIGESTED_BYTES = 256 << 20  # A larger file counts by its stamp alone.
+UNSETTLED = 1  # No file has this stamp, so a result that depends on such a read is always rebuilt.
+MAX_DIGESTED_BYTES = 256 << 20  # A larger file is compared by its stamp alone.
 
 
 class Read(Struct, frozen=True, array_like=True, order=True, gc=False):
@@ -32,11 +32,11 @@ class Read(Struct, frozen=True, array_like=True, order=True, gc=False):
         return self.stamp > UNSETTLED and not self.is_listing
 
     def is_untouched(self) -> bool:
-        """Unlike `renewed`, it also notices a file that was changed and then changed back."""
+        """Whether the path is unchanged. Unlike `renewed`, this notices a reverted file change."""
         return _is_as_stamped(self.path, self.stamp) or (self.is_listing and bool(self.renewed()))
 
     def renewed(self) -> "Read | None":
-        """The same with today's stamp, or None if reading would now give something else."""
+        """This read with the current stamp, or None if the content has changed."""
         if not self.digest:
             return self if _is_as_stamped(self.path, self.stamp) else None
         if stamp_at(self.path) == self.stamp:
@@ -57,7 +57,7 @@ def _is_as_stamped(path: bytes, then: int) -> bool:
 
 
 def look_at(path: bytes, with_digest: bool = True) -> Read | None:
-    """None for a device, a pipe, or a folder that is not being listed."""
+    """The current `Read` of a path, or None for a device, a pipe or a folder with no final `/`."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -85,7 +85,10 @@ def changed(path: bytes | str, reader: str = "your function") -> Unrepeatable:
 
 
 def refuse_two_versions(reads: Iterable[Read], seen: dict[bytes, Read]) -> None:
-    """Each job may have been consistent in itself. `seen` gathers what they found."""
+    """Raise Unrepeatable if two jobs read different versions of a file.
+
+    `seen` collects the first read of each path, across calls.
+    """
     for read in reads:
         first = seen.setdefault(read.path, read) if read.is_content else read
         if not (first.digest == read.digest if read.digest else agree(first.stamp, read.stamp)):

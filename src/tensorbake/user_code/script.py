@@ -21,13 +21,13 @@ from tensorbake.user_code.observer import Observer
 ALWAYS_SHARED = {*sys.stdlib_module_names, "__main__", "tensorbake"}
 
 _scripts: dict[tuple[int, str, str], "Script"] = {}
-_lock = threading.RLock()  # There is one `sys.modules` and one working directory to lend.
+_lock = threading.RLock()  # Scripts take turns with `sys.modules` and the working directory.
 
 
 class Script:
-    """It has its own local modules, `sys.path`, `sys.argv` and working directory.
+    """A user's script, with its own local modules, `sys.path`, `sys.argv` and working directory.
 
-    They are swapped in while it runs. Installed libraries are shared, as they load only once.
+    These are swapped in while it runs. Installed libraries are shared, as they load only once.
     """
 
     def __init__(self, function: str, code: Code, with_digests: bool) -> None:
@@ -48,7 +48,10 @@ class Script:
     def running(
         self, given: str = "", guard: Callable[[str], None] | None = None
     ) -> Iterator[None]:
-        """Raises Unrepeatable at its end if a file that the script has read has changed."""
+        """Swap in the script's state.
+
+        On exit, raises Unrepeatable if a file it read has changed.
+        """
         with _lock:
             ours, folder = (sys.path, sys.argv), os.getcwd()
             if folder != self._folder:
@@ -74,7 +77,10 @@ class Script:
                     events.report_to(outer)
 
     def find(self, attributes: str) -> Any:
-        """Call it while `running`. It raises whatever the script raises when it is imported."""
+        """Import the script if needed, and look up a dotted name in it. Call this while `running`.
+
+        Any exception from the import is passed on.
+        """
         if self._module is None:
             self._module = (
                 _execute(self._file) if self._file else importlib.import_module(self.name)
@@ -82,7 +88,7 @@ class Script:
         return functools.reduce(getattr, attributes.split("."), self._module)
 
     def _hide_namesakes(self) -> dict[str, ModuleType]:
-        """The modules that the host or another script has loaded under the names of our own."""
+        """Remove and return the loaded modules whose names clash with this script's modules."""
         if not (clashing := {name for name in self._own_names if name in sys.modules}):
             return {}
         found = {n: m for n, m in list(sys.modules.items()) if n.partition(".")[0] in clashing}
@@ -91,9 +97,12 @@ class Script:
         return {n: sys.modules.pop(n) for n in found if n.partition(".")[0] not in shared}
 
     def _take_modules(self, count: int) -> None:
-        """Those after the first `count`. The libraries among them stay."""
+        """Move the script's local modules out of `sys.modules`. Installed libraries stay.
+
+        `count` is the length of `sys.modules` before the script ran.
+        """
         for name in events.take_imported() - self._foreseen - ALWAYS_SHARED:
-            # Planning knows no version of this library, so its file stands for one.
+            # Planning missed this library and recorded no version, so watch its file instead.
             if is_software(file := _origin(sys.modules.get(name))):
                 self.observer.read(os.fsencode(file), with_digest=False)
         for name in list(islice(reversed(sys.modules), max(0, len(sys.modules) - count))):
@@ -105,7 +114,7 @@ class Script:
 
 
 def script_of(call: Call, code: Code, with_digests: bool) -> Script:
-    """The functions of one script share it, until something that it has read changes."""
+    """The `Script` of a call. Its functions share it until something that it has read changes."""
     function = call.function
     key = os.getpid(), os.getcwd(), str(home_of(function)[0] or function.rpartition(":")[0])
     script = _scripts.get(key)
@@ -143,7 +152,7 @@ def _modules_in(folders: list[str]) -> set[str]:
 
 
 def _origin(module: object) -> str:
-    """A module's file, or the folder of a package without one. A lazy module is not woken."""
+    """A module's file, or a namespace package's folder. This does not load a lazy module."""
     members = getattr(module, "__dict__", {})
     file = members.get("__file__")
     if not file and members.get("__spec__"):
