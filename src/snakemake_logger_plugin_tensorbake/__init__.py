@@ -1,6 +1,6 @@
-"""Snakemake's console without its account of each job. The log file still gets everything.
+"""A Snakemake logger that keeps per-job reports off the console, but not out of the log file.
 
-Snakemake imports every logger plugin when it starts, so this one imports nothing of tensorbake.
+Snakemake imports every logger plugin when it starts, so this module imports nothing of tensorbake.
 """
 
 import logging
@@ -24,11 +24,11 @@ JOB_ERRORS = (LogEvent.JOB_ERROR, LogEvent.GROUP_ERROR)
 
 
 class Console:
-    """What the running workflow tells the handler."""
+    """State that the running workflow shares with the log handler."""
 
     jobs_have_started = False
     is_interrupted: Callable[[], bool] = staticmethod(lambda: False)
-    # Whether the run will say in its own words why a job failed.
+    # Whether tensorbake will print its own explanation of why a job failed.
     explains_failure: Callable[[], bool] = staticmethod(lambda: False)
 
 
@@ -46,7 +46,10 @@ class LogHandler(LogHandlerBase):
             print(text, file=sys.stdout if settings.stdout else sys.stderr, flush=True)
 
     def _format_in_full(self, record: logging.LogRecord) -> str:
-        """A rule's message replaces Snakemake's account of the job's resources. Show both."""
+        """Format the job's details and the rule's message.
+
+        Snakemake would show only the message.
+        """
         if not (message := getattr(record, "rule_msg", None)):
             return self.format(record)
         usual = self.format(logging.makeLogRecord(vars(record) | {"rule_msg": None}))

@@ -19,11 +19,14 @@ class BadSample(UserError):
 
 
 class FunctionFailure(BadSample):
-    """A user's function raised. The cause may lie outside the image, so it is never remembered."""
+    """A user's function raised. The image may not be the cause, so the failure is never cached."""
 
 
 class Undecided(UserError):
-    """A dataset can be read in several ways. Each of `answers` has the keys for one."""
+    """A dataset can be read in several ways.
+
+    Each of `answers` holds the config keys for one way.
+    """
 
     def __init__(self, message: str, answers: Iterable[dict[str, object]] = ()) -> None:
         super().__init__(message)
@@ -31,7 +34,7 @@ class Undecided(UserError):
 
 
 class StorageError(UserError):
-    """A request to object storage failed. That says nothing about the data."""
+    """A request to object storage failed. This does not mean that the data is bad."""
 
 
 class AccessDenied(StorageError):
@@ -39,7 +42,10 @@ class AccessDenied(StorageError):
 
 
 class Unrepeatable(UserError):
-    """A user's function gave two results, or its files changed, so no result may be kept."""
+    """A user's function gave different results for one input, or a file that it reads changed.
+
+    None of its results may be kept.
+    """
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -60,7 +66,10 @@ def describe_os_error(error: OSError) -> str:
 
 @contextlib.contextmanager
 def os_errors_as_user_errors() -> Iterator[None]:
-    """For the API. The error also stays of its own type, which a caller may be catching."""
+    """Make each OSError a UserError too, for the Python API.
+
+    The error keeps its original type as well, because a caller may be catching that type.
+    """
     try:
         yield
     except OSError as error:

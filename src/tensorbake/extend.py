@@ -37,7 +37,10 @@ class Dataset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return ()
 
     def images(self, split: str | None) -> Iterable[ImageFile]:
-        """The samples of one split. It is called on every run, and should not open them."""
+        """List one split's samples.
+
+        This is called on every run, so it should not open the images.
+        """
         raise NotImplementedError
 
 
