@@ -68,6 +68,9 @@ def take_imported() -> set[str]:
 
 @functools.cache
 def _install() -> None:
+    # The first call has `sysconfig` import a module, which must not be observed: on Python 3.13,
+    # the hook would then use `sysconfig` before it is ready.
+    is_software(__file__)
     sys.addaudithook(_on_event)
     sys.meta_path.insert(0, _ImportWatch())
 
