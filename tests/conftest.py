@@ -56,6 +56,39 @@ def photographs():
     return files
 
 
+@pytest.fixture(scope="session")
+def server():
+    pytest.importorskip("obstore")
+    from s3_server import Server
+
+    yield (server := Server())
+    server.close()
+
+
+@pytest.fixture
+def bucket(server, monkeypatch, tmp_path):
+    """No client may look for credentials or servers anywhere else."""
+    from s3_server import KEY, SECRET, TOKEN, Bucket
+
+    from tensorbake.storage import forget_listings, requests
+
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in {
+        "ENDPOINT_URL": server.endpoint,
+        "ACCESS_KEY_ID": KEY,
+        "SECRET_ACCESS_KEY": SECRET,
+        "SESSION_TOKEN": TOKEN,
+        "EC2_METADATA_DISABLED": "true",
+        "CONFIG_FILE": tmp_path / "aws-config",
+        "SHARED_CREDENTIALS_FILE": tmp_path / "aws-credentials",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", str(value))
+    requests.aws_options.cache_clear()
+    forget_listings()
+    return Bucket(server)
+
+
 def pytest_make_parametrize_id(val, argname):
     """An archive's bytes hold the time, and every worker must give its tests the same names."""
     return argname if isinstance(val, bytes) else None

@@ -50,16 +50,16 @@ def score(project, *words, folder="out", **keys):
     return err.getvalue() if status else json.loads(out.getvalue())
 
 
-def save_linear_model(path, weights, batch=1, side=12, **options):
+def save_linear_model(path, weights, batch=1, side=12, name="x", **options):
     """Scores that are a linear function of each channel's mean."""
     nodes = [
-        helper.make_node("ReduceMean", ["x"], ["means"], axes=[2, 3], keepdims=0),
+        helper.make_node("ReduceMean", [name], ["means"], axes=[2, 3], keepdims=0),
         helper.make_node("MatMul", ["means", "weights"], ["scores"]),
     ]
     graph = helper.make_graph(
         nodes,
         "linear",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [batch, 3, side, side])],
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, [batch, 3, side, side])],
         [helper.make_tensor_value_info("scores", TensorProto.FLOAT, [batch, len(weights[0])])],
         [numpy_helper.from_array(np.float32(weights), "weights")],
     )

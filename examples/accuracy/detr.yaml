@@ -1,4 +1,4 @@
-# facebook/detr-resnet-50 on COCO. docs/accuracy.md has the commands.
+# facebook/detr-resnet-50 on COCO. The manual's guide "Other tasks" has the commands.
 targets:
   detr:
     dataset: coco

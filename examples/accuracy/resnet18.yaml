@@ -1,4 +1,5 @@
-# timm's resnet18.a1_in1k, and its int8 form beside it. docs/accuracy.md has the commands.
+# timm's resnet18.a1_in1k, and its int8 form beside it.
+# export_timm.py makes float.onnx, and quantise.py makes int8.onnx from the target `calibration`.
 recipes:
   resnet18: # as `tensorbake import timm:resnet18.a1_in1k` prints it
     - decode: {library: pillow, exif: ignore, color: rgb}

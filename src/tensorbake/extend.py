@@ -1,4 +1,4 @@
-"""What another package needs to add a dataset kind or a format. docs/extending.md has examples.
+"""What another package needs to add a dataset kind or a format. See docs/guides/plugins.md.
 
 A step needs nothing from here: it is a function from an array to an array.
 """

@@ -241,6 +241,7 @@ def test_init_writes_an_evaluation_that_fits_or_else_a_comment(
 def test_only_a_list_that_skips_numbers_is_taken_for_some_of_the_models_classes(
     project, monkeypatch, numbers
 ):
+    draw(project.data / "ant/309.png", 20)  # The list's numbers may be the names of images too.
     (project.data / "classes.csv").write_text("name,id\nant,{}\nbee,{}\ncat,{}\n".format(*numbers))
     config = init_with(project, monkeypatch, [1, 3, 224, 224], {"y": [1, 1000]}, "--model", "vit")
     if max(numbers) > 3:

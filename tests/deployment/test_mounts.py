@@ -12,9 +12,9 @@ from input_files import tar_bytes
 from project import ROOT, contents, draw, identities, small_recipe
 from scoring import Evaluated
 
+from tensorbake.builder.jobs import emit_shard
 from tensorbake.builder.jobs.harness import TargetJob
 from tensorbake.builder.locks import join_run, lock_target
-from tensorbake.builder.outputs import writer
 from tensorbake.builder.plan.staging import stage
 from tensorbake.containers import tree
 from tensorbake.errors import UserError
@@ -147,7 +147,7 @@ def test_two_datasets_that_a_coarse_mount_shows_alike(project, mount, monkeypatc
 
 
 def test_a_writer_that_saw_other_times_leaves_nothing_to_do(project, monkeypatch):
-    monkeypatch.setattr(writer, "stamp_of", lambda path: 12345 << 40)
+    monkeypatch.setattr(emit_shard, "stamp_of", lambda path: 12345 << 40)
     project.bake()
     assert not project.plan().stale
     next(project.out.glob("bin/*")).write_bytes(b"damaged")

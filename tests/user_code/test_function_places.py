@@ -1,18 +1,14 @@
 """The places for a function besides a plain step: samples, records, sizes, names and side files."""
 
 import json
-import os
-import pickle
-import re
 import shutil
 import zipfile
 
 import numpy as np
 import pytest
-import yaml
 from own_code import BYTES, DECODE, assert_tensors, pixels_of, step, use, write
 from PIL import Image
-from project import ROOT, contents, draw, identities, jpeg_recipe
+from project import contents, draw, identities, jpeg_recipe
 
 import tensorbake
 from tensorbake.cli import main
@@ -53,33 +49,6 @@ def size_with(project, code, size="sizes.py:size"):
     return project.target(
         recipe=[DECODE, {"resize": {"size": size, "filter": "pillow-box"}}, BYTES]
     )
-
-
-def test_the_examples_in_the_docs(project):
-    text = (ROOT / "docs/your-own-code.md").read_text()
-    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", text, re.DOTALL):
-        write(project, name, code)
-    for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
-        project.set(**yaml.safe_load(block))
-    draw(project.data / "ant/000.png", 0, (20, 40))
-    write(project, "data/val.lst", "bee/001.png|1|left\nant/000.png|0|right\n")
-    names = ["framed", "with_one_hot", "listed", "renamed", "with_sizes"]
-    project.snakemake(*names)
-    framed, with_one_hot, listed, *_ = (tensorbake.open_target(f"results/{n}") for n in names)
-    assert framed.sample(0)["valid"].sum(axis=1).tolist() == [0] * 4 + [20] * 10 + [0] * 4
-    assert with_one_hot.sample(9)["target"].tolist() == [0, 0, 1]
-    assert [row["camera"] for row in listed.manifest] == ["left", "right"]
-    assert listed[1][0].shape == (3, 32, 64)
-    assert os.path.exists("results/renamed/bin/ANT/00000001.bin")
-    sizes = pickle.loads(contents(project.out.parent / "with_sizes")["sizes.pkl"])
-    assert sizes["ant/000.png"] == [20, 40]
-    assert "up to date" in project.snakemake(*names).err
-    for name in names:
-        assert str(project.folder).encode() not in b"".join(
-            contents(project.out.parent / name).values()
-        )
-        assert main(["verify", f"results/{name}"]) == 0
-        assert tensorbake.open_target(f"results/{name}").provenance["code"]
 
 
 @pytest.mark.parametrize("path", ["data", "data.zip", "data/index.txt"])

@@ -19,11 +19,16 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="FILE",
-        help=f"merged over the defaults (default: {PROJECT_CONFIG}, if there is one)",
+        help=f"config files, merged over the defaults (default: {PROJECT_CONFIG}, if there is one)",
     )
     parser.add_argument("--directory", "-d", type=Path, metavar="DIR", help="work in this folder")
     parser.add_argument(
-        "--config", "-C", nargs="+", default=[], metavar="KEY=VALUE", help="as in snakemake"
+        "--config",
+        "-C",
+        nargs="+",
+        default=[],
+        metavar="KEY=VALUE",
+        help="set top-level config keys, as in snakemake",
     )
 
 

@@ -53,7 +53,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(
         url_advice="Write the dataset's `kind`, and the URL as its `path`, into tensorbake.yaml."
     )
-    parser.add_argument("-o", "--output", type=Path, default=PROJECT_CONFIG, metavar="FILE")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=PROJECT_CONFIG,
+        metavar="FILE",
+        help="the config to write (default: %(default)s)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

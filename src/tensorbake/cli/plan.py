@@ -15,7 +15,9 @@ from tensorbake.evaluation.plan import EvaluationPlan, plan_evaluation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("targets", nargs="*", metavar="TARGET", help="or evaluation (default: all)")
+    parser.add_argument(
+        "targets", nargs="*", metavar="TARGET", help="targets or evaluations (default: all)"
+    )
     add_config_options(parser)
     parser.add_argument("--sdm", choices=["conda"], help="plan a run with conda environments")
     parser.add_argument("--json", action="store_true", help="print JSON, for programs")

@@ -25,17 +25,17 @@ KEYS = {
     "task": f"{', '.join(TASKS)} (default: classification)",
     "output": "which of the model's outputs, such as 0 or [boxes, labels]",
     "dtype": "the type of raw files (default: float32)",
-    "shape": "of one sample's output in a raw file, such as [19, 128, 256]",
-    "scale": "of quantised outputs",
-    "zero_point": "of quantised outputs",
+    "shape": "the shape of one sample's output in a raw file, such as [19, 128, 256]",
+    "scale": "the scale of quantised outputs",
+    "zero_point": "the zero point of quantised outputs",
     "postprocess": "FILE.py:NAME, in place of a decoder",
     "decoder": "rows, boxes-labels, detr, yolov5 or yolov8; for text, ctc or attention",
     "classes": "the model's number of classes",
-    "threshold": "for a sigmoid, a logit or a mask",
+    "threshold": "the value above which a sigmoid, a logit or a mask counts as 1",
     "class_ids": "sorted, category, or a list of the model's classes",
     "min_score": "the least score of a box",
     "nms_iou": "the overlap at which a box suppresses another",
-    "max_boxes": "for each image",
+    "max_boxes": "the most boxes for one image",
     "truth": "the further tensor with the true mask or image",
     "ignore": "the label of pixels that do not count (default: 255)",
     "white": "the output's value for 255 (default: 1)",
@@ -44,8 +44,8 @@ KEYS = {
     "alphabet": "the characters, or a file of them",
     "alphabet_start": "the class of the first character",
     "end": "the class that ends a text",
-    "ignore_case": "",
-    "ignore_symbols": "",
+    "ignore_case": "compare texts in lower case",
+    "ignore_symbols": "compare only letters and digits",
 }
 OF_EACH_RUN = ("output", "dtype", "shape", "scale", "zero_point")
 AGAINST = "against_"
@@ -61,9 +61,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for key in (*KEYS, *(AGAINST + key for key in OF_EACH_RUN)):
         flags = dict.fromkeys([_flag(key), f"--{key}"])
         if key.startswith("ignore_"):
-            parser.add_argument(*flags, action="store_const", const="true")
+            parser.add_argument(*flags, action="store_const", const="true", help=KEYS[key])
         else:
-            parser.add_argument(*flags, metavar="VALUE", help=KEYS.get(key, "of the other run"))
+            parser.add_argument(
+                *flags, metavar="VALUE", help=KEYS.get(key, "the same, for the other run")
+            )
     add_config_options(parser)
 
 

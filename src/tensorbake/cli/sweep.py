@@ -37,7 +37,11 @@ FOR_OTHER_READERS = ("lists", "meta", "aipp", "list_functions", "routes", "uploa
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="EVALUATION")
     parser.add_argument(
-        "--samples", type=int, default=SAMPLES, metavar="N", help=f"at most (default: {SAMPLES})"
+        "--samples",
+        type=int,
+        default=SAMPLES,
+        metavar="N",
+        help=f"the most samples to use (default: {SAMPLES})",
     )
     add_options(parser)
 

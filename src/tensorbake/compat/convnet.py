@@ -13,8 +13,8 @@ ARCHIVES = {"train": "ILSVRC2012_img_train.tar", "val": "ILSVRC2012_img_val.tar"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--src-dir", required=True)
-    parser.add_argument("--tgt-dir", required=True, type=Path)
+    parser.add_argument("--src-dir", required=True, help="the folder with the three archives")
+    parser.add_argument("--tgt-dir", required=True, type=Path, help="the folder for the batches")
 
 
 def translate(arguments: argparse.Namespace) -> Translation:

@@ -7,8 +7,8 @@ from tensorbake.compat import Translation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cfg-path", required=True)
-    parser.add_argument("--save-dir", required=True, type=Path)
+    parser.add_argument("--cfg-path", required=True, help="the MMOCR config")
+    parser.add_argument("--save-dir", required=True, type=Path, help="the folder for the tensors")
 
 
 def translate(arguments: argparse.Namespace) -> Translation:

@@ -7,7 +7,11 @@ from tensorbake.compat import Translation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dataName", default="randomData1")
+    parser.add_argument(
+        "--dataName",
+        default="randomData1",
+        help="the name in the paths above (default: %(default)s)",
+    )
 
 
 def translate(arguments: argparse.Namespace) -> Translation:

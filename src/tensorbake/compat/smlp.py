@@ -12,9 +12,16 @@ IMAGENET_CLASSES = 1000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--save_dir", required=True, type=Path)
-    parser.add_argument("--data_root", default=Path("/opt/npu/imagenet/"), type=Path)
-    parser.add_argument("--batch_size", default=1, type=int)
+    parser.add_argument("--save_dir", required=True, type=Path, help="the folder for the batches")
+    parser.add_argument(
+        "--data_root",
+        default=Path("/opt/npu/imagenet/"),
+        type=Path,
+        help="ImageNet's folder (default: the script's)",
+    )
+    parser.add_argument(
+        "--batch_size", default=1, type=int, help="the images in one file (default: %(default)s)"
+    )
 
 
 def translate(arguments: argparse.Namespace) -> Translation:

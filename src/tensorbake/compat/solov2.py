@@ -9,11 +9,35 @@ from tensorbake.config.loading import load_config
 
 def configure(parser: argparse.ArgumentParser) -> None:
     # The original script has this default.
-    parser.add_argument("--image_src_path", default="/root/datasets/coco/val2017")
-    parser.add_argument("--bin_file_path", default=Path("val2017_bin"), type=Path)
-    parser.add_argument("--meta_file_path", default=Path("val2017_bin_meta"), type=Path)
-    parser.add_argument("--model_input_height", default=800, type=int)
-    parser.add_argument("--model_input_width", default=1216, type=int)
+    parser.add_argument(
+        "--image_src_path",
+        default="/root/datasets/coco/val2017",
+        help="the folder of images (default: the script's)",
+    )
+    parser.add_argument(
+        "--bin_file_path",
+        default=Path("val2017_bin"),
+        type=Path,
+        help="the folder for the tensors (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--meta_file_path",
+        default=Path("val2017_bin_meta"),
+        type=Path,
+        help="the folder for the pickles (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--model_input_height",
+        default=800,
+        type=int,
+        help="the tensor's height (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--model_input_width",
+        default=1216,
+        type=int,
+        help="the tensor's width (default: %(default)s)",
+    )
 
 
 def translate(arguments: argparse.Namespace) -> Translation:

@@ -1,4 +1,4 @@
-"""A step, a dataset kind and a format, as docs/extending.md shows them."""
+"""A step, a dataset kind and a format, as docs/guides/plugins.md shows them."""
 
 import json
 from pathlib import Path

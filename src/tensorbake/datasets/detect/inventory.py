@@ -140,10 +140,29 @@ class Inventory:
         except UserError:
             return []
         columns = table.value_columns(rows)
-        return [
+        found = [
             (cells[table.name_column], [cells[column] for column in columns if column < len(cells)])
             for _, cells in rows
         ]
+        return [] if self._numbers_folders(found) else found
+
+    def _numbers_folders(self, rows: list[tuple[str, list[str]]]) -> bool:
+        """Whether the rows give each class folder a number, as in `cat,3`.
+
+        The number may be the stem of an image, such as `3.jpg`, by chance. If every number is the
+        stem of an image in that row's folder, the rows may as well be a table of those images.
+        """
+        folders = {folder.rpartition("/")[2] for folder in self.tree.folders}
+        numbered = [(name, values[0]) for name, values in rows if values and name.isdecimal()]
+        named = {folder for _, folder in numbered}
+        if len(named) != len(rows) or not named <= folders:
+            return False
+        return not all(
+            any(
+                image.source.split("/")[-2:-1] == [folder] for image in self.index.with_file_name(n)
+            )
+            for n, folder in numbered
+        )
 
     def _is_beside_an_image(self, source: str) -> bool:
         name = source.rpartition("/")[2]
