@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One worker more than there are cores, as many tests wait for their processes.
+PYTEST = $(BIN)/pytest --dist worksteal --numprocesses $$(($$(getconf _NPROCESSORS_ONLN) + 1))
 SOURCES := pyproject.toml setup.py $(wildcard src/tensorbake/imaging/native/*.[ch])
 
 .PHONY: run test quick lint docs bench
@@ -11,10 +13,10 @@ run: .venv/installed
 	@echo "  $(BIN)/snakemake --cores 32 imagenet_val_bin --config imagenet=/data/ilsvrc2012"
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(PYTEST)
 
 quick: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not slow"
+	$(PYTEST) -m "not slow"
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict

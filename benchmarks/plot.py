@@ -16,6 +16,6 @@ if __name__ == "__main__":
     colors = ["#1f6feb" if name.startswith("tensorbake") else "#a8b1bd" for name in names]
     axes.bar_label(axes.barh(names, seconds, color=colors), padding=3)
     axes.invert_yaxis()
-    axes.set_xlabel("Seconds for 10,000 photographs on two cores")
+    axes.set_xlabel("Seconds for 5,000 photographs on two cores")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(DOCS / "performance.svg", metadata={"Date": None, "Creator": None})

@@ -69,6 +69,7 @@ def test_a_real_model_gives_the_same_logits_as_on_timms_own_transform(project, s
     assert right > 0.6 * len(built)
 
 
+@pytest.mark.slow
 def test_build_target_and_slices(project):
     (project.data / "ant/empty.png").write_bytes(b"")
     config = project.config | {"datasets": {"pictures": {"kind": "folder", "path": project.data}}}

@@ -49,6 +49,7 @@ def python_calls(work):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "keys", "most"),
     [
@@ -92,6 +93,7 @@ def tiled(project, side):
     return project.target(recipe=[DECODE, tiles, enlarge, BYTES], batch_size=64, tail="short")
 
 
+@pytest.mark.slow
 def test_tiles_are_not_all_held_in_memory(tmp_path):
     project = tiled(Project(tmp_path), 104)  # 169 tiles of 133 MB together
     tracemalloc.start()

@@ -25,6 +25,7 @@ def built(project):
     return project
 
 
+@pytest.mark.slow
 def test_losing_the_cache_or_snakemakes_folder_costs_nothing(project):
     project.snakemake()
     shutil.rmtree(project.folder / ".snakemake")
@@ -32,6 +33,7 @@ def test_losing_the_cache_or_snakemakes_folder_costs_nothing(project):
     assert "Nothing to be done" in project.snakemake().text
 
 
+@pytest.mark.slow
 def test_touched_copied_and_moved_sources_cost_nothing(built):
     for path in built.pictures:
         os.utime(path)
@@ -40,6 +42,7 @@ def test_touched_copied_and_moved_sources_cost_nothing(built):
     assert rebuild(built.set(datasets={"pictures": {"path": str(moved)}})) == (0, [])
 
 
+@pytest.mark.slow
 def test_an_image_replaced_with_its_size_and_mtime_kept(built):
     path = built.data / "bee/new.bmp"
     draw(path, 100, (30, 30))
@@ -51,6 +54,7 @@ def test_an_image_replaced_with_its_size_and_mtime_kept(built):
     assert rebuild(built) == (1, ["bin/new.bin"])
 
 
+@pytest.mark.slow
 def test_images_added_and_removed(built):
     built.target(naming="batch", batch_size=4).bake()
     draw(built.data / "bee/zzz.png", 100)
@@ -69,6 +73,7 @@ def test_one_new_image_disturbs_few_shards(project):
     assert len(plan.build.decode_shards) > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [{"mean": 0.1}, {"layout": "hwc", "dtype": "float16"}])
 def test_new_values_decode_nothing(built, change):
     built.set(recipes={"small": small_recipe(**change)})
@@ -77,6 +82,7 @@ def test_new_values_decode_nothing(built, change):
     assert (decoded, len(rewritten)) == (0, 10)
 
 
+@pytest.mark.slow
 def test_new_labels_rewrite_no_tensor(built):
     labels = (built.out / "labels.npy").read_bytes()
     assert "emit_shard" not in built.target(label_offset=1).snakemake("t", "-n").jobs
@@ -84,6 +90,7 @@ def test_new_labels_rewrite_no_tensor(built):
     assert (built.out / "labels.npy").read_bytes() != labels
 
 
+@pytest.mark.slow
 def test_a_resize_changed_and_changed_back(built):
     first = contents(built.out)
     decoded, rewritten = rebuild(built.set(recipes={"small": small_recipe(side=20)}))
@@ -92,6 +99,7 @@ def test_a_resize_changed_and_changed_back(built):
     assert contents(built.out) == first
 
 
+@pytest.mark.slow
 def test_damaged_outputs_alone_are_rewritten(built):
     (built.out / "bin/001.bin").unlink()
     os.truncate(built.out / "bin/002.bin", 100)
@@ -106,12 +114,14 @@ def test_damaged_outputs_alone_are_rewritten(built):
     assert (built.out / "bin/004.bin").stat().st_mode & 0o777 == 0o644
 
 
+@pytest.mark.slow
 def test_another_project_reuses_the_pixels(built, tmp_path):
     other = Project(tmp_path / "other").add_pictures().set(cache_dir=built.config["cache_dir"])
     decoded, rewritten = rebuild(other.target(format="npy", batch_size=5))
     assert (decoded, len(rewritten)) == (0, 2)
 
 
+@pytest.mark.slow
 def test_new_arithmetic_decodes_again_and_rewrites_only_what_differs(built, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "from tensorbake.steps.resize import STEP\nSTEP.version += 1\n"
@@ -119,6 +129,7 @@ def test_new_arithmetic_decodes_again_and_rewrites_only_what_differs(built, tmp_
     assert rebuild(built, env={"PYTHONPATH": str(tmp_path)}) == (10, [])
 
 
+@pytest.mark.slow
 def test_a_dry_run_promises_the_decodes_that_a_lost_cache_needs(built):
     shutil.rmtree(built.folder / "cache")
     built.set(recipes={"small": small_recipe(mean=0.1)})
@@ -130,12 +141,14 @@ def test_a_dry_run_promises_the_decodes_that_a_lost_cache_needs(built):
     assert (run.jobs, run.decoded) == (promised.jobs, 10)
 
 
+@pytest.mark.slow
 def test_forcing_every_job_rewrites_nothing(built):
     before = identities(built.out)
     assert "emit_shard" in built.snakemake("t", "--forceall").jobs
     assert identities(built.out) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["decode_shard", "screen_samples"])
 def test_a_forced_job_does_not_hide_the_stale_ones_behind_it(built, rule):
     """A kill leaves jobs incomplete, and the next run forces them in the same way."""
@@ -143,12 +156,14 @@ def test_a_forced_job_does_not_hide_the_stale_ones_behind_it(built, rule):
     assert contents(built.out) == built.clean_build()
 
 
+@pytest.mark.slow
 def test_one_replaced_image_runs_one_shard(built):
     draw(built.pictures[0], 100)
     jobs = built.snakemake().jobs
     assert (jobs["decode_shard"], jobs["emit_shard"]) == ("1", "1")
 
 
+@pytest.mark.slow
 def test_other_peoples_files_are_kept_with_a_warning(built):
     for name in ("bin/mine.bin", "notes.txt"):
         (built.out / name).write_text("mine")
@@ -163,11 +178,13 @@ def test_other_peoples_files_are_kept_with_a_warning(built):
     assert "did not write" in built.snakemake().err
 
 
+@pytest.mark.slow
 def test_orphans_go_even_if_the_bookkeeping_was_deleted(built):
     shutil.rmtree(built.out.parent / ".tensorbake")
     assert rebuild(built.target(naming="batch", batch_size=5))[0] == 0
 
 
+@pytest.mark.slow
 def test_a_file_at_the_name_of_a_new_output_is_kept(built):
     for name in ("bin/batch-00000.bin", "val_label.txt"):
         (built.out / name).write_text(name)

@@ -41,6 +41,7 @@ def workers_of(process):
     return [int(word) for word in found.stdout.split()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(KILLS))
 def test_a_kill_at_a_random_moment(project, seed):
     """On a first build or over an older one; of the driver alone, or of all its processes."""
@@ -69,6 +70,7 @@ def test_a_kill_at_a_random_moment(project, seed):
     assert contents(project.out) == new
 
 
+@pytest.mark.slow
 def test_ctrl_c(project):
     process = project.start()
     wait_for_jobs(project, process)
@@ -97,6 +99,7 @@ threading.Thread.start = start_and_interrupt
 """
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_a_job_is_starting(project, monkeypatch):
     """Snakemake does not yet know the job's thread, and the job's process misses the signal."""
     (project.folder / "sitecustomize.py").write_text(INTERRUPT_A_STARTING_JOB)
@@ -108,6 +111,7 @@ def test_ctrl_c_while_a_job_is_starting(project, monkeypatch):
     assert not list(project.out.parent.glob(".tensorbake/t/pixels/*"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pgrep"), reason="needs pgrep")
 def test_a_killed_worker(project):
     process = project.add_pictures(300).set(shard_size=150).start()
@@ -118,6 +122,7 @@ def test_a_killed_worker(project):
     assert contents(project.out) == project.clean_build()
 
 
+@pytest.mark.slow
 def test_a_full_disk(project):
     disk = project.out.parent
     disk.mkdir()
@@ -144,6 +149,7 @@ def test_a_run_that_cannot_fit_stops_before_it_starts(project):
     assert not project.out.exists()
 
 
+@pytest.mark.slow
 def test_damaged_cache_entries_are_made_again(project):
     project.set(cache_dir=str(project.folder / "cache"), shard_size=1).bake()
     flipped, cut, swapped, other = sorted((project.folder / "cache").glob("pixels*/*/*"))[:4]
@@ -161,6 +167,7 @@ def test_a_lower_limit_is_not_hidden_by_the_cache(project):
         project.bake(limits={"max_pixels": 100})
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cache(project, tmp_path):
     projects = [project, Project(tmp_path / "other")]
     for each in projects:
@@ -171,6 +178,7 @@ def test_two_runs_share_a_cache(project, tmp_path):
     assert contents(project.out) == contents(projects[1].out) == project.clean_build()
 
 
+@pytest.mark.slow
 def test_a_second_run_on_the_same_outputs_is_refused(project):
     first = project.start()
     wait_for_jobs(project, first)
@@ -191,6 +199,7 @@ def test_a_source_that_changes_after_planning_is_an_error(project):
         decode_shard(TargetJob(plan.state, plan.build.decode_shards[0].job, 1))
 
 
+@pytest.mark.slow
 def test_bad_images_are_reported_together_and_good_work_is_kept(project):
     bad = [project.data / "ant/empty.jpg", project.data / "cat/page.jpg"]
     bad[0].write_bytes(b"")
@@ -210,6 +219,7 @@ def test_bad_images_are_reported_together_and_good_work_is_kept(project):
     assert np.load(project.out / "labels.npy").shape == (4, 3)
 
 
+@pytest.mark.slow
 def test_a_bad_image_leaves_earlier_outputs_whole(project):
     project.bake()
     before = identities(project.out)
@@ -218,6 +228,7 @@ def test_a_bad_image_leaves_earlier_outputs_whole(project):
     assert identities(project.out) == before
 
 
+@pytest.mark.slow
 def test_awkward_paths(tmp_path):
     awkward = "a b'c\"d $HOME $(touch x) `y` {z} 猫;"
     project = Project(tmp_path / awkward)
@@ -233,6 +244,7 @@ def test_awkward_paths(tmp_path):
     assert not list(tmp_path.rglob("x"))
 
 
+@pytest.mark.slow
 def test_the_shared_awkward_inputs(project, shared):
     odd = shared / "data/odd"
     project.target(recipe="smlp", naming="stem")

@@ -42,6 +42,7 @@ def masked(project):
     return project.set(datasets={"pictures": keys}, cache_dir=str(project.folder / "cache"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [
@@ -74,6 +75,7 @@ def test_every_format_holds_them(masked, keys, capsys):
     assert not capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_caching_is_by_tensor(masked):
     assert masked.target(naming="stem", tensors=TENSORS).snakemake().decoded == 20
     before = identities(masked.out)
@@ -218,6 +220,7 @@ def test_tiles_need_names_of_their_own_and_masks_that_agree(masked):
         masked.bake()
 
 
+@pytest.mark.slow
 def test_without_a_cache_no_pixels_are_kept(project):
     wanted = project.set(cache_dir=str(project.folder / "cache")).clean_build()
     assert project.target(cache=False).snakemake().decoded == 10

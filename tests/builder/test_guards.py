@@ -188,6 +188,7 @@ def test_what_a_kill_left_on_another_disk_is_removed(project):
     assert contents(project.bake()) == project.clean_build()
 
 
+@pytest.mark.slow
 def test_bookkeeping_from_a_fast_clock(project):
     project.set(cache_dir=str(project.folder / "cache")).bake()
     for path in (project.out.parent / ".tensorbake").rglob("*-0"):
@@ -274,6 +275,7 @@ def test_limits_are_those_of_the_own_cgroup(tmp_path, monkeypatch, own, files):
     assert (machine.usable_cores(), machine.usable_memory_mb()) == (1, 3)
 
 
+@pytest.mark.slow
 def test_a_finished_run_leaves_no_link_and_survives_a_damaged_record(project):
     project.snakemake()
     assert not [path for path in project.out.parent.rglob("*") if path.is_symlink()]

@@ -324,6 +324,7 @@ def play(history, left_out=(), often=()):
         history.run_and_check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(HISTORIES))
 def test_history(project, seed, monkeypatch):
     monkeypatch.chdir(project.folder)
@@ -357,6 +358,7 @@ class OwnCodeHistory(History):
         assert tensorbake.apply_recipe(recipe, path).max() == bits[0] | bits[1] | bits[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(HISTORIES))
 def test_history_of_own_code(project, seed, monkeypatch):
     monkeypatch.chdir(project.folder)
@@ -426,6 +428,7 @@ class PublishedHistory(History):
         self.do_change_resize()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(max(1, HISTORIES // 10)))
 @pytest.mark.parametrize("form", sorted((PUBLISHED | GREY_FORMS).keys() - {"folder"}))
 def test_history_of_a_published_dataset(form, seed, tmp_path, monkeypatch):

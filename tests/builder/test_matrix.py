@@ -82,6 +82,7 @@ def of_png_files(tmp_path_factory):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ALL_FORMS)
 def test_the_same_tensors_as_from_png_files(form, of_png_files, tmp_path, monkeypatch):
     expected, folder = of_png_files

@@ -3,6 +3,7 @@ import shutil
 import time
 
 import numpy as np
+import pytest
 from PIL import Image
 from project import Project, contents, small_recipe
 
@@ -29,6 +30,7 @@ def test_verify_fails_where_there_is_nothing_to_verify(project):
     assert "not a finished target" in project.tensorbake("verify", "t", ok=False).err
 
 
+@pytest.mark.slow
 def test_plan_says_why(project):
     project.set(cache_dir=str(project.folder / "cache"))
     assert "not built yet" in project.tensorbake("plan", "t").out
@@ -40,6 +42,7 @@ def test_plan_says_why(project):
     assert "Did you mean `coco_val_bin`" in project.tensorbake("plan", "coco_bin", ok=False).err
 
 
+@pytest.mark.slow
 def test_gc_trims_by_age_and_size(project):
     cache = project.folder / "cache"
     project.set(cache_dir=str(cache), shard_size=1).bake()
@@ -59,6 +62,7 @@ def test_gc_trims_by_age_and_size(project):
     assert "up to date" in project.tensorbake("plan", "t").out
 
 
+@pytest.mark.slow
 def test_preview_turns_tensors_back_into_pictures(project):
     Image.new("RGB", (30, 30), (200, 30, 90)).save(project.data / "ant/000.png")
     recipe = small_recipe()

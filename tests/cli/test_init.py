@@ -50,6 +50,7 @@ def build_what_was_written(project):
     return dataset, [json.loads(line) for line in lines]
 
 
+@pytest.mark.slow
 def test_init_inside_the_dataset_then_run(project):
     inside = Project(project.data)
     inside.save = lambda: None

@@ -6,6 +6,7 @@ import pickle
 import shutil
 
 import numpy as np
+import pytest
 from project import contents, draw
 
 import tensorbake
@@ -19,6 +20,7 @@ def demo(kind, folder):
     return folder
 
 
+@pytest.mark.slow
 def test_smlp(project):
     shutil.copytree(project.data, project.folder / "root/val")
     command = ["compat", "smlp", "--data_root", "root", "--save_dir", "prep/bins"]
@@ -43,6 +45,7 @@ def test_smlp(project):
     ]
 
 
+@pytest.mark.slow
 def test_smlp_on_the_archives_and_on_a_subset_of_classes(project):
     demo("imagenet", project.folder / "archives")
     project.tensorbake("compat", "smlp", "--data_root", "archives", "--save_dir", "a/bins")
@@ -52,6 +55,7 @@ def test_smlp_on_the_archives_and_on_a_subset_of_classes(project):
     assert "labels number the folders present" in run.err
 
 
+@pytest.mark.slow
 def test_smlp_leaves_out_images_beside_the_class_folders(project):
     for number, name in enumerate(["cat/a.png", "dog/a.png", "stray.png"]):
         draw(project.folder / "root/val" / name, number)
@@ -60,6 +64,7 @@ def test_smlp_leaves_out_images_beside_the_class_folders(project):
     assert np.load(project.folder / "a/labels.npy").tolist() == [[0], [1]]
 
 
+@pytest.mark.slow
 def test_smlp_labels_flat_images_beside_an_empty_folder(project):
     draw(project.folder / "root/val/n01443537_1.png", 1)
     (project.folder / "root/val/logs").mkdir()
@@ -67,6 +72,7 @@ def test_smlp_labels_flat_images_beside_an_empty_folder(project):
     assert np.load(project.folder / "a/labels.npy").tolist() == [[1]]
 
 
+@pytest.mark.slow
 def test_solov2(project):
     images = project.folder / "images"
     draw(images / "a.1.jpg", 1, (20, 40))
@@ -84,6 +90,7 @@ def test_solov2(project):
     assert contents(project.folder / "val2017_bin") == before
 
 
+@pytest.mark.slow
 def test_solov2_has_no_cap_on_the_count(project):
     draw(project.folder / "one.png", 1, (2, 2))
     (project.folder / "images").mkdir()
@@ -94,6 +101,7 @@ def test_solov2_has_no_cap_on_the_count(project):
     assert len(list((project.folder / "val2017_bin").iterdir())) == 5003
 
 
+@pytest.mark.slow
 def test_mmocr(project, shared):
     config = shared / "data/ocr/configs/satrn_small.py"
     project.tensorbake("compat", "mmocr", "--cfg-path", config, "--save-dir", "out")
@@ -102,6 +110,7 @@ def test_mmocr(project, shared):
     assert found == {name: metadata["sha256"] for name, metadata in wanted.items()}
 
 
+@pytest.mark.slow
 def test_convnet(project):
     archives = demo("imagenet", project.folder / "archives")
     command = ["compat", "convnet", "--src-dir", "archives", "--tgt-dir", "out"]
@@ -113,6 +122,7 @@ def test_convnet(project):
     assert "lacks ILSVRC2012_img_train.tar" in project.tensorbake(*command, ok=False).err
 
 
+@pytest.mark.slow
 def test_ofrecord(project):
     demo("arrays", project.folder / "myData/randomData1")
     project.tensorbake("compat", "ofrecord")
@@ -125,6 +135,7 @@ def test_ofrecord(project):
     )
 
 
+@pytest.mark.slow
 def test_a_folder_is_the_same_under_another_name(project):
     shutil.copytree(project.data, project.folder / "root/val")
     (project.folder / "real 😀").mkdir()

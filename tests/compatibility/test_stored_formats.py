@@ -68,6 +68,7 @@ def test_a_target_of_the_first_release_can_be_scored(tmp_path):
     assert json.loads(stored.execute([BIN / "tensorbake", *words]).out)["top1"] == 2 / 3
 
 
+@pytest.mark.slow
 def test_a_run_decodes_nothing_and_rewrites_only_descriptions(stored):
     def data_files(folder):
         both = contents(folder), identities(folder)
@@ -120,6 +121,7 @@ def test_a_chain_of_reads_of_version_1_is_followed(tmp_path):
     assert not store.find(observed_name("image"), ReadChains(store, "b" * 32).holds)
 
 
+@pytest.mark.slow
 def test_an_evaluation_of_version_1_is_scored_again_from_its_stored_outputs(tmp_path):
     stored = copy_of("v5", tmp_path)
     before = json.loads((stored.folder / "built/copied/score.json").read_bytes())

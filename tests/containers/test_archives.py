@@ -96,6 +96,7 @@ def test_a_damaged_byte_is_reported_or_harmless(form, tmp_path):
             assert data == files if form == "zip" else len(data) + found.hidden == len(files)
 
 
+@pytest.mark.slow
 def test_a_zip_of_over_65535_members(tmp_path):
     files = dict.fromkeys((f"{number}.jpg" for number in range(0x10001)), b"")
     path = write(tmp_path / "x.zip", zip_bytes(files, zipfile.ZIP_STORED))

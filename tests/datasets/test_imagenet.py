@@ -171,6 +171,7 @@ print(names[0], *{{"numpy", "scipy", "tarfile"}} & set(sys.modules))
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "red circle\n"
 
 
+@pytest.mark.slow
 def test_the_real_devkit_and_every_shared_table_agree(shared):
     images, tables = shared / "data/ilsvrc_val", shared / "data/odd/labels"
     rows = (tables / "val_label.txt").read_text().splitlines()

@@ -26,6 +26,7 @@ bash "$3" >> jobs.log 2>&1 < /dev/null &
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not importlib.util.find_spec("snakemake_executor_plugin_cluster_generic"),
     reason="needs the `cluster` extra",
@@ -75,6 +76,7 @@ def install(folder, **scripts):
     return f"{folder}:{os.environ['PATH']}"
 
 
+@pytest.mark.slow
 def test_the_generic_profile_notices_a_job_that_the_scheduler_kills(project):
     project.set(shard_size=10).snakemake(
         *("t", "--profile", ROOT / "profiles/generic", "--seconds-between-status-checks", "1"),
@@ -152,6 +154,7 @@ def test_the_cancel_command_gives_the_scheduler_bare_ids(tmp_path, program, subm
     assert said == f"{program} 12 345\n"
 
 
+@pytest.mark.slow
 def test_ctrl_c_cancels_the_jobs_under_lsf(project, monkeypatch):
     scripts = {
         "bsub": "#!/bin/sh\necho 'Job <77> is submitted to queue <normal>.'",

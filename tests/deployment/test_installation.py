@@ -63,6 +63,7 @@ def distributions(checkout, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_wheel_built_from_the_sdist(distributions, tmp_path):
     (wheel,) = distributions.glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()
@@ -74,6 +75,7 @@ def test_a_wheel_built_from_the_sdist(distributions, tmp_path):
     run(ROOT / "tools/check_installation.sh", env=os.environ | path)
 
 
+@pytest.mark.slow
 def test_an_sdist_without_a_compiler(distributions, tmp_path):
     (sdist,) = distributions.glob("*.tar.gz")
     assert "slower path" in build_demo(tmp_path, sdist, CC="/bin/false", PIP_NO_CACHE_DIR="1")
@@ -88,6 +90,7 @@ def test_a_git_url(checkout, tmp_path):
     assert "slower path" not in build_demo(tmp_path, f"git+{repository.as_uri()}")
 
 
+@pytest.mark.slow
 def test_with_snakemake_alone_the_missing_command_is_named(project, tmp_path):
     python = environment_without_tensorbake(tmp_path / "venv")
     said = project.execute([python, "-m", "snakemake", *project.command()[1:]], ok=False).err
@@ -110,6 +113,7 @@ rule count:
 """
 
 
+@pytest.mark.slow
 def test_as_a_module_of_another_workflow(project):
     (project.folder / "Snakefile").write_text(
         OUTER.replace("SNAKEFILE", repr(str(ROOT / "Snakefile")))

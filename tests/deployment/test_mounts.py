@@ -43,6 +43,7 @@ def fuse():
         pytest.skip(f"FUSE cannot be mounted here: {done.stderr.strip()}")
 
 
+@pytest.mark.slow
 def test_each_job_on_a_mount_of_its_own(fuse, tmp_path):
     project = Evaluated(tmp_path / "project").set(shard_size=None)
     (project.folder / "submit").write_text(SUBMIT)

@@ -39,6 +39,7 @@ def project(project, installed, monkeypatch):
     return project.target(recipe=recipe, format="jsonl", label_key="y", samples_per_file=2)
 
 
+@pytest.mark.slow
 def test_all_three_in_a_real_run(project):
     assert project.snakemake().decoded == 3
     wanted = [np.asarray(Image.open(path)) & 0xC0 for path in sorted(project.folder.glob("flat/*"))]
@@ -48,6 +49,7 @@ def test_all_three_in_a_real_run(project):
     assert not project.plan(cache_dir=str(project.folder / ".cache/tensorbake")).stale
 
 
+@pytest.mark.slow
 def test_a_new_version_of_the_plugin_rebuilds(project, installed, monkeypatch, tmp_path):
     project.bake()
     newer = shutil.copytree(installed, tmp_path / "site-packages")

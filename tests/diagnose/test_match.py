@@ -99,6 +99,7 @@ def matched(tmp_path, capsys):
 LONG_SEARCHES = ("grey", "upside down, then padded", "quantised, with padded floats", "mirrored")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [pytest.param(n, marks=[pytest.mark.slow] * (n in LONG_SEARCHES)) for n in RECIPES],
@@ -152,6 +153,7 @@ def test_without_an_exact_match_the_nearest_is_printed(matched):
     assert "No exact match" in message and "at most 0.5 " in message
 
 
+@pytest.mark.slow
 def test_a_step_that_recipes_lack_is_no_match(matched):
     data = photograph(40, 50)
     sharpened = Image.fromarray(scene(40, 50, seed=40)).filter(ImageFilter.SHARPEN)
@@ -193,6 +195,7 @@ def test_a_models_output_is_not_taken_for_a_picture(matched, suffix, count):
     ) and f"{count:,} values of float32 form no picture" in message
 
 
+@pytest.mark.slow
 def test_the_order_of_passes_is_found_or_left_open(matched):
     resize = {"exact": {"height": 64, "width": 64}, "filter": "pillow-bicubic"}
     steps = [DECODE, {"resize": resize | {"passes": "pillow-13"}}, NORMALIZE, FLOATS]
@@ -224,6 +227,7 @@ def folders(tmp_path, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_paddles_rule_is_found_in_a_folder(folders):
     steps = preset_steps("paddleocr-rec")
     status, found, message = folders(
@@ -233,6 +237,7 @@ def test_paddles_rule_is_found_in_a_folder(folders):
     assert found[1]["resize_height"].items() >= steps[1]["resize_height"].items()
 
 
+@pytest.mark.slow
 def test_a_pair_that_refutes_the_recipe_joins_the_search(folders):
     resize = {"short_side": 45, "first": "aspect", "rounding": "floor", "filter": "pillow-bicubic"}
     steps = [DECODE, {"resize": resize}, FLOATS]
@@ -243,6 +248,7 @@ def test_a_pair_that_refutes_the_recipe_joins_the_search(folders):
     assert found[1]["resize"]["first"] and "rounding could" not in message
 
 
+@pytest.mark.slow
 def test_a_recipe_that_fails_on_one_pair_is_not_exact(folders):
     def spoil(folder):
         (folder / "im00.bin").write_bytes(b"")

@@ -8,11 +8,13 @@ import re
 import subprocess
 import termios
 
+import pytest
 from project import ROOT, Project
 
 from tensorbake.cli import main
 
 
+@pytest.mark.slow
 def test_a_build_is_quiet_and_the_log_has_the_rest(project):
     plan = project.tensorbake("run", "t", "-n")
     assert plan.out == project.tensorbake("plan", "t").out and not plan.err
@@ -33,6 +35,7 @@ def test_a_dry_run_says_which_samples_each_job_covers(project):
     assert said.count("rule decode_shard:") == 3 and "output: results/.tensorbake/t/pixels/" in said
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(project):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
@@ -45,6 +48,7 @@ def test_a_terminal_gets_a_progress_bar(project):
     assert b"10/10" in shown and b"images/s" in shown
 
 
+@pytest.mark.slow
 def test_the_cause_of_a_failure_comes_last(project):
     (project.data / "ant/empty.png").write_bytes(b"")
     lines = project.tensorbake("run", "t", ok=False).err.splitlines()
@@ -75,6 +79,7 @@ def test_recipes_shows_the_own_and_the_default_ones(project, monkeypatch, capsys
     assert "- crop: {height: 12" in shown
 
 
+@pytest.mark.slow
 def test_both_snakefiles_are_one_workflow(tmp_path):
     project = Project(tmp_path)
     command = project.command("-n")
@@ -85,6 +90,7 @@ def test_both_snakefiles_are_one_workflow(tmp_path):
     assert run.jobs == plain | {"all": "1"} and "workflow specific profile" in run.err
 
 
+@pytest.mark.slow
 def test_demo_targets_beside_the_users_own_can_be_left_out(project):
     assert "`tensorbake run t`" in project.snakemake("all", "-n").text
     assert "tensorbake run" not in project.snakemake("imagenet_val_bin", "-n").text

@@ -39,6 +39,7 @@ def expected_digests(shared, name):
     return {file: metadata["sha256"] for file, metadata in expected(shared, name).items()}
 
 
+@pytest.mark.slow
 def test_all_targets_build_from_demo_data_exactly_as_the_dry_run_said(bare):
     command = [BIN / "snakemake", "-s", ROOT / "Snakefile", "--cores", "32"]
     promised = bare.execute([*command, "-n"])
@@ -61,6 +62,7 @@ def test_all_targets_build_from_demo_data_exactly_as_the_dry_run_said(bare):
     assert (bare.folder / "report.html").read_text().count("data:image/png") >= len(TARGETS)
 
 
+@pytest.mark.slow
 def test_jobs_are_capped_at_the_real_cores(bare):
     from tensorbake.driver.machine import usable_cores
 
@@ -69,6 +71,7 @@ def test_jobs_are_capped_at_the_real_cores(bare):
     assert "Provided resources: mem_mb=" in run.log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("environment", [{}, {"TENSORBAKE_NO_NATIVE": "1"}])
 def test_imagenet_equals_the_smlp_script(bare, shared, environment):
     path = f"imagenet={shared / 'data/imagenet'}"
@@ -82,6 +85,7 @@ def test_imagenet_equals_the_smlp_script(bare, shared, environment):
     assert labels[[0, 1, -1], 0].tolist() == [0, 5, 995]
 
 
+@pytest.mark.slow
 def test_validation_tar_and_class_folders_agree(bare, shared, tmp_path):
     images = sorted((shared / "data/ilsvrc_val").iterdir())
     table = (shared / "data/odd/labels/LOC_val_solution.csv").read_text().splitlines()[1:]
@@ -109,6 +113,7 @@ def test_validation_tar_and_class_folders_agree(bare, shared, tmp_path):
     assert (contents(out / "bin"), (out / "labels.npy").read_bytes()) == (tensors, labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zipped", [False, True])
 def test_coco_equals_the_solov2_script(bare, shared, zipped):
     path = shared / "data/coco"

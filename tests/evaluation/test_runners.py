@@ -18,6 +18,7 @@ from tensorbake.errors import UserError
 every_runner = pytest.mark.parametrize("runner", RUNNERS)
 
 
+@pytest.mark.slow
 @every_runner
 def test_only_new_bytes_reach_the_model(tmp_path, runner):
     project = Evaluated(tmp_path / "a $(folder)", runner).set(shard_size=4)
@@ -48,6 +49,7 @@ def test_only_new_bytes_reach_the_model(tmp_path, runner):
     project.check("few", "part")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TENSORBAKE_HISTORIES", 3))))
 def test_a_random_history_ends_each_step_with_the_true_number(tmp_path, seed):
     chance = random.Random(seed)
@@ -136,6 +138,7 @@ def test_a_command_gets_further_tensors_and_a_list(tmp_path):
     assert project.evaluation(dtype="int32").evaluate() == 0  # `modes` is its log, and no input.
 
 
+@pytest.mark.slow
 def test_two_projects_do_not_share_a_command_that_names_no_file(tmp_path):
     for name, gain in (("one", [1, 1, 1]), ("other", [-1, 2, 1])):
         project = Evaluated(tmp_path / name, "command").set_gain(gain)
@@ -169,6 +172,7 @@ def with_code(project, old, new):
         path.write_text(path.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runner", ["python", "command"])
 @pytest.mark.parametrize(
     ("fault", "message"), [("gain * np.nan", "holds NaN"), ("gain[:, None] * np.ones(3)", "")]
@@ -225,6 +229,7 @@ def test_a_runners_failure_names_its_cause(tmp_path, runner, message):
     assert not (project.out.parent / "e").exists()
 
 
+@pytest.mark.slow
 def test_calls_that_ended_are_kept_when_a_later_one_fails(tmp_path):
     project = Evaluated(tmp_path, "command")
     command = f"! [ -e {{inputs}}/batch-00009.bin -a -d broken ] && {RUNNERS['command']['command']}"

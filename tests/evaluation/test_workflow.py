@@ -22,6 +22,7 @@ def project(tmp_path):
     return Evaluated(tmp_path / "project")
 
 
+@pytest.mark.slow
 def test_a_dry_run_a_run_and_nothing_to_do(project):
     project.set(shard_size=4)
     jobs = project.snakemake("e", "-n").jobs
@@ -41,6 +42,7 @@ def test_a_dry_run_a_run_and_nothing_to_do(project):
     assert project.take_calls() == 0
 
 
+@pytest.mark.slow
 def test_a_miss_fails_every_run_and_keeps_all_scores(project):
     project.evaluation(require={"top1": 1}).evaluation("other", target="t", runner=RUNNERS["onnx"])
     for _ in range(2):
@@ -53,6 +55,7 @@ def test_a_miss_fails_every_run_and_keeps_all_scores(project):
     assert "Nothing to be done" in project.tensorbake("run", "e").text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_kill_keeps_finished_work(project, number):
     script = project.folder / "function.py"
@@ -74,12 +77,14 @@ def test_a_kill_keeps_finished_work(project, number):
     assert project.take_calls() == 6
 
 
+@pytest.mark.slow
 def test_a_failed_command_shows_its_log_last(project):
     project.config["evaluations"]["e"]["runner"] = {"command": "echo no device; exit 3 # {outputs}"}
     *_, error, log = project.tensorbake("run", "e", ok=False).err.splitlines()
     assert error.startswith("error: e: the command exited with status 3") and log == "  no device"
 
 
+@pytest.mark.slow
 def test_a_cluster_gets_the_runners_resources(project):
     submit = project.folder / "submit"
     submit.write_text('#!/bin/bash\necho $$\nhead -2 "$1" >> asked\nbash "$1" >> jobs.log 2>&1 &\n')
@@ -101,6 +106,7 @@ def test_a_cluster_gets_the_runners_resources(project):
     assert asked["e"]["threads"] == 3 and not asked["cpu"]["resources"].get("gpu")
 
 
+@pytest.mark.slow
 def test_as_a_module_of_another_workflow(project):
     (project.folder / "Snakefile").write_text(
         f'module baking:\n    snakefile: "{ROOT}/workflow/Snakefile"\n    config: config\n'
@@ -112,6 +118,7 @@ def test_as_a_module_of_another_workflow(project):
     assert "Nothing to be done" in project.execute(command).text
 
 
+@pytest.mark.slow
 def test_compare_builds_what_is_stale_and_is_a_gate(project):
     save_linear_model(project.folder / "other.onnx", np.diag([-1, 1, 1]))
     project.evaluation("other", target="t", runner={"onnx": "other.onnx"})
@@ -134,6 +141,7 @@ def test_compare_builds_what_is_stale_and_is_a_gate(project):
     assert pages.count("report.html") == 2 and "beside-e.html" in pages
 
 
+@pytest.mark.slow
 def test_a_sweep_finds_the_wrong_order_of_channels(project, monkeypatch, capsys):
     few = {
         "FILTERS": ["opencv-area"],
@@ -163,6 +171,7 @@ def test_a_sweep_finds_the_wrong_order_of_channels(project, monkeypatch, capsys)
     assert not list(project.out.parent.rglob("*.bin"))
 
 
+@pytest.mark.slow
 def test_init_and_run_lead_from_a_download_to_an_accuracy(project):
     save_linear_model(project.folder / "model.onnx", np.eye(3), side=224)
     init = [BIN / "tensorbake", "init", "data", "--model", "vit", "--model", "model.onnx"]

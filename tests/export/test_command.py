@@ -35,6 +35,7 @@ def outputs_for(path):
     return dict(zip((one.name for one in session.get_outputs()), found, strict=True))
 
 
+@pytest.mark.slow
 def test_a_target_is_checked_on_its_own_images(project, export):
     said = export("t")
     assert "10 of 10 images of the target gave equal bytes" in said
@@ -48,16 +49,19 @@ def test_a_target_is_checked_on_its_own_images(project, export):
         assert found[name].tolist() == [np.float32([line[name]["x"], line[name]["y"]]).tolist()]
 
 
+@pytest.mark.slow
 def test_a_graph_that_differs_is_not_written(export, monkeypatch):
     monkeypatch.setattr(resampling, "PILLOW_BITS", 10)
     assert "the graph's bytes differ from the recipe's" in export("small")
 
 
+@pytest.mark.slow
 def test_an_approximation_reports_its_deviation(export):
     assert "deviation is" in export("small", "--approximate")
     assert "Resize" in {node.op_type for node in onnx.load("out.onnx").graph.node}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opset", [11, 13, 17])
 def test_with_a_model(project, export, opset):
     weights = np.float32(np.random.default_rng(0).normal(size=(3, 5)))
@@ -73,6 +77,7 @@ def test_with_a_model(project, export, opset):
     np.testing.assert_allclose(found["scores"][0], expected, 1e-4, 1e-5)
 
 
+@pytest.mark.slow
 def test_a_model_with_two_inputs_and_our_names(project, export):
     def value(name, *shape):
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)

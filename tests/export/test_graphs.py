@@ -240,6 +240,7 @@ TYPES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.lists(st.one_of(CROPS, PADS, FLIPS, COLORS), max_size=1),

@@ -27,6 +27,7 @@ def images_in(out, pattern):
     return [np.asarray(Image.open(io.BytesIO(jpeg))) for jpeg in jpegs]
 
 
+@pytest.mark.slow
 def test_batches_of_both_splits(project):
     project.set(targets={"imagenet_convnet": {"batch_size": 10, "sub_batch_size": 5}})
     out = project.bake("imagenet_convnet")

@@ -227,6 +227,7 @@ def test_threads_get_the_same_pixels():
         assert list(pool.map(lambda job: decode(*job).array.tobytes(), jobs * 3)) == alone * 3
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("filter", ["pillow-bicubic", "opencv-cubic"])
 def test_thin_images_need_little_memory(either_path, filter):

@@ -72,6 +72,7 @@ def compile_check(compiler, main, sources, program):
     subprocess.run([*compiler, *flags, *files, "-lm", "-ldl", "-o", program], check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", BUILDS)
 def test_build_equals_the_libraries(build, cases, tmp_path):
     compiler, runner, instructions = BUILDS[build]

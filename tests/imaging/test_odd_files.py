@@ -323,6 +323,7 @@ print({{"numpy", "PIL", "cv2"}} & set(sys.modules))
     assert run(script) == "set()\n"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_too_little_memory_is_never_a_verdict(tmp_path):
     image = Image.new("RGB", (1500, 1500), (9, 99, 200))

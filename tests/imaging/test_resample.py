@@ -28,6 +28,7 @@ def jobs(draw):
     return pixels, resample.Resampling(f"pillow-{kernel}", size, top, left, window), expected
 
 
+@pytest.mark.slow
 @needs_library
 @settings(max_examples=600)
 @given(jobs())

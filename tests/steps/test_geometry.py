@@ -87,6 +87,7 @@ def is_cut_then_padded(steps):
     return bool(re.search("(crop|tiles).* (pad|resize_height) |resize_height.*tiles", names))
 
 
+@pytest.mark.slow
 def test_a_rectangle_maps_back_to_within_a_pixel():
     checked = set()
     for seed in range(400):

@@ -93,6 +93,7 @@ def test_other_layouts(empty, bucket, layout):
     assert not [key for key in again if not key.endswith((".yaml", ".json"))]
 
 
+@pytest.mark.slow
 def test_partners_and_a_function(empty, bucket, monkeypatch):
     monkeypatch.chdir(empty.folder)
     write(empty.data, photos("images/a.png", "images/b.png") | masks("masks/a.png", "masks/b.png"))
@@ -105,6 +106,7 @@ def test_partners_and_a_function(empty, bucket, monkeypatch):
     assert assert_same_from_both(empty, bucket, keys) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "dataset"),
     [
@@ -127,6 +129,7 @@ def test_the_default_targets(tmp_path, bucket, target, dataset):
     )
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_downloaded(remote, bucket):
     assert remote.snakemake().decoded == 10
     assert len(bucket.take("GET")) == 10
@@ -149,6 +152,7 @@ def test_an_empty_folder_counts_as_a_class(remote, bucket):
     assert contents(remote.bake()) == from_disk(remote)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["slow down", "too many", "hang_up", "cut_short"])
 def test_passing_faults_are_outlasted(remote, bucket, fault):
     answers = {"slow down": SLOW_DOWN, "too many": refusal("429 Too Many Requests", "SlowDown")}
@@ -219,6 +223,7 @@ def test_credentials_come_from_the_usual_files(remote, bucket, monkeypatch, tmp_
     assert len(remote.plan().resolved.splits["train"]) == 10
 
 
+@pytest.mark.slow
 def test_no_secret_is_written_down(remote, bucket):
     remote.set(shard_size=10).target(upload=f"{bucket.url}/out")
     refused = refusal("403 Forbidden", "SignatureDoesNotMatch")

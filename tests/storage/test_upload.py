@@ -33,6 +33,7 @@ def changes(bucket):
     ]
 
 
+@pytest.mark.slow
 def test_a_run_uploads_and_then_has_nothing_to_do(uploading, bucket):
     plain = contents(
         uploading.bake(targets={"t": uploading.config["targets"]["t"] | {"upload": None}})

@@ -66,6 +66,7 @@ def test_a_function_lists_the_samples(project, path):
     assert_tensors(project.out, [np.asarray(Image.open(project.data / name)) for name in names])
 
 
+@pytest.mark.slow
 def test_the_list_is_cached_until_something_that_it_rests_on_changes(project):
     def calls():
         project.plan()
@@ -136,6 +137,7 @@ def test_a_fault_of_the_listing_names_it(project, body, message):
     assert "data.py:samples" in str(raised.value)
 
 
+@pytest.mark.slow
 def test_a_step_gets_the_sample_of_any_dataset(project):
     shutil.copy(project.pictures[0], project.data / "cat/twin.png")
     code = """
@@ -150,6 +152,7 @@ def test_a_step_gets_the_sample_of_any_dataset(project):
     assert tensorbake.apply_recipe(recipe, project.pictures[0], sample=sample).tolist() == [8, 0]
 
 
+@pytest.mark.slow
 def test_a_changed_record_calls_the_step_for_that_sample_alone(project):
     use(
         list_with(project, LISTING), "f = lambda image, sample: [sample['label']]", with_sample=True
@@ -160,6 +163,7 @@ def test_a_changed_record_calls_the_step_for_that_sample_alone(project):
     assert_tensors(project.out, np.array([[9], [0], [2]]))
 
 
+@pytest.mark.slow
 def test_a_function_gives_the_size(project):
     code = "def size(height, width, by):\n    return height // by, int(open('width').read())"
     size_with(project, code, {"function": "sizes.py:size", "args": {"by": 2}})
@@ -192,6 +196,7 @@ def test_a_size_that_fails_or_is_too_large_is_a_bad_image(project):
         project.bake()
 
 
+@pytest.mark.slow
 def test_a_function_gives_the_names(project):
     code = """
         def name(fields, joint):
@@ -250,6 +255,7 @@ SIDE = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys", [{}, {"format": "webdataset"}, {"naming": "batch", "batch_size": 4, "cache": False}]
 )
@@ -268,6 +274,7 @@ def test_what_a_function_leaves_in_its_folder_is_part_of_the_target(project, key
     assert not (project.target(lists=[]).bake() / "deep").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["small", [DECODE, BYTES]])
 def test_a_side_file_may_become_a_folder_and_have_any_printable_name(project, recipe):
     code = """
@@ -329,6 +336,7 @@ def test_a_function_may_report_its_geometry(project, after):
     assert built.boxes_to_source(0, [3, 1, 13, 6]).tolist() == [20, 0, 30, 10]
 
 
+@pytest.mark.slow
 def test_nothing_is_derived_from_a_guess_in_silence(project):
     use(project, LETTERBOX.format(""), BYTES)
     assert "warning" not in project.snakemake().err

@@ -83,6 +83,7 @@ IMPORTS = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", [pytest.param("import", marks=pytest.mark.slow), "call"])
 @pytest.mark.parametrize("way", WAYS)
 def test_what_it_reads_is_tracked_without_being_declared(project, way, when):
@@ -100,6 +101,7 @@ def test_what_it_reads_is_tracked_without_being_declared(project, way, when):
 GAIN = "def f(image):\n    return [int(open('gain.txt').read())]"
 
 
+@pytest.mark.slow
 def test_only_a_change_of_content_calls_it_again(project):
     write(use(project, GAIN), "gain.txt", "1")
     assert project.snakemake().decoded == 10
@@ -114,6 +116,7 @@ def test_only_a_change_of_content_calls_it_again(project):
     assert values(project.bake()) == [3]
 
 
+@pytest.mark.slow
 def test_a_file_beside_each_image(project):
     for number, path in enumerate(pictures := project.pictures):
         path.with_suffix(".txt").write_text(str(number))
@@ -126,6 +129,7 @@ def test_a_file_beside_each_image(project):
     assert [n for n in after if "/" in n and after[n] != before[n]] == ["bin/008.bin"]
 
 
+@pytest.mark.slow
 def test_each_tile_rests_on_what_was_read_for_the_last(project):
     code = "def f(tile):\n    return [int(open('gain.txt').read())]"
     write(project, "mine.py", code)
@@ -136,6 +140,7 @@ def test_each_tile_rests_on_what_was_read_for_the_last(project):
         assert values(project.bake()) == [gain]
 
 
+@pytest.mark.slow
 def test_a_copy_of_the_project_reads_its_own_files(project, tmp_path, monkeypatch):
     write(use(project, GAIN), "gain.txt", "1")
     project.bake()
@@ -146,6 +151,7 @@ def test_a_copy_of_the_project_reads_its_own_files(project, tmp_path, monkeypatc
     assert values(copy.bake()) == [2]
 
 
+@pytest.mark.slow
 def test_its_own_logs_and_temporary_files_do_not_count(project):
     code = """
         import logging, os, subprocess, tempfile, cv2, numpy
@@ -203,6 +209,7 @@ def test_a_file_that_changes_between_two_jobs_stops_the_run(project, monkeypatch
     assert values(project.bake()) == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{"naming": "stem"}, {"naming": "batch", "batch_size": 3}])
 def test_a_failure_is_tried_again_in_the_next_run(project, monkeypatch, keys):
     code = """
@@ -235,6 +242,7 @@ def test_a_lack_of_memory_is_never_blamed_on_an_image(project, failure):
         use(project, f"def f(image): {failure}").set(on_error="skip").bake()
 
 
+@pytest.mark.slow
 def test_a_skipped_images_reason_is_the_same_in_every_build(project):
     (project.data / "ant/bad.png").write_text("junk")
     with tarfile.open("pictures.tar", "w") as archive:
@@ -268,6 +276,7 @@ def test_each_script_has_its_own_modules(project):
     assert values(project.bake()) == [63]
 
 
+@pytest.mark.slow
 def test_functions_of_one_name_have_their_own_results(project):
     for version in (1, 2):
         write(project, f"models/v{version}/pre.py", f"f = lambda image: [{version}]")
@@ -351,6 +360,7 @@ def test_a_notebook_sees_a_module_that_appears(project):
     assert applied("mine.py:f") == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "is_reused"),
     [

@@ -120,6 +120,7 @@ def test_an_edit_makes_it_stale(tangled, edit):
     assert sum(tangled.plan().to_decode.values()) == 10
 
 
+@pytest.mark.slow
 def test_an_edit_within_the_second_reaches_the_tensors(tangled):
     """Python would take the old `.pyc` for good."""
     environment = {"PYTHONPATH": "site-packages", "PYTHONDONTWRITEBYTECODE": ""}
@@ -131,6 +132,7 @@ def test_an_edit_within_the_second_reaches_the_tensors(tangled):
     assert_tensors(tangled.out, [np.array([7])] * 10)
 
 
+@pytest.mark.slow
 def test_files_of_one_name_are_told_apart_by_their_folders(project):
     code = "def f(image):\n    return [int(open('tables/day/k.txt').read())]"
     use(project, code, depends="tables")
@@ -154,6 +156,7 @@ def test_a_script_may_change_its_working_directory(project):
     assert_tensors(project.out, [np.array([path.stat().st_size, 7]) for path in project.pictures])
 
 
+@pytest.mark.slow
 def test_planning_never_imports_it(project):
     use(project, "open('imported', 'w').close()\ndef f(image):\n    return image")
     project.snakemake("t", "-n")
@@ -168,6 +171,7 @@ def test_new_values_after_it_do_not_call_it_again(project):
     assert project.plan().stale and not project.plan().to_decode
 
 
+@pytest.mark.slow
 def test_an_exception_names_the_image_and_the_line(project):
     code = """
         import numpy
