@@ -96,14 +96,8 @@ def matched(tmp_path, capsys):
     return run
 
 
-LONG_SEARCHES = ("grey", "upside down, then padded", "quantised, with padded floats", "mirrored")
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=[pytest.mark.slow] * (n in LONG_SEARCHES)) for n in RECIPES],
-)
+@pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_is_recovered_from_raw_bytes(matched, name):
     data = photograph(121, 170)
     tensor = bake(yaml.safe_load(RECIPES[name]), data).array

@@ -84,7 +84,7 @@ IMPORTS = (
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("when", [pytest.param("import", marks=pytest.mark.slow), "call"])
+@pytest.mark.parametrize("when", ["import", "call"])
 @pytest.mark.parametrize("way", WAYS)
 def test_what_it_reads_is_tracked_without_being_declared(project, way, when):
     expression, store = WAYS[way]
