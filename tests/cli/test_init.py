@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 from input_files import named, under, write, write_lmdb
-from project import Project, draw
+from project import BIN, Project, draw
 from published import FORMS, GREY_FORMS, pictures, publish
 from scenes import masks, photos
 
@@ -244,3 +244,9 @@ def test_init_prints_the_first_classes_with_their_counts(user, tmp_path, capsys)
 def test_a_path_that_no_config_can_hold_is_refused(user, tmp_path, capfd):
     assert main(["init", str(write(tmp_path / "caf\udce9", PETS))]) == 1
     assert "caf%E9 is not a UTF-8 name" in capfd.readouterr().err
+
+
+def test_a_name_that_the_console_cannot_show_is_escaped(project):
+    (project.data / "ant").rename(project.data / "Zo\u00eb")
+    command = [BIN / "tensorbake", "init", "data"]
+    assert "Zo\\xeb" in project.execute(command, env={"PYTHONIOENCODING": "ascii"}).out

@@ -6,6 +6,7 @@ is its help, `configure(parser)` adds its arguments, and `run(arguments)` return
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -39,6 +40,8 @@ def build_parser(wanted: str | None) -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a character of some name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     parser = build_parser(words[0] if words else None)
     arguments, unknown = parser.parse_known_args(words)
