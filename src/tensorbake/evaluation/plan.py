@@ -154,7 +154,8 @@ class _Planner:
         rejected = read_record(self._state.rejected, Rejected)
         keys = rejected.keys if rejected and rejected.basis == self._basis else []
         samples = sum(target.build.counts.values())
-        parts = self._parts(samples)
+        files = target.resolved.format.file_count(samples)
+        parts = self._parts(samples, files)
         missing = None if scored or target.stale or not parts else self._missing(keys)
         if scored:  # Keep the same inputs as last time, or Snakemake may run the job again.
             shards = {job.partition("/")[2]: (0, 1) for job in scored.inputs[1:]}
@@ -165,7 +166,6 @@ class _Planner:
             shards = {job: (number, parts) for job, number in zip(jobs, wanted, strict=True)}
         threads = evaluation.runner.threads or target.execution.cores or CORES
         spec = self._spec([published], 0, samples // (parts or 1), threads)
-        files = target.resolved.format.file_count(samples)
         specs = {
             job: msgspec.structs.replace(spec, covers=_range_of(part_of(files, *part), files))
             for job, part in shards.items()
@@ -226,13 +226,12 @@ class _Planner:
             return [MAIN, *sorted(named)]
         return given_tensors(evaluation, {name: keys.derive for name, keys in further.items()})
 
-    def _parts(self, samples: int) -> int:
+    def _parts(self, samples: int, files: int) -> int:
         """The number of `run_model` jobs. One machine gets one, which loads the model only once."""
         if self._evaluation.runner.outputs:
             return 0
         is_local = self._target.execution.cores is not None
         size = self._config.shard_size or (samples if is_local else SAMPLES_PER_JOB)
-        files = self._target.resolved.format.file_count(samples)
         return max(1, min(math.ceil(samples / size), files, MAX_JOBS))
 
     def _missing(self, rejected: list[str]) -> list[bool] | None:
