@@ -11,7 +11,6 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from msgspec import inspect as types
 
@@ -19,7 +18,7 @@ from tensorbake.cli import build_parser
 from tensorbake.cli._settings import add_config_options
 from tensorbake.config.loading import load_config
 from tensorbake.config.model import Config
-from tensorbake.support.plugins import load_plugin, plugin_names
+from tensorbake.support.plugins import load_plugins
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 GENERATED = re.compile(r"(<!-- (?:keys: (\w+)|commands) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -43,15 +42,10 @@ def filled(page: str) -> str:
 
 def plugin_models() -> list[type]:
     """The class that holds the keys of each step, dataset kind and format."""
-
-    def modules(package: str) -> list[Any]:
-        package = f"tensorbake.{package}"
-        return [load_plugin(package, name, "") for name in plugin_names(package)]
-
     return [
-        *(module.STEP for module in modules("steps")),
-        *(module.DATASET for module in modules("datasets")),
-        *(module.FORMAT.Keys for module in modules("formats")),
+        *(module.STEP for module in load_plugins("tensorbake.steps").values()),
+        *(module.DATASET for module in load_plugins("tensorbake.datasets").values()),
+        *(module.FORMAT.Keys for module in load_plugins("tensorbake.formats").values()),
     ]
 
 

@@ -4,7 +4,6 @@ Options that the script does not have go on to Snakemake, such as --cores N or -
 """
 
 import argparse
-import importlib
 import json
 import os
 from pathlib import Path
@@ -14,15 +13,12 @@ from tensorbake.cli._launch import launch
 from tensorbake.compat import Translation
 from tensorbake.support.digests import digest
 from tensorbake.support.files import write_atomically
-from tensorbake.support.plugins import plugin_names
-
-PACKAGE = "tensorbake.compat"
+from tensorbake.support.plugins import load_plugins
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     scripts = parser.add_subparsers(metavar="SCRIPT", required=True, dest="script")
-    for name in plugin_names(PACKAGE):
-        module = importlib.import_module(f"{PACKAGE}.{name}")
+    for name, module in load_plugins("tensorbake.compat").items():
         script = scripts.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.configure(script)
         script.set_defaults(translate=module.translate)

@@ -6,13 +6,15 @@ import msgspec
 
 from tensorbake.config.model import Config
 from tensorbake.formats import find_format, format_class
-from tensorbake.support.plugins import entry_points, load_plugin, plugin_names
+from tensorbake.support.plugins import entry_points, load_plugins, plugin_names
 from tensorbake.user_code import Call
 
 
 def config_schema() -> dict[str, Any]:
-    steps = {name: _inline(module.STEP) for name, module in _plugins("steps").items()}
-    kinds = {name: _inline(module.DATASET) for name, module in _plugins("datasets").items()}
+    steps = {name: _inline(one.STEP) for name, one in load_plugins("tensorbake.steps").items()}
+    kinds = {
+        name: _inline(one.DATASET) for name, one in load_plugins("tensorbake.datasets").items()
+    }
     schema = _inline(Config)
     sections = schema["properties"]
     recipe = {
@@ -47,11 +49,6 @@ def config_schema() -> dict[str, Any]:
     sections["evaluations"]["additionalProperties"] = {"anyOf": [evaluation, {"type": "null"}]}
     schema["additionalProperties"] = {"type": "string", "description": "A dataset's path."}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
-
-
-def _plugins(package: str) -> dict[str, Any]:
-    package = f"tensorbake.{package}"
-    return {name: load_plugin(package, name, "") for name in plugin_names(package)}
 
 
 def _inline(model: type) -> dict[str, Any]:

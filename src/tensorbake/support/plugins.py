@@ -51,19 +51,16 @@ def plugin_names(package: str) -> list[str]:
     return sorted(names.difference(getattr(module, "HELPERS", ())))
 
 
-def load_plugin(package: str, name: object, what: str) -> ModuleType:
-    """Import the module `name` of `package`.
-
-    `what` starts the error message for an unknown name, as in "targets.x: unknown format".
-    """
-    known = plugin_names(package)
-    if name not in known:
-        raise UserError(f"{what} `{name}`. {suggest(str(name), known)}")
-    return importlib.import_module(f"{package}.{name}")
+def load_plugins(package: str) -> dict[str, ModuleType]:
+    """Import every public module of `package`."""
+    return {name: importlib.import_module(f"{package}.{name}") for name in plugin_names(package)}
 
 
 def find_plugin(package: str, name: object, what: str) -> Plugin:
-    """As `load_plugin`, but also among the entry points of the group that is named `package`."""
+    """Find `name` among the modules of `package`, or the entry points of the group of that name.
+
+    `what` starts the error message for an unknown name, as in "targets.x: unknown format".
+    """
     if name in (ours := plugin_names(package)):
         return Plugin(f"{package}.{name}")
     others = entry_points(package)

@@ -4,6 +4,7 @@ Each public module is named after a dataset kind. It defines `generate(dataset, 
 `DATASET`, a subclass of that kind's dataset class that lists the files before they exist.
 """
 
+import importlib
 from pathlib import Path
 from types import ModuleType
 
@@ -12,7 +13,7 @@ from msgspec.structs import asdict
 from tensorbake.datasets import BaseDataset
 from tensorbake.datasets.images import ImageDataset
 from tensorbake.errors import UserError
-from tensorbake.support.plugins import load_plugin, plugin_names
+from tensorbake.support.plugins import plugin_names
 
 
 def demo_dataset(dataset: BaseDataset, folder: Path) -> BaseDataset:
@@ -34,4 +35,4 @@ def generate(dataset: BaseDataset, folder: Path) -> None:
 def _module(dataset: BaseDataset) -> ModuleType:
     if dataset.kind not in plugin_names(__name__):
         raise UserError(f"a dataset of kind `{dataset.kind}` has no demo data. Set its `path`.")
-    return load_plugin(__name__, dataset.kind, "no demo data for")
+    return importlib.import_module(f"{__name__}.{dataset.kind}")
