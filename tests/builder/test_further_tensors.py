@@ -186,6 +186,7 @@ SAME_SIZE = {"resize": {"exact": {"height": 16, "width": 20}, "filter": "pillow-
         {"format": "npy", "batch_size": "all"},
     ],
 )
+@pytest.mark.slow
 def test_each_tile_is_a_sample(project, recipe, keys):
     wanted = [(path, *tile) for path in project.pictures for tile in tiles_of(path)]
     (project.data / "bee/002.png").write_bytes(b"")

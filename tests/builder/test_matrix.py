@@ -93,6 +93,7 @@ def test_the_same_tensors_as_from_png_files(form, of_png_files, tmp_path, monkey
 
 
 @pytest.mark.parametrize("form", ALL_FORMS)
+@pytest.mark.slow
 def test_own_order_and_the_caches_promises(form, tmp_path, monkeypatch):
     rows = rows_for(form)
     project = project_of(form, tmp_path, rows)

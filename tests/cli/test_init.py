@@ -62,6 +62,7 @@ def test_init_inside_the_dataset_then_run(project):
 
 
 @pytest.mark.parametrize("kind", ["imagenet", "coco", "ocr", "arrays"])
+@pytest.mark.slow
 def test_the_published_layouts(kind, user):
     (data := user.folder / "it's #1: d\xe4ta\x85").mkdir()
     generate(load_dataset({"kind": kind}, ""), data)

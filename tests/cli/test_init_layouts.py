@@ -262,6 +262,7 @@ OPEN = {
 
 
 @pytest.mark.parametrize("name", OPEN)
+@pytest.mark.slow
 def test_nothing_runs_until_the_user_has_chosen(name, init, tmp_path, capsys):
     files, cause, mark, labels = OPEN[name]
     questions, *candidates = re.split(r"(?m)^\d+\. ", init(files))

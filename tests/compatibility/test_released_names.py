@@ -62,6 +62,7 @@ def released(tmp_path, monkeypatch):
         "match data/ant/0.png 0.bin --shape 3,12,12",
     ],
 )
+@pytest.mark.slow
 def test_a_command_succeeds(released, command):
     assert main(command.split()) == 0
 

@@ -50,6 +50,7 @@ def test_the_stored_tensors_are_those_of_the_sources(tmp_path):
     assert built.labels.tolist() == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_every_target_verifies_and_reads(stored):
     run = stored.execute([BIN / "tensorbake", "verify"])
     assert run.out.count("as recorded") == len(targets_of(stored))

@@ -29,6 +29,7 @@ def files_in(folder):
 
 
 @pytest.mark.parametrize("settings", DEMOS, ids=str)
+@pytest.mark.slow
 def test_the_plan_made_beforehand_is_the_listing_of_what_is_generated(settings, tmp_path):
     folder, context = tmp_path / "demo", Context(tmp_path / "index")
     dataset = load_dataset(settings, "demo")

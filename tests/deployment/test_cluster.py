@@ -175,6 +175,7 @@ def test_ctrl_c_cancels_the_jobs_under_lsf(project, monkeypatch):
     assert (project.folder / "killed").read_text() == "77\n"
 
 
+@pytest.mark.slow
 def test_a_mode_without_shared_files_is_refused(project):
     run = project.tensorbake("run", "t", "--shared-fs-usage", "none", ok=False)
     assert "set a dataset's `path` and a target's `upload` to URLs" in run.err

@@ -68,6 +68,7 @@ def test_a_new_version_of_the_plugin_rebuilds(project, installed, monkeypatch, t
         ({"datasets": {"pictures": {"separator": "-"}}}, r"example_plugin\.py, line \d+: ValueErr"),
     ],
 )
+@pytest.mark.slow
 def test_mistakes_are_named(project, settings, message):
     draw(project.folder / "flat/x_1.png", 1)
     with pytest.raises(UserError, match=message):

@@ -107,6 +107,7 @@ def test_a_recipe_is_recovered_from_raw_bytes(matched, name):
 
 
 @pytest.mark.parametrize("name", ["torchvision-v2", "tensorrt-efficientnet-v1ms", "caffe"])
+@pytest.mark.slow
 def test_a_preset_comes_back_in_its_own_words(matched, name):
     data = photograph(300, 411)
     _, steps, _ = matched([(data, bake(preset_steps(name), data).array[None])], suffix=".npy")
@@ -180,6 +181,7 @@ def test_bad_input(matched, data, count, options, cause):
 
 @pytest.mark.parametrize("suffix", [".bin", ".npy"])
 @pytest.mark.parametrize("count", [10, 1000, 1001])
+@pytest.mark.slow
 def test_a_models_output_is_not_taken_for_a_picture(matched, suffix, count):
     logits = np.random.default_rng(0).normal(0, 3, (1, count)).astype(np.float32)
     status, steps, message = matched([(photograph(40, 40), logits)], suffix=suffix)

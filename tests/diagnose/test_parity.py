@@ -32,6 +32,7 @@ def test_one_differing_bit_fails_the_check(project, tmp_path):
 
 
 @pytest.mark.skipif(importlib.util.find_spec("torchvision"), reason="the library is here")
+@pytest.mark.slow
 def test_without_the_library_it_says_what_to_add(project):
     assert "is not installed. Add `--sdm conda`" in project.snakemake("parity", ok=False).err
 

@@ -137,6 +137,7 @@ def test_an_unfit_value_changes_no_output(masks):
         ("image / 2", [tensor("int64")], "floats need `rounding` and `overflow`"),
     ],
 )
+@pytest.mark.slow
 def test_a_function_may_return_whole_numbers(masks, result, steps, wanted):
     (masks.folder / "own.py").write_text(f"def own(image):\n    return {result}\n")
     own = {"python": {"function": "own.py:own"}}

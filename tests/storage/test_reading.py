@@ -45,6 +45,7 @@ def empty(tmp_path):
 
 
 @pytest.mark.parametrize("form", FORMS | GREY_FORMS)
+@pytest.mark.slow
 def test_each_published_form(empty, bucket, form):
     rows = pictures(shape=(28, 28) if form in GREY_FORMS else (32, 32, 3))
     keys = publish(form, empty.data, rows)
@@ -85,6 +86,7 @@ OTHER_LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", OTHER_LAYOUTS)
+@pytest.mark.slow
 def test_other_layouts(empty, bucket, layout):
     files, kind, name, keys = OTHER_LAYOUTS[layout]
     write(empty.data, files())

@@ -308,6 +308,7 @@ def test_a_side_file_may_become_a_folder_and_have_any_printable_name(project, re
         ("os._exit(3)", "ended with status 3"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_of_a_side_file_leaves_earlier_outputs_whole(
     project, body, message, tensors_change
 ):

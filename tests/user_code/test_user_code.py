@@ -110,6 +110,7 @@ def tangled(project):
 
 
 @pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.slow
 def test_an_edit_makes_it_stale(tangled, edit):
     tangled.bake()
     write(tangled, "unrelated.py", "E = 2")
@@ -209,6 +210,7 @@ def test_an_exception_names_the_image_and_the_line(project):
         ("return image\ndef f(image, size): pass", [], "does not take .* 'size'"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_of_the_function_is_never_a_skipped_image(project, body, after, message):
     before = identities(project.set(on_error="skip").bake())
     use(project, f"import faulthandler; faulthandler.disable()\ndef f(image): {body}", *after)
