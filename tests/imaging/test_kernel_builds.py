@@ -12,7 +12,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from imaging.test_lazy_decoding import SAMPLINGS, inside, jpeg, region_of, request
+from imaging.test_lazy_decoding import (
+    SAMPLINGS,
+    damaged,
+    inside,
+    jpeg,
+    long_jpeg,
+    region_of,
+    request,
+)
 from pictures import noise, opencv_area, pillow_resize, shrinkings
 
 from tensorbake.imaging import decoding, native
@@ -91,18 +99,29 @@ def test_build_equals_the_libraries(build, cases, tmp_path):
 @pytest.mark.skipif(not libjpeg.available(), reason="no libjpeg decodes regions here")
 def test_regions_of_whole_and_cut_jpegs_under_the_sanitisers(tmp_path):
     random, given, expected = np.random.default_rng(0), [], []
+
+    def give(data, size, color, top, left, height, width):
+        header = [len(data), *size, libjpeg.COLORS[color], top, left, top + height, left + width]
+        given.extend([np.array(header, np.int64).tobytes(), data])
+
     for number in range(400):
         size, color = random.integers(1, 130, 2).tolist(), random.choice(list(libjpeg.COLORS))
         data = jpeg(*size, random.choice([*SAMPLINGS, "grey"]), number % 3)
-        top, left, height, width = region = region_of(size, random)
+        region = region_of(size, random)
         if number % 4:
             expected += [b"\0", inside(decoding.decode(data, request(color)), *region).tobytes()]
         else:  # libjpeg's complaint leaves through `longjmp`.
             data = data[: random.integers(1, len(data) - 2)]
             expected.append(b"\1")
-        header = [len(data), *size, libjpeg.COLORS[color], top, left, top + height, left + width]
-        given += [np.array(header, np.int64).tobytes(), data]
-    program, sources = tmp_path / "check", [SOURCES / "jpeg_region.c"]
+        give(data, size, color, *region)
+    for _ in range(30):
+        data, size = long_jpeg(random)
+        cut = data[: random.integers(8900, len(data) - 2)]
+        for faulty in data, cut, cut + b"\xff", *(damaged(data, random) for _ in range(10)):
+            give(faulty, size, "rgb", *(region := region_of(size, random)))
+            part = libjpeg.decode_region(faulty, size, "rgb", *region)
+            expected += [b"\1"] if part is None else [b"\0", inside(part, *region).tobytes()]
+    program, sources = tmp_path / "check", [SOURCES / "jpeg_region.c", SOURCES / "huffman.c"]
     compile_check(["gcc", *SANITISE], "check_jpeg_region.c", sources, program)
     command = [program, libjpeg._path(), *(f"jpeg_{name}" for name in libjpeg.FUNCTIONS)]
     done = subprocess.run(command, input=b"".join(given), capture_output=True)

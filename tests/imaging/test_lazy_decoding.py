@@ -1,5 +1,6 @@
 """Decoding only a region of a JPEG, against decoding all of it."""
 
+import io
 import os
 from typing import get_args
 
@@ -12,6 +13,7 @@ from PIL import Image, features
 from tensorbake.errors import BadSample
 from tensorbake.imaging import SourceImage, decoding, native
 from tensorbake.imaging.decoding import lazy_jpeg
+from tensorbake.imaging.decoding.strict_jpeg import strictly
 from tensorbake.imaging.native import libjpeg
 from tensorbake.imaging.resample import Resampling, source_region
 from tensorbake.recipes.recipe import compile_recipe
@@ -32,6 +34,37 @@ def jpeg(height, width, sampling="420", restarts=0):
     options += [cv2.IMWRITE_JPEG_RST_INTERVAL, restarts, cv2.IMWRITE_JPEG_QUALITY, 60]
     pixels = noise(height, width, 1 if sampling == "grey" else 3)
     return cv2.imencode(".jpg", pixels, options)[1].tobytes()
+
+
+def long_jpeg(random):
+    """A file for huffman.c, and its size. Between them, such files use every kind of symbol."""
+    options = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, int(random.choice(list(SAMPLINGS.values())))]
+    options += [cv2.IMWRITE_JPEG_QUALITY, int(random.choice([10, 60, 95, 100]))]
+    options += [cv2.IMWRITE_JPEG_OPTIMIZE, int(random.integers(2))]
+    size, channels, data = random.integers(30, 90, 2), random.choice([1, 3]), b""
+    while len(data) < 9000:
+        size += size // 2
+        pixels = noise(*size, channels, random.integers(99))
+        rows, columns = np.indices(size)[..., None]
+        flat, extreme, finest = pixels[0, 0], pixels // 128 * 255, (rows + columns) % 2 * 60
+        blocks = (rows // 8 + columns // 8) % 2 * 255
+        kinds = [pixels, pixels // 16, flat, extreme, finest, blocks]
+        mixed = np.choose((rows // 16 + columns // 32) % random.integers(1, 7), kinds)
+        data = cv2.imencode(".jpg", mixed.astype(np.uint8), options)[1].tobytes()
+    return data, tuple(size.tolist())
+
+
+def damaged(data, random):
+    """With one bit flipped in the tables or the scan, or with bytes added or cut near the end."""
+    start, faulty = data.index(b"\xff\xc4"), bytearray(data)
+    if kind := random.integers(4):
+        place = random.integers(start, [start + 500, len(data), len(data)][kind - 1])
+        faulty[place] ^= 1 << random.integers(8)
+    else:
+        faulty[-2 - random.integers(3) : -2] = random.choice(
+            [0, 7, 255], random.integers(3)
+        ).tolist()
+    return bytes(faulty)
 
 
 def region_of(size, random):
@@ -56,6 +89,39 @@ def test_a_region_equals_that_of_the_whole(sampling):
             region = region_of(size, random)
             part = libjpeg.decode_region(data, size, color, *region)
             assert_same(inside(part, *region), inside(whole, *region))
+
+
+@needs_library
+def test_our_huffman_decoding_gives_pillows_pixels():
+    random = np.random.default_rng(0)
+    for _ in range(60 * ROUNDS):
+        data, size = long_jpeg(random)
+        whole = np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
+        for region in (0, 0, *size), region_of(size, random):
+            part = libjpeg.decode_region(data, size, "rgb", *region)
+            assert_same(inside(part, *region), inside(whole, *region))
+
+
+@pytest.mark.skipif(features.version("jpg") != "6.2", reason="Pillow has another ABI of libjpeg")
+@needs_library
+def test_long_files_reach_our_huffman_decoding():
+    """It refuses a spare byte at the end, which libjpeg overlooks."""
+    for side, is_ours in (40, False), (200, True):
+        data = jpeg(side, side)[:-2] + b"\0\xff\xd9"
+        assert (libjpeg.decode_region(data, (side, side), "rgb", 0, 0, 9, 9) is None) == is_ours
+
+
+@needs_library
+def test_our_huffman_decoding_accepts_damage_only_as_libjpeg_does():
+    random, accepted = np.random.default_rng(0), []
+    for _ in range(30 * ROUNDS):
+        data, size = long_jpeg(random)
+        for faulty in (damaged(data, random) for _ in range(10)):
+            pixels = libjpeg.decode_region(faulty, size, "rgb", 0, 0, *size)
+            accepted.append(pixels is not None)
+            if accepted[-1]:
+                assert_same(pixels, strictly(faulty, "rgb"))
+    assert 0.2 < np.mean(accepted) < 0.8
 
 
 @needs_library

@@ -15,8 +15,8 @@ from tensorbake.imaging.decoding import exif, jpeg, markers
 from tensorbake.imaging.decoding.request import DecodeRequest
 from tensorbake.imaging.native import libjpeg
 
-# For a larger share of the image, the usual decoder is as fast.
-MAX_SHARE = 0.9
+# For most of a short file, the usual decoder is as fast.
+MAX_SHARE, SHORT_FILE = 0.9, 8192
 
 # Whether Pillow's and simplejpeg's copies of libjpeg agreed on the first image that both decoded.
 _do_agree: bool | None = None
@@ -35,7 +35,8 @@ class LazyJpeg:
         global _do_agree
         data, request, size = self._data, self._request, self.shape[:2]
         part = None
-        if height * width <= MAX_SHARE * size[0] * size[1] and _do_agree is not False:
+        is_faster = len(data) > SHORT_FILE or height * width <= MAX_SHARE * size[0] * size[1]
+        if is_faster and _do_agree is not False:
             part = libjpeg.decode_region(data, size, request.color, top, left, height, width)
         if part is not None and _do_agree:
             return part

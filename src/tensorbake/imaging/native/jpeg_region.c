@@ -1,57 +1,13 @@
-/* Decode part of a JPEG with a libjpeg-turbo that the caller has loaded.
- *
- * Its headers may not be installed, so the few parts of its interface that are needed are declared
- * here. They have the same layout in the ABI versions 6b, 7 and 8. The library itself reports its
- * version and the size of its state.
- */
-#include <setjmp.h>
+/* Decode a JPEG, or part of it, with a libjpeg-turbo that the caller has loaded. */
+#include <stdlib.h>
 
-#include "kernels.h"
+#include "jpeg_abi.h"
 
-enum { MAX_STATE_BYTES = 4096, ROWS_AT_ONCE = 16, NARROWEST = 32 };
+enum { ROWS_AT_ONCE = 16, NARROWEST = 32 };
 /* Chroma is interpolated from its neighbours, which libjpeg lacks at the edges of a crop. */
 enum { MARGIN = 2 };
-enum { HEADER_OK = 1, JCS_GRAYSCALE = 1, JCS_RGB = 2, JCS_EXT_BGR = 8 };
-
-typedef struct State State;
-
-/* The start of `jpeg_error_mgr`, room for the rest of it, and the buffer for longjmp. */
-typedef struct {
-    void (*error_exit)(State *);
-    void (*emit_message)(State *, int level);
-    void (*other_handlers[3])(void);
-    int code;
-    int parameters[20];
-    void *rest[32];
-    jmp_buf escape;
-} Errors;
-
-/* The start of `jpeg_decompress_struct`, and room for the rest of it. */
-struct State {
-    Errors *errors;
-    void *memory, *progress, *client_data;
-    int is_decompressor, global_state;
-    void *source;
-    unsigned width, height;
-    int components, stored_colors, output_colors;
-    double rest[MAX_STATE_BYTES / sizeof(double)];
-};
-
-/* The first members are in the order of FUNCTIONS in libjpeg.py. */
-struct Libjpeg {
-    Errors *(*std_error)(Errors *);
-    void (*create)(State *, int version, size_t size);
-    void (*destroy)(State *);
-    void (*mem_src)(State *, const uint8_t *, unsigned long size);
-    int (*read_header)(State *, int require_image);
-    int (*has_multiple_scans)(State *);
-    int (*start)(State *);
-    void (*crop_scanline)(State *, unsigned *left, unsigned *width);
-    unsigned (*skip_scanlines)(State *, unsigned count);
-    unsigned (*read_scanlines)(State *, uint8_t **rows, unsigned count);
-    int (*finish)(State *);
-    ptrdiff_t version, state_bytes;
-};
+/* For fewer bytes, filling the tables of huffman.c costs more than it saves. */
+enum { SHORTEST_SCAN = 8192 };
 
 static void give_up(State *state) { longjmp(state->errors->escape, 1); }
 
@@ -62,7 +18,7 @@ static void give_up_on_warning(State *state, int level) {
 
 static void catch_errors(const Libjpeg *jpeg, State *state, Errors *errors) {
     state->errors = jpeg->std_error(errors);
-    state->memory = NULL;
+    state->memory = state->scan = NULL;
     errors->error_exit = give_up;
     errors->emit_message = give_up_on_warning;
 }
@@ -83,7 +39,7 @@ int tb_jpeg_prepare(Libjpeg *jpeg) {
     if (jpeg->version != 62 && jpeg->version != 70 && jpeg->version != 80)
         return 1;
     jpeg->state_bytes = try_to_create(jpeg, &state, (int)jpeg->version);
-    return jpeg->state_bytes < (ptrdiff_t)offsetof(State, rest) || jpeg->state_bytes > MAX_STATE_BYTES;
+    return jpeg->state_bytes < (ptrdiff_t)offsetof(State, options) || jpeg->state_bytes > MAX_STATE_BYTES;
 }
 
 static int read_rows(const Libjpeg *jpeg, State *state, uint8_t *first, ptrdiff_t stride,
@@ -105,6 +61,33 @@ static int skip_rows(const Libjpeg *jpeg, State *state, ptrdiff_t count) {
     return count > 0 && jpeg->skip_scanlines(state, (unsigned)count) != count;
 }
 
+static int decode_mcu(State *state, int16_t *const *blocks) {
+    if (read_unit(state->scan, blocks))
+        give_up(state);
+    return 1;
+}
+
+/* Put huffman.c in place of libjpeg's entropy decoder, for a file of the most usual kind. */
+static void take_over_scan(const Libjpeg *jpeg, State *state) {
+    if (jpeg->version != 62 || jpeg->state_bytes != offsetof(State, beyond_6b))
+        return;
+    int is_lossless = state->last_place != 63;
+    if (is_lossless || state->is_arithmetic || state->restart_interval ||
+        state->source->left < SHORTEST_SCAN)
+        return;
+    Unit unit = {.components = state->scan_components, .blocks = state->blocks,
+                 .component_of = state->component_of};
+    for (int i = 0; i < unit.components; i++) {
+        unit.dc[i] = state->dc_codes[state->in_scan[i]->dc_codes];
+        unit.ac[i] = state->ac_codes[state->in_scan[i]->ac_codes];
+    }
+    size_t size = state->source->left;
+    if ((state->scan = open_scan(&unit, state->source->next, &size))) {
+        state->source->next += size, state->source->left -= size;
+        state->entropy->decode_mcu = decode_mcu;
+    }
+}
+
 typedef struct {
     uint8_t *result;
     const uint8_t *data;
@@ -124,6 +107,7 @@ static int decode(const Libjpeg *jpeg, State *state, const Job *job) {
     state->output_colors = spaces[job->colors];
     if (!jpeg->start(state))
         return 1;
+    take_over_scan(jpeg, state);
 
     ptrdiff_t from = job->left > MARGIN ? job->left - MARGIN : 0;
     ptrdiff_t to = job->right + MARGIN < job->width ? job->right + MARGIN : job->width;
@@ -144,7 +128,7 @@ static int decode(const Libjpeg *jpeg, State *state, const Job *job) {
         (skip_rows(jpeg, state, job->height - 1 - job->bottom) ||
          read_rows(jpeg, state, column + (job->height - 1) * stride, stride, 1)))
         return 1;
-    return !jpeg->finish(state);
+    return (state->scan && !is_used_up(state->scan)) || !jpeg->finish(state);
 }
 
 static int try_to_decode(const Libjpeg *jpeg, State *state, const Job *job) {
@@ -162,5 +146,6 @@ int tb_jpeg_region(const Libjpeg *jpeg, uint8_t *result, const uint8_t *data, pt
     Job job = {result, data, size, height, width, colors, top, left, bottom, right};
     int failed = try_to_decode(jpeg, &state, &job);
     jpeg->destroy(&state);
+    free(state.scan);
     return failed;
 }
