@@ -89,6 +89,14 @@ typedef struct {
 /* NULL where this processor has neither AVX2 nor NEON. */
 TB_PRIVATE const Instructions *vector_instructions(void);
 
+/* Look up every third byte of the source's rows, into packed rows of 4-byte items. */
+typedef void LookUpPlane(char *result, ptrdiff_t result_stride, const uint8_t *source,
+                         ptrdiff_t source_stride, const uint8_t *table, ptrdiff_t height,
+                         ptrdiff_t width);
+
+/* NULL where this processor has nothing faster than a plain loop for rows of that width. */
+TB_PRIVATE LookUpPlane *plane_lookup(ptrdiff_t width);
+
 #if !defined(TB_SCALAR) && defined(__x86_64__)
 #define TB_AVX2
 #elif !defined(TB_SCALAR) && defined(__aarch64__)
