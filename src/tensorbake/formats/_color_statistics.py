@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from tensorbake.errors import UserError
 from tensorbake.formats import decode_image
 from tensorbake.imaging import native
+from tensorbake.imaging.decoding import DecodeRequest, open_lazily
 from tensorbake.imaging.native import calls
+from tensorbake.support.limits import Limits
 
 Floats = NDArray[np.floating[Any]]
 
 # This many products of two bytes still sum exactly in float32, which multiplies fastest.
 EXACT_RUN = 256
+AS_RGB = DecodeRequest("pillow", "rgb", False, Limits(), [])
 
 
 class ColorSums:
@@ -28,10 +31,8 @@ class ColorSums:
         self.products = np.zeros((3, 3))
 
     def add(self, jpeg: bytes, source: str) -> None:
-        image = decode_image(jpeg)
-        side = min(image.shape[:2])
-        top, left = (image.shape[0] - side) // 2, (image.shape[1] - side) // 2
-        square = image[top : top + side, left : left + side]
+        square = _centre_square(jpeg)
+        side = len(square)
         if self.pixels is None:
             self.pixels = np.zeros(square.shape, np.uint32)
         if square.shape != self.pixels.shape:
@@ -47,6 +48,14 @@ class ColorSums:
         assert self.pixels is not None
         planar = self.pixels.transpose(2, 0, 1)
         return np.concatenate([[self.count], self.products.ravel(), planar.ravel()])
+
+
+def _centre_square(jpeg: bytes) -> NDArray[np.uint8]:
+    image = open_lazily(jpeg, AS_RGB) or decode_image(jpeg)
+    side = min(image.shape[:2])
+    top, left = (image.shape[0] - side) // 2, (image.shape[1] - side) // 2
+    pixels = image if isinstance(image, np.ndarray) else image.read(top, left, side, side)
+    return pixels[top : top + side, left : left + side]
 
 
 def _add_colors(pixels: NDArray[np.uint8], totals: NDArray[np.uint32]) -> NDArray[np.uint64]:
