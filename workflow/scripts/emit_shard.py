@@ -1,3 +1,3 @@
 from tensorbake.builder.jobs.harness import run_job
 
-run_job("emit_shard")
+run_job("emit_shard", ["numpy"])

@@ -107,15 +107,20 @@ class TargetJob(BaseJob[Build]):
         super().finish(record)
 
 
-def run_job(rule: str) -> NoReturn:
-    """Run the function `rule` of the module `rule`."""
+def run_job(rule: str, libraries: Iterable[str] = ()) -> NoReturn:
+    """Run the function `rule` of the module `rule`, which needs these large `libraries`."""
     _tune_process()
+    gc.disable()  # Imports leave little garbage, and `serve` freezes what they made.
+    # Deep in a chain of imports, Python may map and unmap a block of its stack for every call.
+    for library in libraries:
+        importlib.import_module(library)
     serve(TargetJob, getattr(importlib.import_module(f"{__package__}.{rule}"), rule))
 
 
 def serve(kind: Callable[[State, str, int], J], work: Callable[[J], None]) -> NoReturn:
     """Run `work` as a job, and exit. `sys.argv` holds the job's output file and its cores."""
     gc.freeze()
+    gc.enable()
     output, threads = Path(sys.argv[1]), int(sys.argv[2])
     state, name = State(output.parents[1]), "/".join(output.parts[-2:])
     status = 1
