@@ -6,7 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from own_code import BYTES, DECODE, assert_tensors, pixels_of, step, use, write
+from own_code import BYTES, DECODE, assert_tensors, pixels_of, step, use, values, write
 from PIL import Image
 from project import contents, draw, identities, jpeg_recipe
 
@@ -356,3 +356,26 @@ def test_nothing_is_derived_from_a_guess_in_silence(project):
 def test_a_report_that_is_not_understood_is_refused(project, report):
     with pytest.raises(UserError, match=r"mine\.py:f must report its geometry as"):
         use(project, f"f = lambda image: (image, {report})").set(on_error="skip").bake()
+
+
+@pytest.mark.slow
+def test_reference_cycles_are_freed_as_in_the_functions_own_script(project):
+    """Planning and a job's imports both turn the collector off."""
+    code = """
+        import os, weakref
+        class Cycle:
+            def __init__(self):
+                self.itself = self
+        def make_garbage():
+            first = weakref.ref(Cycle())
+            kept = [Cycle() for _ in range(10_000)]
+            assert first() is None, "nothing was collected"
+        def samples(path, split):
+            make_garbage()
+            yield from ({"image": f"ant/{name}"} for name in os.listdir(f"{path}/ant"))
+        def f(image):
+            make_garbage()
+            return image[:1, :1] * 0 + 7
+    """
+    use(list_with(project, code), code).snakemake("t")
+    assert values(project.out) == [7]

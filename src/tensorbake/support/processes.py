@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import mmap
 import os
 import signal
@@ -105,6 +106,8 @@ def _serve(work: Callable[[], Any], notes: mmap.mmap, sender: Any, parent: int) 
     os.register_at_fork(after_in_child=functools.partial(_follow_thread, threading.get_ident()))
     _notes, sys.stdout = notes, sys.stderr
     os.dup2(2, 1)
+    gc.freeze()  # Collecting the parent's objects would copy their pages.
+    gc.enable()  # Planning turns it off, but a user's function may make reference cycles.
     try:
         outcome: tuple[BaseException | None, Any] = None, work()
     except (UserError, OSError, MemoryError, KeyboardInterrupt) as error:
