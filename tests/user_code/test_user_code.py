@@ -14,6 +14,7 @@ from project import contents, draw, identities, small_recipe
 
 import tensorbake
 from tensorbake.builder.environments import environment_path
+from tensorbake.cache.packs import count_entries
 from tensorbake.errors import UserError
 
 _, RESIZE, CROP, NORMALIZE, TENSOR = small_recipe()
@@ -217,6 +218,19 @@ def test_a_fault_of_the_function_is_never_a_skipped_image(project, body, after, 
     with pytest.raises(UserError, match=message):
         project.bake()
     assert identities(project.out) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("work", "failure"), [("pass", "raise OSError(5, 'lost')"), ("time.sleep(0.11)", "os._exit(1)")]
+)
+def test_results_before_a_failure_are_kept(project, work, failure):
+    """Quick results wait to be cached together, but never for long."""
+    draw(project.pictures[3], 1, (99, 30))
+    code = f"import os, time\ndef f(image):\n    {work}\n    if len(image) == 99: {failure}\n"
+    with pytest.raises(UserError, match=project.pictures[3].name):
+        use(project, code + "    return image").set(shard_size=None).bake()
+    assert sum(map(count_entries, project.folder.glob("cache/pixels-v2/*"))) == 3
 
 
 def test_random_results_are_not_kept(project):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -32,6 +33,7 @@ from tensorbake.support.processes import working_on
 from tensorbake.user_code.reads import Read
 
 MAX_HELD_BYTES = 4 << 20  # of images that wait to be cached together
+MAX_HELD_SECONDS = 0.1  # of finished work, which a crash would lose
 
 # A sample's cached specs, its source's size, its warnings, a cache entry for each input, and
 # whether the image's position within the main tensor is known.
@@ -256,21 +258,28 @@ class PixelSupply:
         for sample in samples:
             sources = {name: next(stream) for name, stream in streams.items()}
             rows.append([self._look_up(sample, sources[t.source], t, missing) for t in inputs])
-        made, held = list[tuple[_PendingInput, ImageArray]](), 0
-        for key in list(missing):  # Pop each entry, to free its source's decoded pixels early.
-            entry, source, images = missing.pop(key)
-            if image := self._make(entry, source, images):
-                made.append((entry, image))
-                held += image.array.nbytes
-            # A user's function may be slow or crash, so store each of its results at once.
-            if held > MAX_HELD_BYTES or not missing or self._results:
-                for entry, image in made:
-                    reads = self._reads_so_far(entry.tensor) if self._results else ""
-                    entry.describe([image], entry.store.put(entry.name, image, reads))
-                for store in self._stores.values():
-                    store.flush()
-                made, held = [], 0
+        while missing:
+            self._make_some(missing)
         return rows
+
+    def _make_some(self, missing: _Missing) -> None:
+        """Prepare and remove the first of the `missing` images, then cache them together."""
+        made, held = list[tuple[_PendingInput, ImageArray, str]](), 0
+        due = time.monotonic() + MAX_HELD_SECONDS
+        try:
+            for key in list(missing):  # Pop each entry, to free its source's decoded pixels early.
+                entry, source, images = missing.pop(key)
+                if image := self._make(entry, source, images):
+                    reads = self._reads_so_far(entry.tensor) if self._results else ""
+                    made.append((entry, image, reads))
+                    held += image.array.nbytes
+                if held > MAX_HELD_BYTES or time.monotonic() > due:
+                    break
+        finally:
+            for entry, image, reads in made:
+                entry.describe([image], entry.store.put(entry.name, image, reads))
+            for store in self._stores.values():
+                store.flush()
 
     def _read(
         self, samples: list[Sample], partner: str | None
