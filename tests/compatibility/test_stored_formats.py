@@ -15,13 +15,15 @@ from input_files import read_all
 from project import BIN, Project, contents, identities, small_tensor
 
 import tensorbake
+from tensorbake.cache import entries
+from tensorbake.cache.packs import SLOT, read_slots
 from tensorbake.cache.pixel_store import PixelStore
 from tensorbake.cache.read_chains import ReadChains, observed_name
 from tensorbake.containers import compressed, listings, tree
 from tensorbake.containers.copies import Copy
 from tensorbake.datasets import python
 from tensorbake.support import versions
-from tensorbake.support.digests import fingerprint
+from tensorbake.support.digests import digest, fingerprint
 from tensorbake.support.files import read_record, write_record
 from tensorbake.support.limits import Limits
 from tensorbake.support.stamps import released_stamp
@@ -110,6 +112,18 @@ def test_an_unpacked_copy_of_version_1_reads(tmp_path):
         copy = Copy(file.fileno(), bytes(path))
         unpacked = copy.read(copy.size, 0)
     assert unpacked == gzip.decompress((folder / "data/pets.tar.gz").read_bytes())
+
+
+@pytest.mark.parametrize("name", ["color", "gray"])
+def test_compressed_pixels_of_version_3_are_restored(tmp_path, name, either_path):
+    folder = copy_of("v6", tmp_path).folder
+    expected, found = np.load(folder / f"built/{name}/npy/batch-00000.npy"), []
+    for pack in folder.glob("cache/pixels-v2/*/*.pack"):
+        (_, offset, _), data = SLOT.unpack(read_slots(pack)), pack.read_bytes()
+        [image] = entries.decode(digest((folder / "data/a/0.png").read_bytes()), data[offset:])[1]
+        found.append(image.array.tobytes())
+        assert len(data) < image.array.size
+    assert expected.tobytes() in found
 
 
 def test_a_chain_of_reads_of_version_1_is_followed(tmp_path):

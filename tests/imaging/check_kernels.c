@@ -7,6 +7,21 @@
 
 enum { AREA = -1 }; /* In place of a filter. */
 
+/* Writes the image as it is after compression and decompression, and then the compressed data. */
+static int write_restored(const uint8_t *pixels, ptrdiff_t height, ptrdiff_t width,
+                          ptrdiff_t channels) {
+    size_t count = (size_t)(height * width * channels);
+    uint8_t *data = malloc((size_t)(17 * height * ((width * channels + 15) / 16) + 8));
+    uint8_t *restored = malloc(count);
+    ptrdiff_t size = tb_compress(data, pixels, height, width, channels);
+    data = realloc(data, (size_t)size);
+    int status = tb_decompress(restored, data, size, height, width, channels);
+    fwrite(restored, 1, count, stdout);
+    fwrite(data, 1, (size_t)size, stdout);
+    free(data), free(restored);
+    return status;
+}
+
 int main(void) {
     int64_t n[12];
     fputs(tb_instructions(), stderr);
@@ -27,6 +42,8 @@ int main(void) {
                    width * item, item, height * width * item, item);
         fwrite(resized, 1, out, stdout);
         fwrite(planes, (size_t)item, out, stdout);
+        if (write_restored(resized, height, width, channels))
+            return 1;
         if (channels == 3) {
             uint32_t *totals = calloc(out, sizeof *totals);
             uint64_t products[9] = {0};

@@ -24,7 +24,7 @@ from imaging.test_lazy_decoding import (
 from pictures import noise, opencv_area, pillow_resize, shrinkings
 
 from tensorbake.imaging import decoding, native
-from tensorbake.imaging.native import libjpeg
+from tensorbake.imaging.native import calls, libjpeg
 from tensorbake.imaging.native.calls import FILTERS
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
@@ -60,6 +60,8 @@ def resizes(random):
 
 @pytest.fixture(scope="module")
 def cases():
+    if not native.library():
+        pytest.skip("the C library is not built")
     random, given, expected = np.random.default_rng(0), [], []
     for pixels, resized, top, left, window, kernel, height_first in resizes(random):
         channels, item = pixels.shape[2], random.choice([1, 2, 4])
@@ -68,6 +70,7 @@ def cases():
         kept = resized[top:, left:][: window[0], : window[1]]
         given += [np.array(header, np.int64), pixels, tables]
         expected += [kept, *(table[kept[..., c]] for c, table in enumerate(tables))]
+        expected += [kept, calls.compress(kept)]  # Machines of any kind may share a cache.
         if channels == 3:
             colors = kept.reshape(-1, 3).astype(np.uint64)
             expected += [kept.astype(np.uint32), np.tril(colors.T @ colors)]

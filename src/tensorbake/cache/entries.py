@@ -3,6 +3,7 @@
     checksum, the header's length | header | arrays, each at a multiple of `ALIGNMENT`
 
 The header has the limits, a description of each array, and for a user's function its `reads`.
+It also says whether the array is stored as `compression` describes. Tiles never are.
 The checksum also covers the entry's name, so a damaged or misplaced entry counts as missing.
 """
 
@@ -20,6 +21,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64
 
+from tensorbake.cache.compression import compress, decompress
 from tensorbake.imaging import ImageArray
 from tensorbake.support.files import read_all
 
@@ -36,7 +38,8 @@ Description = tuple[str, tuple[int, ...], dict[str, Any], tuple[str, ...]]
 class _EntryHeader(msgspec.Struct, array_like=True):
     limits: tuple[int, ...]
     described: list[msgspec.Raw]
-    reads: str = ""  # Left out when empty, because earlier releases accept only two fields.
+    reads: str = ""
+    is_compressed: bool = False
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -58,8 +61,9 @@ def encode(
 ) -> list[bytes | memoryview]:
     array, metadata, warnings = image
     described = [(array.dtype.str, array.shape, metadata, warnings)]
-    header = _encode((limits, described, reads) if reads else (limits, described))
-    padded, data = header + bytes(-len(header) % ALIGNMENT), array.data.cast("B")
+    compressed = compress(array)
+    header = _encode((limits, described, reads, bool(compressed)))
+    padded, data = header + bytes(-len(header) % ALIGNMENT), compressed or array.data.cast("B")
     checksum = xxh3_64(name.encode() + padded, len(header))
     checksum.update(data)
     return [PREFIX.pack(checksum.intdigest(), len(header)) + padded, data]
@@ -88,8 +92,7 @@ def encode_tiles(
             )
             spool.write(bytes(-spool.tell() % ALIGNMENT))
             spool.write(array.data.cast("B"))
-        reads = reads_after()
-        header = _encode((limits, described, reads) if reads else (limits, described))
+        header = _encode((limits, described, reads_after()))
 
         def body() -> Iterator[bytes]:
             spool.seek(0)
@@ -113,7 +116,13 @@ def decode(name: str, data: bytes | memoryview) -> CachedPixels | None:
     parse = _parse_remembered if length < MAX_REMEMBERED_HEADER else _parse
     header, arrays = parse(bytes(body[:length]))
     images = [
-        ImageArray(np.ndarray(shape, dtype, body, offset), metadata, warnings)
+        ImageArray(
+            decompress(body[offset:], shape)
+            if header.is_compressed
+            else np.ndarray(shape, dtype, body, offset),
+            metadata,
+            warnings,
+        )
         for offset, (dtype, shape, metadata, warnings) in arrays
     ]
     return CachedPixels(header.limits, images, header.reads)
@@ -128,6 +137,8 @@ def open_large(name: str, descriptor: int, offset: int, size: int) -> CachedPixe
     if _checksum(name, length, chunks) != recorded:
         return None
     header = _decode_header(read_all(descriptor, length, start))
+    if header.is_compressed:
+        return decode(name, read_all(descriptor, size, offset))
     images = _StoredImages(descriptor, start, header.described, _offsets(length, header.described))
     return CachedPixels(header.limits, images, header.reads)
 

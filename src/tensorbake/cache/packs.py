@@ -14,7 +14,8 @@ from pathlib import Path
 
 from tensorbake.support.files import write_all
 
-MAGIC = b"TBPIX002"
+MAGIC = b"TBPIX003"
+READABLE = (b"TBPIX002", MAGIC)  # Version 2 differs only in that no entry is compressed.
 SUFFIX = ".pack"
 HEAD = struct.Struct("<8sQ")
 SLOT = struct.Struct("<QQQ")
@@ -41,7 +42,7 @@ def read_slots(path: Path) -> bytes:
         magic, capacity = HEAD.unpack_from(head)
     except (OSError, struct.error):
         return b""
-    slots = head[HEAD.size :][: capacity * SLOT.size] if magic == MAGIC else b""
+    slots = head[HEAD.size :][: capacity * SLOT.size] if magic in READABLE else b""
     used = min(-(-len(slots.rstrip(b"\0")) // SLOT.size), len(slots) // SLOT.size)
     return slots[: used * SLOT.size]
 

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import os
 
-INTERFACE = 5  # Equals TB_INTERFACE in kernels.h, or the library is a stale build.
+INTERFACE = 6  # Equals TB_INTERFACE in kernels.h, or the library is a stale build.
 
 
 def available() -> bool:

@@ -26,6 +26,9 @@ def library() -> ctypes.CDLL:
     loaded.tb_look_up.argtypes = [pointer, pointer, pointer, *[number] * 9]
     loaded.tb_look_up.restype = None
     loaded.tb_jpeg_region.argtypes = [pointer, pointer, pointer, *[number] * 8]
+    loaded.tb_compress.argtypes = [pointer, pointer, *[number] * 3]
+    loaded.tb_compress.restype = number
+    loaded.tb_decompress.argtypes = [pointer, pointer, *[number] * 4]
     return loaded
 
 
@@ -108,6 +111,22 @@ def add_colors(pixels: NDArray[np.uint8], totals: NDArray[np.uint32]) -> NDArray
     addresses = address(totals), address(products), address(pixels)
     library().tb_add_colors(*addresses, pixels.strides[0], *pixels.shape[:2])
     return products
+
+
+def compress(pixels: NDArray[np.uint8]) -> memoryview:
+    """Compress an image of 1 or 3 channels."""
+    pixels, (height, width, channels) = np.ascontiguousarray(pixels), pixels.shape
+    result = np.empty(17 * height * -(-width * channels // 16) + 8, np.uint8)
+    if (size := library().tb_compress(address(result), address(pixels), *pixels.shape)) < 0:
+        raise MemoryError
+    return result.data[:size]
+
+
+def decompress(data: memoryview, shape: tuple[int, int, int]) -> NDArray[np.uint8]:
+    pixels, stored = np.empty(shape, np.uint8), np.frombuffer(data, np.uint8)
+    if status := library().tb_decompress(address(pixels), address(stored), len(data), *shape):
+        raise MemoryError if status < 0 else ValueError("the data is no image of this shape")
+    return pixels
 
 
 def _with_packed_rows(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -1,4 +1,4 @@
-/* Resampling, table lookup, colour sums and partial decoding, for interleaved 8-bit images. */
+/* Resampling, table lookup, colour sums, partial decoding and compression, for 8-bit images. */
 #ifndef TENSORBAKE_KERNELS_H
 #define TENSORBAKE_KERNELS_H
 
@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* Raise it, and INTERFACE in __init__.py, when a signature or a result changes. */
-#define TB_INTERFACE 5
+#define TB_INTERFACE 6
 #define TB_PRIVATE __attribute__((visibility("hidden")))
 
 enum { TB_NEAREST, TB_BOX, TB_BILINEAR, TB_HAMMING, TB_BICUBIC, TB_LANCZOS };
@@ -39,6 +39,15 @@ void tb_look_up(void *result, const uint8_t *source, const void *tables, ptrdiff
                 ptrdiff_t source_step, ptrdiff_t height, ptrdiff_t width, ptrdiff_t channels,
                 ptrdiff_t row_stride, ptrdiff_t column_stride, ptrdiff_t channel_stride,
                 ptrdiff_t item_size);
+
+/* Compress a packed image of 1 or 3 channels, and return the size. Negative: out of memory.
+ * `result` needs 17 bytes for every 16 that a row has or starts, and 8 more. */
+ptrdiff_t tb_compress(uint8_t *result, const uint8_t *pixels, ptrdiff_t height, ptrdiff_t width,
+                      ptrdiff_t channels);
+
+/* Undo tb_compress. Negative: out of memory. Positive: the data is no image of that size. */
+int tb_decompress(uint8_t *pixels, const uint8_t *data, ptrdiff_t size, ptrdiff_t height,
+                  ptrdiff_t width, ptrdiff_t channels);
 
 /* libjpeg-turbo's functions, which the caller has looked up. */
 typedef struct Libjpeg Libjpeg;
