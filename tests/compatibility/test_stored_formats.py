@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 import pytest
 from input_files import read_all
+from PIL import Image
 from project import BIN, Project, contents, identities, small_tensor
 
 import tensorbake
@@ -114,16 +115,14 @@ def test_an_unpacked_copy_of_version_1_reads(tmp_path):
     assert unpacked == gzip.decompress((folder / "data/pets.tar.gz").read_bytes())
 
 
-@pytest.mark.parametrize("name", ["color", "gray"])
-def test_compressed_pixels_of_version_3_are_restored(tmp_path, name, either_path):
-    folder = copy_of("v6", tmp_path).folder
-    expected, found = np.load(folder / f"built/{name}/npy/batch-00000.npy"), []
-    for pack in folder.glob("cache/pixels-v2/*/*.pack"):
+def test_compressed_pixels_of_version_3_are_restored(either_path):
+    source, found = HERE / "v6/data/a/0.png", set()
+    for pack in HERE.glob("v6/cache/pixels-v2/*/*.pack"):
         (_, offset, _), data = SLOT.unpack(read_slots(pack)), pack.read_bytes()
-        [image] = entries.decode(digest((folder / "data/a/0.png").read_bytes()), data[offset:])[1]
-        found.append(image.array.tobytes())
+        [image] = entries.decode(digest(source.read_bytes()), data[offset:]).images
         assert len(data) < image.array.size
-    assert expected.tobytes() in found
+        found.add(image.array.tobytes())
+    assert found == {Image.open(source).convert(mode).tobytes() for mode in ("RGB", "L")}
 
 
 def test_a_chain_of_reads_of_version_1_is_followed(tmp_path):

@@ -226,7 +226,7 @@ def test_a_fault_of_the_function_is_never_a_skipped_image(project, body, after, 
 )
 def test_results_before_a_failure_are_kept(project, work, failure):
     """Quick results wait to be cached together, but never for long."""
-    draw(project.pictures[3], 1, (99, 30))
+    draw(project.add_pictures(160).pictures[3], 1, (99, 30))  # enough for batches of ten
     code = f"import os, time\ndef f(image):\n    {work}\n    if len(image) == 99: {failure}\n"
     with pytest.raises(UserError, match=project.pictures[3].name):
         use(project, code + "    return image").set(shard_size=None).bake()
