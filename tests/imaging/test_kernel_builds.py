@@ -60,8 +60,6 @@ def resizes(random):
 
 @pytest.fixture(scope="module")
 def cases():
-    if not native.library():
-        pytest.skip("the C library is not built")
     random, given, expected = np.random.default_rng(0), [], []
     for pixels, resized, top, left, window, kernel, height_first in resizes(random):
         channels, item = pixels.shape[2], random.choice([1, 2, 4])
