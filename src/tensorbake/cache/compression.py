@@ -1,7 +1,5 @@
 """Lossless compression of 8-bit images that is about as fast as writing them.
 
-A general compressor takes longer than decoding the JPEG, or saves nothing on a photograph.
-
     lengths | words | 8 zero bytes
 
 Each value has the one above it subtracted, and then the result for the channel before it. These
